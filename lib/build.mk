@@ -1,0 +1,82 @@
+# The libraries. An add-on is a folder with a NEEDS, a FOUND and its PACKAGES for pkg-config; users of add-ons come first.
+
+CORE_FOLDERS := ring loop io fs os cores pool flow
+ADD_ONS := http dns crypto
+
+crypto_NEEDS := OpenSSL 3 (libssl-dev)
+crypto_FOUND := $(call has,'openssl >= 3')
+crypto_PACKAGES := openssl
+
+dns_NEEDS := c-ares (libc-ares-dev)
+dns_FOUND := $(call has,libcares)
+dns_PACKAGES := libcares
+
+# Debian 12 has no llhttp library, but its node-llhttp package has the C sources.
+LLHTTP_SOURCES := $(wildcard /usr/share/llhttp/*.c)
+http_NEEDS := llhttp (libllhttp-dev or node-llhttp)
+ifeq ($(call has,libllhttp),yes)
+http_FOUND := yes
+http_PACKAGES := libllhttp
+else ifneq ($(LLHTTP_SOURCES),)
+http_FOUND := yes
+http_FLAGS := -isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1
+http_EXTRA_OBJECTS := $(patsubst /usr/share/%.c,$(BUILD)/obj/%.o,$(LLHTTP_SOURCES))
+
+$(BUILD)/obj/llhttp/%.o: /usr/share/llhttp/%.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(http_FLAGS) $(CPPFLAGS) $(CFLAGS) -w -c $< -o $@
+endif
+
+PRESENT := $(foreach name,$(ADD_ONS),$(if $(wildcard lib/$(name)/*.c),$(name)))
+BUILT := $(foreach name,$(PRESENT),$(if $($(name)_FOUND),$(name)))
+MISSING := $(filter-out $(BUILT),$(PRESENT))
+
+package_flags = $(if $(2),$(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null))
+
+# $(call library,NAME,FOLDERS,PACKAGES,DESCRIPTION[,ADD-ON])
+define library
+LIBRARY_FILES += $(addprefix $(BUILD)/lib/lib$(1),.a .so .so.$(MAJOR) .so.$(VERSION))
+ARCHIVES += $(BUILD)/lib/lib$(1).a
+PC_FILES += $(BUILD)/lib/$(1).pc
+SYSTEM_LIBS += $(call package_flags,--libs,$(3))
+$(BUILD)/lib/lib$(1).a $(BUILD)/lib/lib$(1).so.$(VERSION): $(call objects,$(2)) $($(5)_EXTRA_OBJECTS)
+$(BUILD)/lib/lib$(1).so.$(VERSION): $(if $(5),$(BUILD)/lib/libgyre.so)
+$(BUILD)/lib/lib$(1).so.$(VERSION): private LIBS := $(call package_flags,--libs,$(3))
+$(BUILD)/lib/$(1).pc: PC_LINES := 'Description: $(4)' 'Requires: $(if $(5),gyre)' 'Requires.private: $(3)'
+$(foreach folder,$(2),$(BUILD)/obj/$(folder)/%): private LOCAL_FLAGS := -iquote lib $($(5)_FLAGS) \
+	$(call package_flags,--cflags,$(3) $(if $(5),,liburing))
+endef
+
+$(foreach name,$(BUILT),$(eval \
+	$(call library,gyre-$(name),lib/$(name),$($(name)_PACKAGES),The $(name) add-on of gyre,$(name))))
+$(eval $(call library,gyre,$(addprefix lib/,$(CORE_FOLDERS)),liburing,An event loop for Linux servers on io_uring))
+
+$(BUILD)/lib/%.a:
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/lib/%.so.$(VERSION): lib/exports.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$*.so.$(MAJOR),--version-script=$<,-Bsymbolic-functions \
+		$(filter %.o %.so,$^) $(LIBS) $(LDLIBS) -o $@
+
+$(BUILD)/lib/%.so.$(MAJOR): $(BUILD)/lib/%.so.$(VERSION)
+	ln -sf $(<F) $@
+
+$(BUILD)/lib/%.so: $(BUILD)/lib/%.so.$(MAJOR)
+	ln -sf $(<F) $@
+
+# Always written anew, since it holds PREFIX.
+.PHONY: $(PC_FILES)
+$(PC_FILES): $(BUILD)/lib/%.pc:
+	@mkdir -p $(@D)
+	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' '' 'Name: $*' 'Version: $(VERSION)' $(PC_LINES) \
+		'Cflags: -I$${prefix}/include' 'Libs: -L$${libdir} -l$*' 'Libs.private: -pthread' >$@
+
+# Programs link every archive, and take from them and from the system's libraries only what they use.
+LINK_PROGRAM = mkdir -p $(@D) && $(LINK) $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(LIBS) $(SYSTEM_LIBS) \
+	$(LDLIBS) -o $@
+
+# $(call buildable,FILES): those that include the header of no missing add-on.
+buildable = $(if $(and $(MISSING),$(1)),$(shell grep -L $(patsubst %,-e '<gyre/%',$(MISSING) \
+	$(if $(filter crypto,$(MISSING)),tls)) $(1)),$(1))

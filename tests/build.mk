@@ -1,0 +1,39 @@
+# Each folder of tests/ is one criterion program. SUITES="loop io" chooses some; TEST_FLAGS go to criterion.
+
+ALL_SUITES := $(filter-out support $(MISSING) $(if $(filter http,$(MISSING)),serve), \
+	$(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/*/*.c))))))
+SUITES ?= $(ALL_SUITES)
+TEST_SUPPORT := $(BUILD)/obj/tests/support.a
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# Criterion's macros convert freely.
+$(BUILD)/obj/tests/%: private LOCAL_FLAGS = -iquote tests -iquote lib -Wno-conversion -Wno-write-strings \
+	-Wno-format-nonliteral -DBUILD_FOLDER='"$(abspath $(BUILD))"' -DSOURCE_FOLDER='"$(CURDIR)"' \
+	$(call package_flags,--cflags,criterion)
+
+$(TEST_SUPPORT): $(call objects,tests/support)
+	rm -f $@ && $(AR) qcs $@ $^
+
+suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call buildable,$(wildcard tests/$(1)/*.c)))
+$(BUILD)/tests/%: private LIBS = $(call package_flags,--libs,criterion) -lm
+$(BUILD)/tests/%: $$(call suite_objects,$$*) $(TEST_SUPPORT) $(ARCHIVES)
+	$(LINK_PROGRAM)
+
+# Criterion exits with 0 after a leak unless the sanitizer aborts.
+run_suites = @for suite in $(SUITES); do echo "== $$suite$(2)"; \
+	$(1) ASAN_OPTIONS=abort_on_error=1 $(BUILD)/tests/$$suite --timeout 120 $(TEST_FLAGS) || exit 1; done
+
+.PHONY: test test-programs test-plain test-minimal test-sanitized
+test: test-programs
+	@$(MAKE) test-plain && $(MAKE) test-minimal && $(MAKE) test-sanitized
+
+test-programs: all $(SUITES:%=$(BUILD)/tests/%)
+
+test-plain: test-programs
+	$(call run_suites)
+
+test-minimal: test-programs
+	$(call run_suites,GYRE_DISABLE=all, with optional kernel features off)
+
+test-sanitized:
+	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-plain
