@@ -1,0 +1,3 @@
+#ifndef GYRE_BATCHER_H
+#define GYRE_BATCHER_H
+#endif

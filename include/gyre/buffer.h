@@ -1,0 +1,27 @@
+/*
+ * A loop's counted buffers. Reads lend their bytes from these, and a write that is given bytes inside one holds the
+ * buffer for as long as it needs, in place of a copy. So leave bytes unchanged once they have been written.
+ */
+#ifndef GYRE_BUFFER_H
+#define GYRE_BUFFER_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_BUFFER_LIMIT_BYTES ((size_t)1 << 20)
+
+/** Takes a buffer of `size` bytes, at most GYRE_BUFFER_LIMIT_BYTES, to be given back with gyre_buffer_release(). */
+int gyre_buffer_create(gyre_loop *loop, size_t size, void **data);
+
+/**
+ * Keeps the buffer that `data` points into, such as a read's loan, until a matching gyre_buffer_release().
+ *
+ * @return 0, or -EINVAL if `data` is in no buffer of this loop.
+ */
+int gyre_buffer_retain(gyre_loop *loop, const void *data);
+int gyre_buffer_release(gyre_loop *loop, const void *data);
+
+GYRE_END_DECLS
+
+#endif

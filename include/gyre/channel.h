@@ -1,0 +1,3 @@
+#ifndef GYRE_CHANNEL_H
+#define GYRE_CHANNEL_H
+#endif

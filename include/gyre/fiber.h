@@ -1,0 +1,3 @@
+#ifndef GYRE_FIBER_H
+#define GYRE_FIBER_H
+#endif

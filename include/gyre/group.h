@@ -1,0 +1,84 @@
+/*
+ * A group of loops, one per CPU, each on a pinned thread with its own ring.
+ *
+ * The thread that creates the group is its first core, and alone makes these calls unless one says otherwise.
+ */
+#ifndef GYRE_GROUP_H
+#define GYRE_GROUP_H
+
+#include <gyre/loop.h>
+#include <gyre/mailbox.h>
+#include <gyre/socket.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_GROUP_LIMIT 1024
+
+typedef struct gyre_group gyre_group;
+
+/** Zero means the default in every field. */
+typedef struct gyre_group_options {
+    /**
+     * How many loops, at most GYRE_GROUP_LIMIT: one per CPU in the affinity mask, or fewer under a cgroup quota. Loops
+     * are pinned when every CPU gets one; otherwise all such processes on a host would crowd its first CPUs.
+     */
+    unsigned threads;
+    bool always_pin;        /**< Pins the loops however many there are. */
+    bool stop_on_signals;   /**< SIGINT and SIGTERM stop the group, and a second one ends the grace period. */
+    uint64_t grace_ns;      /**< How long a stopping loop may take to finish its work: 10 s. */
+    gyre_loop_options loop; /**< For every loop. */
+} gyre_group_options;
+
+/** One loop of a group, as its own thread sees it. */
+typedef struct gyre_core {
+    gyre_group *group;
+    gyre_loop *loop;
+    gyre_cancel *stopping; /**< Fires when the group stops. Give it to whatever waits for new work. */
+    unsigned index;
+    int cpu;    /**< The CPU that the thread is pinned to, or -1. */
+    void *user; /**< Yours. */
+} gyre_core;
+
+/** Sets up a core, on its thread. A negative errno stops the group. */
+typedef int gyre_core_start_fn(void *arg, gyre_core *core);
+
+/** Frees what a successful start set up, on the core's thread, once its work has ended or been cancelled. */
+typedef void gyre_core_finish_fn(void *arg, gyre_core *core);
+
+/** Takes over a new connection, on the thread of the core that got it. */
+typedef void gyre_client_fn(void *arg, gyre_core *core, gyre_stream *client);
+
+/** Creates the threads and all their loops. `options` may be NULL. gyre_loop_explain() puts a failure in words. */
+int gyre_group_create(const gyre_group_options *options, gyre_group **group);
+
+/**
+ * Listens on `address` with every loop, from now until the group stops, and writes the real port back to it. Call it
+ * before gyre_group_run(). It waits up to 250 ms for a port that a killed process has not yet let go of.
+ *
+ * @return 0, or the kernel's error: -EADDRINUSE if another process has the port, unless both ask to share it.
+ */
+int gyre_group_listen(gyre_group *group, gyre_address *address, const gyre_listen_options *options,
+                      gyre_client_fn *on_client, void *arg);
+
+/**
+ * Calls `start` on each core in turn, and then runs all the loops until the group stops. Each then fires `stopping`,
+ * runs until nothing referenced is pending or the grace period ends, cancels what is left, and calls `finish`. Either
+ * function may be NULL. A group runs once.
+ *
+ * @return 0, or the first error of a `start` or a loop.
+ */
+int gyre_group_run(gyre_group *group, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg);
+
+/** Asks the group to stop. Any thread may call it, repeatedly. */
+void gyre_group_stop(gyre_group *group);
+
+/** Ends the threads, frees the group and gives the calling thread its CPUs back. @return 0, or -EBUSY while it runs. */
+int gyre_group_destroy(gyre_group *group);
+
+/** Any thread may call these. A mailbox is good for as long as the group; past the last core there is NULL. */
+unsigned gyre_group_size(const gyre_group *group);
+gyre_mailbox *gyre_group_mailbox(const gyre_group *group, unsigned index);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,3 @@
+#ifndef GYRE_LOCAL_H
+#define GYRE_LOCAL_H
+#endif

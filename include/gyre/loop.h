@@ -1,0 +1,89 @@
+/*
+ * The loop. A turn runs timers, I/O completions, immediates and close callbacks, in that order. After every single
+ * callback the next-tick queue drains, then the promise queue, until both are empty.
+ *
+ * A loop, and everything made on it, belongs to the thread that created it. Other threads use its mailbox.
+ */
+#ifndef GYRE_LOOP_H
+#define GYRE_LOOP_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+/** Zero means the default in every field. */
+typedef struct gyre_loop_options {
+    unsigned ring_entries;    /**< Size of the submission queue: 256, at most 8,192. Operations may outnumber it. */
+    unsigned receive_buffers; /**< Most buffers of 64 KiB offered to the kernel at once: 256, at most 32,768. */
+    uint64_t linger_ns;       /**< How long closing a stream waits for a peer that takes nothing: 30 s. */
+    bool never_spin;          /**< Always sleep when idle, even while spinning would answer sooner. */
+} gyre_loop_options;
+
+/**
+ * Creates a loop for the calling thread. `options` may be NULL.
+ *
+ * @return 0, or a cause that gyre_loop_explain() puts in words:
+ *   -EPERM       the sysctl kernel.io_uring_disabled forbids io_uring
+ *   -EACCES      a seccomp filter or a security module blocks it
+ *   -ENOSYS      the kernel was built without it
+ *   -EOPNOTSUPP  the kernel is older than 6.1
+ *   -ENOMEM      not even the smallest ring fits
+ *   -EINVAL      an option is out of range, or GYRE_DISABLE names an unknown feature
+ */
+int gyre_loop_create(const gyre_loop_options *options, gyre_loop **loop);
+
+/** Says in one line why gyre_loop_create() or gyre_group_create() returned `status`, and how to mend it. */
+const char *gyre_loop_explain(int status);
+
+/**
+ * Ends a loop and frees it, with every handle, timer and token made on it.
+ *
+ * Posts already accepted run, pending operations are cancelled and get their callbacks, streams that are closing finish
+ * their close, and handles still open are aborted and closed.
+ *
+ * @return 0, or -EBUSY from inside one of the loop's callbacks.
+ */
+int gyre_loop_destroy(gyre_loop *loop);
+
+/**
+ * Runs turns until nothing referenced is pending, or until gyre_loop_stop().
+ *
+ * @return 0, -EBUSY from inside one of the loop's callbacks, or the error with which the kernel refused the ring.
+ */
+int gyre_loop_run(gyre_loop *loop);
+
+/**
+ * Runs one turn, which waits up to `timeout_ns` for something to do: 0 never waits, UINT64_MAX has no bound.
+ *
+ * @return 1 while something referenced is pending, 0 once nothing is, or an error as gyre_loop_run() does.
+ */
+int gyre_loop_run_once(gyre_loop *loop, uint64_t timeout_ns);
+
+/** Makes the current gyre_loop_run(), or else the next, return at the end of its turn. Pending work stays pending. */
+int gyre_loop_stop(gyre_loop *loop);
+
+/** Keeps the loop running with nothing pending, as when it waits for posts. Each call needs one gyre_loop_unref(). */
+int gyre_loop_ref(gyre_loop *loop);
+int gyre_loop_unref(gyre_loop *loop);
+
+/** Calls `fn` as soon as the current callback returns, like Node's process.nextTick(). */
+int gyre_next_tick(gyre_loop *loop, gyre_fn *fn, void *arg);
+
+/** Calls `fn` from the promise queue, like queueMicrotask(). */
+int gyre_microtask(gyre_loop *loop, gyre_fn *fn, void *arg);
+
+/** Calls `fn` after the next I/O phase, like setImmediate(). One queued by an immediate waits for the next turn. */
+int gyre_immediate(gyre_loop *loop, gyre_fn *fn, void *arg);
+
+typedef struct gyre_hook gyre_hook;
+
+/**
+ * Calls `fn` in every turn just before the loop submits its requests and waits. What `fn` writes or starts leaves with
+ * that submission, so this is the place to send what a turn has gathered. A hook does not keep the loop running.
+ */
+int gyre_hook_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_hook **hook);
+int gyre_hook_destroy(gyre_hook *hook);
+
+GYRE_END_DECLS
+
+#endif

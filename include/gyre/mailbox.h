@@ -1,0 +1,30 @@
+/* Mailboxes: how other threads reach a loop. Any thread may make these calls, gyre_loop_mailbox() aside. */
+#ifndef GYRE_MAILBOX_H
+#define GYRE_MAILBOX_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_MAILBOX_LIMIT (1 << 20)
+
+typedef struct gyre_mailbox gyre_mailbox;
+
+/** @return The loop's mailbox, good for as long as the loop. Retain it to use it for longer. */
+gyre_mailbox *gyre_loop_mailbox(gyre_loop *loop);
+
+/** @return `mailbox`, which now stays valid until a matching gyre_mailbox_release(). */
+gyre_mailbox *gyre_mailbox_retain(gyre_mailbox *mailbox);
+void gyre_mailbox_release(gyre_mailbox *mailbox);
+
+/**
+ * Has the mailbox's loop call `fn` in its I/O phase. An accepted post runs exactly once, in order per sender, at the
+ * latest when the loop is destroyed. Posts yet to be made do not keep a loop running: see gyre_loop_ref().
+ *
+ * @return 0, -ESHUTDOWN once the loop is destroyed, or -ENOBUFS while GYRE_MAILBOX_LIMIT posts wait.
+ */
+int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,3 @@
+#ifndef GYRE_PATH_H
+#define GYRE_PATH_H
+#endif

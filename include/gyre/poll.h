@@ -1,0 +1,3 @@
+#ifndef GYRE_POLL_H
+#define GYRE_POLL_H
+#endif

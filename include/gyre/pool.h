@@ -1,0 +1,3 @@
+#ifndef GYRE_POOL_H
+#define GYRE_POOL_H
+#endif

@@ -1,0 +1,3 @@
+#ifndef GYRE_PROCESS_H
+#define GYRE_PROCESS_H
+#endif

@@ -1,0 +1,3 @@
+#ifndef GYRE_PROMISE_H
+#define GYRE_PROMISE_H
+#endif

@@ -1,0 +1,71 @@
+/*
+ * The shape of every asynchronous call.
+ *
+ * An operation ends in the same three parameters: a token that can cancel it (or NULL), a callback and its argument.
+ * A negative errno means that nothing started and no callback will come. Zero means exactly one callback, never from
+ * inside the call. With a NULL callback the library releases the result itself.
+ *
+ * Any call may return these, which the other headers do not repeat:
+ *   -EINVAL                  a bad argument
+ *   -EPERM                   the loop belongs to another thread, or to the parent of a fork
+ *   -ENOMEM                  out of memory
+ *   -ENOBUFS                 a stated limit was reached
+ *   -EBADF                   the handle is closing
+ *   -ECANCELED, -ETIMEDOUT   the token had already fired
+ */
+#ifndef GYRE_RESULT_H
+#define GYRE_RESULT_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GYRE_VERSION "0.1.0"
+
+/* clang-format off */
+#ifdef __cplusplus
+#define GYRE_BEGIN_DECLS extern "C" {
+#define GYRE_END_DECLS }
+#else
+#define GYRE_BEGIN_DECLS
+#define GYRE_END_DECLS
+#endif
+/* clang-format on */
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_cancel gyre_cancel;
+typedef struct gyre_file gyre_file;
+typedef struct gyre_loop gyre_loop;
+typedef struct gyre_stream gyre_stream;
+
+/**
+ * How an operation ended. It can be copied, and each operation says which fields it fills.
+ *
+ * Apart from a read's loan, what a result holds is the caller's: keep it, or pass it to gyre_result_release().
+ */
+typedef struct gyre_result {
+    int status;   /**< 0, or a negative errno. */
+    int fd;       /**< A descriptor, from the few operations that yield one. */
+    size_t count; /**< How much was done, also after a failure. */
+    union {
+        void *data;
+        gyre_stream *stream;
+        gyre_file *file;
+    };
+    void (*release)(const struct gyre_result *result); /**< Set by an operation whose result owns something. */
+} gyre_result;
+
+/** Receives an operation's result. The pointer is good until the callback returns. */
+typedef void gyre_cb(void *arg, const gyre_result *result);
+
+/** A callback that has no result. */
+typedef void gyre_fn(void *arg);
+
+/** Frees or closes whatever any result owns. Call it on one copy at most, on the thread of the result's loop. */
+void gyre_result_release(const gyre_result *result);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,34 @@
+/* Signals as operations. Every watcher of a signal, on any loop, sees it, whichever thread the kernel gave it to. */
+#ifndef GYRE_SIGNAL_H
+#define GYRE_SIGNAL_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_signal gyre_signal;
+
+/**
+ * Starts catching signal `number`. Its earlier disposition comes back when its last watcher closes.
+ *
+ * @return 0, or -EINVAL for a signal that cannot be caught or that reports a fault, such as SIGSEGV.
+ */
+int gyre_signal_open(gyre_loop *loop, int number, gyre_signal **watcher);
+
+/**
+ * Waits for the signal. The result counts its deliveries since the last result, so none is missed between waits.
+ *
+ * @return 0, or -EBUSY while another wait is pending.
+ */
+int gyre_signal_wait(gyre_signal *watcher, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Cancels a pending wait, and frees the watcher. */
+int gyre_signal_close(gyre_signal *watcher, gyre_cb *cb, void *arg);
+
+/** Chooses whether a pending wait keeps the loop running. On a new watcher it does. */
+int gyre_signal_ref(gyre_signal *watcher);
+int gyre_signal_unref(gyre_signal *watcher);
+
+GYRE_END_DECLS
+
+#endif

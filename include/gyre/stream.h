@@ -1,0 +1,114 @@
+/*
+ * Streams: sockets, pipes, terminals, files, and anything with a driver.
+ *
+ * Reads are pulled, so a stream that nobody reads pushes back on its peer. Writes are ordered and whole, and those of
+ * one turn leave together. Writing and then closing delivers what was written.
+ */
+#ifndef GYRE_STREAM_H
+#define GYRE_STREAM_H
+
+#include <gyre/result.h>
+
+#include <sys/uio.h>
+
+GYRE_BEGIN_DECLS
+
+/**
+ * Reads the next bytes that arrive.
+ *
+ * The result lends `count` bytes at `data` until the next read or the end of close; gyre_buffer_retain() keeps them for
+ * longer. A count of 0 is the end of the stream. A cancelled read loses nothing, and the stream stays usable.
+ *
+ * @return 0, or -EBUSY while another read is pending.
+ */
+int gyre_read(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * As gyre_read(), but waits until it can lend `min_bytes` in one piece, at most GYRE_BUFFER_LIMIT_BYTES. It lends fewer
+ * only where the stream ends first.
+ */
+int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Pushes back the last `size` bytes of the current loan, once, so that the next read begins with them. A parser that
+ * holds half a message pushes it back and reads at least one byte more.
+ */
+int gyre_stream_unread(gyre_stream *stream, size_t size);
+
+/**
+ * Writes all of `data`, behind earlier writes. The result counts the bytes that went out.
+ *
+ * With a callback `data` is borrowed until it runs. With none it is copied, up to the stream's write limit, and close
+ * reports any failure. Bytes lent by a read need no care in either case.
+ *
+ * A write that fails, is cancelled or is refused fails every later one, so that the stream never has a hole.
+ *
+ * @return 0, -ENOBUFS past the write limit, -EPIPE after a shutdown, or the error of an earlier write.
+ */
+int gyre_write(gyre_stream *stream, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Writes any number of pieces as one gyre_write(). The array itself is copied. */
+int gyre_writev(gyre_stream *stream, const struct iovec *pieces, size_t count, gyre_cancel *cancel, gyre_cb *cb,
+                void *arg);
+
+/** Waits for room: until at most `keep_bytes` of what has been written so far are still queued. */
+int gyre_drain(gyre_stream *stream, size_t keep_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Waits until earlier writes have left, and are durable if this is a file. Waiting syncs share one fdatasync. */
+int gyre_sync(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Ends the writing side, behind earlier writes. Reading goes on. Cancelling gives up only the wait. */
+int gyre_shutdown(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Copies `from` into `to` with back-pressure until `from` ends, then shuts `to` down. They may be one stream. The
+ * result counts the bytes read. A cancelled pipe leaves what it has read queued on `to`, and closes nothing.
+ *
+ * @return 0, or -EBUSY while `from` is being read or another pipe feeds `to`.
+ */
+int gyre_pipe(gyre_stream *from, gyre_stream *to, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Closes a stream and frees it. Only its owner does so, once.
+ *
+ * A pending read is cancelled and queued writes are delivered. A peer that takes nothing for the loop's `linger_ns` is
+ * given up with -ETIMEDOUT. The callback comes after all others on this stream, and reports any failed write.
+ */
+int gyre_stream_close(gyre_stream *stream, gyre_cb *cb, void *arg);
+
+/**
+ * Fails pending and later operations with -ECONNABORTED, and drops what is queued. A TCP peer sees a reset. Anyone on
+ * the loop may call it, repeatedly, until the end of close. It frees nothing: the owner still closes the stream.
+ */
+int gyre_stream_abort(gyre_stream *stream);
+
+/** Makes a stream of a connected socket, pipe, terminal or file, and on success owns `fd`. Its flags stay the same. */
+int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream);
+
+/**
+ * Closes a stream but leaves its descriptor open. The result owns `fd`, and the `count` bytes at `data` (from malloc)
+ * that had arrived but were not read; gyre_stream_deliver() puts them into the next stream. After a failure the
+ * descriptor is closed.
+ *
+ * @return 0, or -EOPNOTSUPP for a stream with a driver of its own.
+ */
+int gyre_stream_detach(gyre_stream *stream, gyre_cb *cb, void *arg);
+
+/** Sets how many bytes writes without a callback may leave queued: 16 MiB at first, and under 4 GiB. */
+int gyre_stream_set_write_limit(gyre_stream *stream, size_t limit_bytes);
+
+/** @return How many written bytes have not yet left. */
+uint64_t gyre_stream_queued_bytes(const gyre_stream *stream);
+
+/** Chooses whether a pending read keeps the loop running. On a new stream it does; writes and close always do. */
+int gyre_stream_ref(gyre_stream *stream);
+int gyre_stream_unref(gyre_stream *stream);
+
+gyre_loop *gyre_stream_loop(const gyre_stream *stream);
+
+/** @return The descriptor under the stream, for options that gyre has no call for, or -EOPNOTSUPP. */
+int gyre_stream_fd(gyre_stream *stream);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,3 @@
+#ifndef GYRE_UDP_H
+#define GYRE_UDP_H
+#endif

@@ -1,0 +1,52 @@
+/* Watching files and folders, through one inotify instance per loop. */
+#ifndef GYRE_WATCH_H
+#define GYRE_WATCH_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_watcher gyre_watcher;
+
+/** Bits of gyre_change.kinds. */
+enum {
+    GYRE_CHANGE_CONTENT = 1 << 0,    /**< Written or truncated. */
+    GYRE_CHANGE_ATTRIBUTES = 1 << 1, /**< Permissions, owner, times or link count. */
+    GYRE_CHANGE_CREATED = 1 << 2,    /**< The name appeared, also by a move. */
+    GYRE_CHANGE_REMOVED = 1 << 3,    /**< The name went away, also by a move. */
+    GYRE_CHANGE_RESCAN = 1 << 4,     /**< Changes were lost: anything may have happened. */
+};
+
+typedef struct gyre_change {
+    unsigned kinds;
+    const char *name; /**< The entry of a watched folder, or "" for the watched file or folder itself. */
+} gyre_change;
+
+/** Told of a change, which is good until it returns. It may close any watcher. */
+typedef void gyre_change_fn(void *arg, const gyre_change *change);
+
+/**
+ * Calls `fn` for each change to an open file or folder, from now until the watcher is closed. The watcher follows the
+ * file itself, not its name, and `file` may be closed at once.
+ *
+ * @return 0, or -ENOSPC or -EMFILE at the limits fs.inotify.max_user_watches and max_user_instances.
+ */
+int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher);
+
+/** Frees a watcher. Its function is not called again. */
+int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg);
+
+/** Chooses whether the watcher keeps the loop running. A new one does. */
+int gyre_watcher_ref(gyre_watcher *watcher);
+int gyre_watcher_unref(gyre_watcher *watcher);
+
+/**
+ * Reports, inside this call, every change made before the loop took in its latest input. A cache calls it before each
+ * look-up, and so never answers a request with what was replaced before that request was sent. Only the first call
+ * after each batch of input costs a system call.
+ */
+int gyre_watchers_catch_up(gyre_loop *loop);
+
+GYRE_END_DECLS
+
+#endif
