@@ -1,0 +1,117 @@
+/* The hash table: intrusive and chained. It finds entries by hash, and its user compares the keys. */
+#ifndef GYRE_BASE_TABLE_H
+#define GYRE_BASE_TABLE_H
+
+#include <errno.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+typedef struct gyre__entry {
+    struct gyre__entry *next;
+    uint64_t hash;
+} gyre__entry;
+
+/** A zeroed table is empty. */
+typedef struct gyre__table {
+    gyre__entry **buckets;
+    size_t bucket_count, count;
+} gyre__table;
+
+/** Different numbers get different hashes, so a table keyed by number has no keys to compare. */
+static inline uint64_t gyre__hash_number(uint64_t number)
+{
+    number *= UINT64_C(0x9e3779b97f4a7c15);
+    return number ^ (number >> 32);
+}
+
+static inline uint64_t gyre__hash_fold(uint64_t a, uint64_t b)
+{
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/** Keyed by the random bytes that the kernel gives each process, so that peers cannot choose keys that collide. */
+static inline uint64_t gyre__hash_bytes(const void *data, size_t size)
+{
+    uint64_t key[2];
+    memcpy(key, (const void *)getauxval(AT_RANDOM), sizeof key);
+    uint64_t hash = key[0] ^ size;
+    uint64_t word = 0;
+    const char *at = data;
+    for (; size > sizeof word; at += sizeof word, size -= sizeof word) {
+        memcpy(&word, at, sizeof word);
+        hash = gyre__hash_fold(hash ^ word, key[1] | 1);
+    }
+    for (word = 0; size > 0; size--)
+        word = word << 8 | (unsigned char)*at++;
+    return gyre__hash_number(gyre__hash_fold(hash ^ word, key[1] | 1));
+}
+
+static inline gyre__entry **gyre__table_bucket(const gyre__table *table, uint64_t hash)
+{
+    return &table->buckets[hash & (table->bucket_count - 1)];
+}
+
+/** Finds the first entry with `hash`, or the next one behind `after` unless that is NULL. */
+static inline gyre__entry *gyre__table_find(const gyre__table *table, uint64_t hash, const gyre__entry *after)
+{
+    if (table->count == 0)
+        return NULL;
+    gyre__entry *entry = after ? after->next : *gyre__table_bucket(table, hash);
+    while (entry && entry->hash != hash)
+        entry = entry->next;
+    return entry;
+}
+
+static inline void gyre__table_place(gyre__table *table, gyre__entry *entry)
+{
+    gyre__entry **bucket = gyre__table_bucket(table, entry->hash);
+    entry->next = *bucket;
+    *bucket = entry;
+    table->count++;
+}
+
+static inline int gyre__table_grow(gyre__table *table)
+{
+    gyre__table grown = {.bucket_count = table->bucket_count ? table->bucket_count * 2 : 16};
+    grown.buckets = calloc(grown.bucket_count, sizeof(gyre__entry *));
+    if (!grown.buckets)
+        return -ENOMEM;
+    for (size_t i = 0; i < table->bucket_count; i++)
+        for (gyre__entry *entry = table->buckets[i], *next; entry; entry = next) {
+            next = entry->next;
+            gyre__table_place(&grown, entry);
+        }
+    free(table->buckets);
+    *table = grown;
+    return 0;
+}
+
+static inline int gyre__table_insert(gyre__table *table, gyre__entry *entry, uint64_t hash)
+{
+    if (table->count == table->bucket_count && gyre__table_grow(table) < 0)
+        return -ENOMEM;
+    entry->hash = hash;
+    gyre__table_place(table, entry);
+    return 0;
+}
+
+static inline void gyre__table_remove(gyre__table *table, gyre__entry *entry)
+{
+    gyre__entry **place = gyre__table_bucket(table, entry->hash);
+    while (*place != entry)
+        place = &(*place)->next;
+    *place = entry->next;
+    table->count--;
+}
+
+/** Empties the table and frees its own memory. The entries are their owner's. */
+static inline void gyre__table_free(gyre__table *table)
+{
+    free(table->buckets);
+    *table = (gyre__table){0};
+}
+
+#endif

@@ -1,0 +1,66 @@
+/* Small things that every folder needs. */
+#ifndef GYRE_BASE_UTIL_H
+#define GYRE_BASE_UTIL_H
+
+#include <errno.h>
+#include <stdint.h>
+
+#define GYRE__COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Pooled memory is poisoned while it is free, so that AddressSanitizer sees through the pools. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define GYRE__ASAN 1
+#endif
+#elif defined(__SANITIZE_ADDRESS__)
+#define GYRE__ASAN 1
+#endif
+
+#ifdef GYRE__ASAN
+#include <sanitizer/asan_interface.h>
+#define GYRE__POISON(memory, size) ASAN_POISON_MEMORY_REGION(memory, size)
+#define GYRE__UNPOISON(memory, size) ASAN_UNPOISON_MEMORY_REGION(memory, size)
+#else
+#define GYRE__POISON(memory, size) ((void)(memory), (void)(size))
+#define GYRE__UNPOISON(memory, size) ((void)(memory), (void)(size))
+#endif
+
+static inline uint64_t gyre__min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t gyre__max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/** Adds, stopping at UINT64_MAX. */
+static inline uint64_t gyre__add_clamped(uint64_t a, uint64_t b)
+{
+    return b > UINT64_MAX - a ? UINT64_MAX : a + b;
+}
+
+/** The smallest n with 2^n >= value. */
+static inline unsigned gyre__log2_up(uint64_t value)
+{
+    return value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll(value - 1);
+}
+
+/** Turns what a system call returned into that value or a negative errno. */
+static inline int gyre__errno(int returned)
+{
+    return returned < 0 ? -errno : returned;
+}
+
+/** Tells the processor that this thread is spinning. */
+static inline void gyre__relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

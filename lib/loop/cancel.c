@@ -1,0 +1,159 @@
+#include "loop/cancel.h"
+
+struct gyre_subscription {
+    gyre__watch watch;
+    void (*fn)(void *arg, int status);
+    void *arg;
+};
+
+static int check(const gyre_cancel *token)
+{
+    return token ? gyre__loop_check(token->loop) : -EINVAL;
+}
+
+/* Chains of tokens can be of any length, so neither releasing nor firing recurses. */
+static void release(gyre_cancel *token)
+{
+    while (token && --token->references == 0) {
+        gyre_cancel *parent = token->parent.token;
+        gyre__unlink(&token->parent.task.link);
+        gyre__timer_stop(token->loop, &token->deadline);
+        gyre__give(token->loop, token, sizeof *token);
+        token = parent;
+    }
+}
+
+void gyre__watch_stop(gyre__watch *watch)
+{
+    gyre__unlink(&watch->task.link);
+    release(watch->token);
+    watch->token = NULL;
+}
+
+static void mark_fired(gyre_cancel *token, int status, gyre__list *watches)
+{
+    if (token->status < 0)
+        return;
+    token->status = status;
+    gyre__timer_stop(token->loop, &token->deadline);
+    gyre__list_append(watches, &token->watches);
+}
+
+/* A child token's watch has no function. The whole tree is marked before the first operation hears of it. */
+void gyre__cancel_fire(gyre_cancel *token, int status)
+{
+    gyre_loop *loop = token->loop;
+    gyre__list watches;
+    gyre__list_init(&watches);
+    mark_fired(token, status, &watches);
+    for (gyre__link *link = watches.next; link != &watches; link = link->next)
+        if (!GYRE__OWNER(link, gyre__task, link)->run)
+            mark_fired(GYRE__OWNER(link, gyre_cancel, parent.task.link), status, &watches);
+
+    for (gyre__link *link; (link = gyre__list_pop(&watches));) {
+        gyre__task *task = GYRE__OWNER(link, gyre__task, link);
+        if (task->run)
+            task->run(loop, task);
+    }
+}
+
+int gyre_cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **out)
+{
+    int status = out ? gyre__loop_check(loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    if (parent && parent->loop != loop)
+        return -EINVAL;
+    gyre_cancel *token = gyre__take(loop, sizeof *token);
+    if (!token)
+        return -ENOMEM;
+    parent = parent ? parent : loop->root;
+    *token = (gyre_cancel){.loop = loop, .references = 1, .status = gyre_cancel_status(parent)};
+    gyre__list_init(&token->watches);
+    if (parent && token->status == 0)
+        gyre__watch_start(&token->parent, parent, NULL);
+    *out = token;
+    return 0;
+}
+
+int gyre_cancel_destroy(gyre_cancel *token)
+{
+    int status = check(token);
+    if (status == 0)
+        release(token);
+    return status;
+}
+
+int gyre_cancel_fire(gyre_cancel *token)
+{
+    int status = check(token);
+    if (status == 0)
+        gyre__cancel_fire(token, -ECANCELED);
+    return status;
+}
+
+int gyre_cancel_status(const gyre_cancel *token)
+{
+    return token ? token->status : 0;
+}
+
+static int check_unfired(const gyre_cancel *token)
+{
+    int status = check(token);
+    return status < 0 ? status : token->status;
+}
+
+static void on_deadline(gyre_loop *loop, gyre__timer *timer)
+{
+    (void)loop;
+    gyre__cancel_fire(GYRE__OWNER(timer, gyre_cancel, deadline), -ETIMEDOUT);
+}
+
+int gyre_cancel_at(gyre_cancel *token, uint64_t deadline_ns)
+{
+    int status = check_unfired(token);
+    if (status < 0)
+        return status;
+    if (deadline_ns == UINT64_MAX)
+        gyre__timer_stop(token->loop, &token->deadline);
+    else
+        gyre__timer_start(token->loop, &token->deadline, deadline_ns, on_deadline);
+    return 0;
+}
+
+int gyre_cancel_after(gyre_cancel *token, uint64_t timeout_ns)
+{
+    return gyre_cancel_at(token, timeout_ns == UINT64_MAX ? UINT64_MAX : gyre__deadline_after(timeout_ns));
+}
+
+static void on_subscription(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_subscription *subscription = GYRE__OWNER(task, gyre_subscription, watch.task);
+    subscription->fn(subscription->arg, subscription->watch.token->status);
+}
+
+int gyre_subscription_create(gyre_cancel *token, void (*fn)(void *arg, int status), void *arg, gyre_subscription **out)
+{
+    int status = fn && out ? check_unfired(token) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre_subscription *subscription = gyre__take(token->loop, sizeof *subscription);
+    if (!subscription)
+        return -ENOMEM;
+    *subscription = (gyre_subscription){.fn = fn, .arg = arg};
+    gyre__watch_start(&subscription->watch, token, on_subscription);
+    *out = subscription;
+    return 0;
+}
+
+int gyre_subscription_destroy(gyre_subscription *subscription)
+{
+    int status = subscription ? check(subscription->watch.token) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre_loop *loop = subscription->watch.token->loop;
+    gyre__watch_stop(&subscription->watch);
+    gyre__give(loop, subscription, sizeof *subscription);
+    return 0;
+}

@@ -1,0 +1,100 @@
+/* Users' functions that run later: next ticks, microtasks, immediates and hooks. */
+#include "loop/loop.h"
+
+enum {
+    CALL_LIMIT = 1 << 24
+};
+
+typedef struct call {
+    gyre__task task;
+    gyre_fn *fn;
+    void *arg;
+} call;
+
+struct gyre_hook {
+    call call;
+    gyre__link link;
+    gyre_loop *loop;
+};
+
+static void run_call(gyre_loop *loop, gyre__task *task)
+{
+    call self = *GYRE__OWNER(task, call, task);
+    gyre__give(loop, task, sizeof self);
+    loop->calls--;
+    self.fn(self.arg);
+}
+
+static int defer(gyre_loop *loop, gyre__list *queue, gyre_fn *fn, void *arg)
+{
+    if (!fn)
+        return -EINVAL;
+    if (loop->calls == CALL_LIMIT)
+        return -ENOBUFS;
+    call *self = gyre__take(loop, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    *self = (call){.fn = fn, .arg = arg};
+    gyre__queue(queue, &self->task, run_call);
+    loop->calls++;
+    return 0;
+}
+
+int gyre_next_tick(gyre_loop *loop, gyre_fn *fn, void *arg)
+{
+    int status = gyre__loop_check(loop);
+    return status < 0 ? status : defer(loop, &loop->ticks, fn, arg);
+}
+
+int gyre_microtask(gyre_loop *loop, gyre_fn *fn, void *arg)
+{
+    int status = gyre__loop_check(loop);
+    return status < 0 ? status : defer(loop, &loop->microtasks, fn, arg);
+}
+
+/* An immediate that always queues another would keep an ending loop from ending. */
+int gyre_immediate(gyre_loop *loop, gyre_fn *fn, void *arg)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    return loop->ending ? -ECANCELED : defer(loop, &loop->immediates, fn, arg);
+}
+
+int gyre_hook_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_hook **out)
+{
+    int status = fn && out ? gyre__loop_check(loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre_hook *hook = gyre__take(loop, sizeof *hook);
+    if (!hook)
+        return -ENOMEM;
+    *hook = (gyre_hook){.call = {.fn = fn, .arg = arg}, .loop = loop};
+    gyre__list_push(&loop->hooks, &hook->link);
+    *out = hook;
+    return 0;
+}
+
+int gyre_hook_destroy(gyre_hook *hook)
+{
+    int status = hook ? gyre__loop_check(hook->loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre__unlink(&hook->call.task.link);
+    gyre__unlink(&hook->link);
+    gyre__give(hook->loop, hook, sizeof *hook);
+    return 0;
+}
+
+static void run_hook(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    call *self = GYRE__OWNER(task, call, task);
+    self->fn(self->arg);
+}
+
+void gyre__hooks_queue(gyre_loop *loop, gyre__list *queue)
+{
+    GYRE__EACH (link, &loop->hooks)
+        gyre__queue(queue, &GYRE__OWNER(link, gyre_hook, link)->call.task, run_hook);
+}

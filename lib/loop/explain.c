@@ -1,0 +1,30 @@
+/* Why a loop could not be created, in words. */
+#include <gyre/loop.h>
+
+#include <string.h>
+
+const char *gyre_loop_explain(int status)
+{
+    switch (status) {
+    case -EPERM:
+        return "io_uring is turned off by the sysctl kernel.io_uring_disabled; set it to 0, or to 1 and join the group "
+               "named by kernel.io_uring_group";
+    case -EACCES:
+        return "io_uring is blocked by a seccomp filter, as in Docker and Podman by default, or by a security module; "
+               "allow io_uring_setup, io_uring_enter and io_uring_register";
+    case -ENOSYS:
+        return "this kernel has no io_uring; use Linux 6.1 or later, built with CONFIG_IO_URING";
+    case -EOPNOTSUPP:
+        return "this kernel's io_uring is too old; use Linux 6.1 or later";
+    case -ENOMEM:
+        return "not even the smallest ring fits in memory; raise the locked-memory limit (ulimit -l)";
+    case -EMFILE:
+        return "the process is out of descriptors; raise the limit (ulimit -n)";
+    case -EINVAL:
+        return "an option is out of range, or GYRE_DISABLE names an unknown feature; unset it, or set it to \"all\"";
+    default: {
+        const char *text = status < 0 && status > -4096 ? strerrordesc_np(-status) : NULL;
+        return text ? text : "no known cause";
+    }
+    }
+}

@@ -1,0 +1,122 @@
+#include "loop/handle.h"
+
+int gyre__handle_create(gyre_loop *loop, const gyre__handle_type *type, size_t size, gyre__handle **out)
+{
+    int status = gyre__loop_check(loop);
+    if (status == 0)
+        status = loop->ending ? -ECANCELED : gyre__ring_reserve(loop->ring, type->requests);
+    if (status < 0)
+        return status;
+    gyre__handle *handle = gyre__take(loop, size);
+    if (!handle) {
+        gyre__ring_unreserve(loop->ring, type->requests);
+        return -ENOMEM;
+    }
+    memset(handle, 0, size);
+    *handle = (gyre__handle){.type = type, .loop = loop, .size = (uint32_t)size, .referenced = true};
+    gyre__list_push(&loop->open_handles, &handle->task.link);
+    loop->handles++;
+    *out = handle;
+    return 0;
+}
+
+void gyre__handle_discard(gyre__handle *handle)
+{
+    gyre_loop *loop = handle->loop;
+    gyre__unlink(&handle->task.link);
+    gyre__ring_unreserve(loop->ring, handle->type->requests);
+    loop->handles--;
+    gyre__give(loop, handle, handle->size);
+}
+
+int gyre__handle_close(void *any, gyre_cb *cb, void *arg)
+{
+    int status = gyre__handle_check(any);
+    if (status < 0)
+        return status;
+    gyre__handle *handle = any;
+    handle->closing = true;
+    handle->cb = cb;
+    handle->arg = arg;
+    handle->loop->pending++;
+    gyre__queue(&handle->loop->closing_handles, &handle->task, NULL);
+    handle->type->close(handle);
+    return 0;
+}
+
+static void finish_close(gyre_loop *loop, gyre__task *task)
+{
+    gyre__handle *handle = GYRE__OWNER(task, gyre__handle, task);
+    gyre_result result = {.status = handle->status};
+    loop->pending--;
+    if (handle->type->report)
+        handle->type->report(handle, result);
+    else
+        gyre__call_back(handle->cb, handle->arg, &result);
+    gyre__handle_discard(handle);
+}
+
+static void queue_close(gyre_loop *loop, gyre__task *task)
+{
+    gyre__queue(&loop->closes, task, finish_close);
+}
+
+/* Passing through the ready queue keeps it behind callbacks that the I/O budget leaves for the next turn. */
+void gyre__handle_closed(gyre__handle *handle, int status)
+{
+    handle->status = (int16_t)status;
+    gyre__queue(&handle->loop->ready, &handle->task, queue_close);
+}
+
+/* Aborting one handle may close others, so they are taken one at a time. */
+void gyre__handles_abort(gyre__list *handles)
+{
+    gyre__list left;
+    gyre__list_init(&left);
+    gyre__list_append(&left, handles);
+    for (gyre__link *link; (link = gyre__list_pop(&left));) {
+        gyre__handle *handle = GYRE__OWNER(link, gyre__handle, task.link);
+        gyre__list_push(handles, link);
+        if (handle->type->abort)
+            handle->type->abort(handle);
+    }
+}
+
+static void on_wait_cancelled(gyre_op *op, int status)
+{
+    gyre__waitable_complete(*(gyre__waitable **)gyre_op_state(op), (gyre_result){.status = status});
+}
+
+int gyre__waitable_begin(void *waitable, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre__waitable *self = waitable;
+    int status = gyre__handle_check(self);
+    if (status < 0)
+        return status;
+    if (self->wait)
+        return -EBUSY;
+    status = gyre_op_begin(self->handle.loop, sizeof(void *), on_wait_cancelled, cancel, cb, arg, &self->wait);
+    if (status < 0)
+        return status;
+    *(gyre__waitable **)gyre_op_state(self->wait) = self;
+    gyre__op_set_referenced(self->wait, self->handle.referenced);
+    return 0;
+}
+
+void gyre__waitable_complete(gyre__waitable *self, gyre_result result)
+{
+    if (self->wait)
+        gyre_op_complete(self->wait, result);
+    self->wait = NULL;
+}
+
+int gyre__waitable_set_referenced(void *waitable, bool referenced)
+{
+    gyre__waitable *self = waitable;
+    int status = gyre__handle_check(self);
+    if (status < 0)
+        return status;
+    self->handle.referenced = referenced;
+    gyre__op_set_referenced(self->wait, referenced);
+    return 0;
+}

@@ -1,0 +1,163 @@
+/* A loop's life: creating it, what keeps it running, and its end. */
+#include "loop/handle.h"
+#include "loop/mailbox.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    DEFAULT_RING_ENTRIES = 256,
+    MAX_RING_ENTRIES = 8192,
+    DEFAULT_RECEIVE_BUFFERS = 256,
+    MAX_RECEIVE_BUFFERS = 32768,
+    DEFAULT_LINGER_SECONDS = 30,
+};
+
+typedef struct part {
+    gyre__link link;
+    const gyre__part_type *type;
+    max_align_t state[];
+} part;
+
+_Thread_local uint64_t gyre__thread;
+
+static void forget_thread(void)
+{
+    gyre__thread = 0;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_thread);
+}
+
+static uint64_t name_thread(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Atomic uint64_t named;
+    pthread_once(&once, watch_forks);
+    if (!gyre__thread)
+        gyre__thread = ++named;
+    return gyre__thread;
+}
+
+static void free_loop(gyre_loop *loop)
+{
+    GYRE__EACH (link, &loop->parts) {
+        part *self = GYRE__OWNER(link, part, link);
+        self->type->destroy(loop, self->state);
+    }
+    if (loop->ring)
+        gyre__ring_destroy(loop->ring);
+    gyre_mailbox_release(loop->mailbox);
+    gyre__buffers_free(&loop->buffers);
+    gyre__slab_free(&loop->slab);
+    free(loop);
+}
+
+static gyre_loop *allocate_loop(const gyre_loop_options *options)
+{
+    gyre_loop *loop = calloc(1, sizeof *loop);
+    if (!loop)
+        return NULL;
+    gyre__list *lists[] = {&loop->ticks,        &loop->microtasks,     &loop->flushes, &loop->ready,
+                           &loop->immediates,   &loop->closes,         &loop->hooks,   &loop->parts,
+                           &loop->open_handles, &loop->closing_handles};
+    for (size_t i = 0; i < GYRE__COUNT(lists); i++)
+        gyre__list_init(lists[i]);
+    gyre__buffers_init(&loop->buffers);
+    gyre__wheel_init(&loop->wheel);
+    loop->thread = name_thread();
+    loop->linger_ns = options->linger_ns ? options->linger_ns : DEFAULT_LINGER_SECONDS * GYRE_SECOND;
+    loop->spin.never = options->never_spin;
+    return loop;
+}
+
+int gyre_loop_create(const gyre_loop_options *options, gyre_loop **out)
+{
+    options = options ? options : &(gyre_loop_options){0};
+    if (!out || options->ring_entries > MAX_RING_ENTRIES || options->receive_buffers > MAX_RECEIVE_BUFFERS)
+        return -EINVAL;
+    gyre_loop *loop = allocate_loop(options);
+    if (!loop)
+        return -ENOMEM;
+    int status = gyre__ring_create(options->ring_entries ? options->ring_entries : DEFAULT_RING_ENTRIES,
+                                   options->receive_buffers ? options->receive_buffers : DEFAULT_RECEIVE_BUFFERS,
+                                   &loop->buffers, &loop->ring);
+    if (status == 0)
+        status = gyre__mailbox_create(loop->ring, &loop->mailbox);
+    if (status == 0)
+        status = gyre_cancel_create(loop, NULL, &loop->root);
+    if (status < 0) {
+        free_loop(loop);
+        return status;
+    }
+    *out = loop;
+    return 0;
+}
+
+int gyre__loop_end(gyre_loop *loop)
+{
+    loop->ending = true;
+    gyre__mailbox_close(loop->mailbox);
+    gyre__handles_abort(&loop->open_handles);
+    gyre__cancel_fire(loop->root, -ECANCELED);
+    return gyre__loop_settle(loop);
+}
+
+int gyre_loop_destroy(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    if (loop->running)
+        return -EBUSY;
+    status = gyre__loop_end(loop);
+    /* Newest first and one at a time, because a handle closes the older ones that it owns. */
+    while (status == 0 && !gyre__list_empty(&loop->open_handles)) {
+        gyre__handle_close(GYRE__OWNER(loop->open_handles.prev, gyre__handle, task.link), NULL, NULL);
+        status = gyre__loop_settle(loop);
+    }
+    /* The kernel may still write to the memory of a ring that it no longer lets us enter. */
+    if (status == 0)
+        free_loop(loop);
+    return status;
+}
+
+int gyre_loop_ref(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    loop->user_references++;
+    loop->references++;
+    return 0;
+}
+
+int gyre_loop_unref(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    if (loop->user_references == 0)
+        return -EINVAL;
+    loop->user_references--;
+    loop->references--;
+    return 0;
+}
+
+void *gyre__loop_part(gyre_loop *loop, const gyre__part_type *type)
+{
+    GYRE__EACH (link, &loop->parts)
+        if (GYRE__OWNER(link, part, link)->type == type)
+            return GYRE__OWNER(link, part, link)->state;
+    part *self = gyre__take(loop, sizeof *self + type->size);
+    if (!self)
+        return NULL;
+    memset(self, 0, sizeof *self + type->size);
+    self->type = type;
+    gyre__list_push(&loop->parts, &self->link);
+    if (type->init)
+        type->init(loop, self->state);
+    return self->state;
+}

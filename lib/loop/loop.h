@@ -1,0 +1,117 @@
+/* The loop, as the rest of the library sees it. */
+#ifndef GYRE_LOOP_LOOP_H
+#define GYRE_LOOP_LOOP_H
+
+#include "base/list.h"
+#include "base/slab.h"
+#include "loop/spin.h"
+#include "loop/wheel.h"
+#include "ring/ring.h"
+
+#include <gyre/loop.h>
+#include <gyre/mailbox.h>
+#include <gyre/timer.h>
+
+/** Something to be run later, from one of the loop's queues. Queueing it cannot fail. */
+typedef struct gyre__task gyre__task;
+typedef void gyre__task_fn(gyre_loop *loop, gyre__task *task);
+struct gyre__task {
+    gyre__link link;
+    gyre__task_fn *run;
+};
+
+struct gyre_loop {
+    uint64_t thread;
+    gyre__ring *ring;
+    gyre_mailbox *mailbox;
+    gyre_cancel *root; /* The token above all others, which fires when the loop ends. */
+    uint64_t linger_ns;
+
+    /* Queues of tasks. */
+    gyre__list ticks, microtasks;
+    gyre__list flushes; /* Before the next submission. These call no user's callback. */
+    gyre__list ready;   /* In the I/O phase. */
+    gyre__list immediates, closes;
+
+    gyre__list hooks;
+    gyre__list open_handles, closing_handles;
+    gyre__list parts;
+
+    size_t pending;    /* Work that keeps the loop running, and that even an ending loop waits for. */
+    size_t references; /* Timers and gyre_loop_ref(), which keep it running until it ends. */
+    size_t user_references, operations, handles, calls;
+    uint64_t turns, batches, callbacks;
+    bool running, stop_asked, ending;
+
+    gyre__spin spin;
+    gyre__slab slab;
+    gyre__buffers buffers;
+    gyre__wheel wheel;
+};
+
+/** Names the calling thread among those that have created a loop. A fork resets it. */
+extern _Thread_local uint64_t gyre__thread __attribute__((tls_model("initial-exec")));
+
+/** The check at the door of every public call. */
+static inline int gyre__loop_check(const gyre_loop *loop)
+{
+    if (!loop)
+        return -EINVAL;
+    return loop->thread == gyre__thread ? 0 : -EPERM;
+}
+
+/** Moves a task to the end of `queue`, from wherever it was. */
+static inline void gyre__queue(gyre__list *queue, gyre__task *task, gyre__task_fn *run)
+{
+    gyre__unlink(&task->link);
+    task->run = run;
+    gyre__list_push(queue, &task->link);
+}
+
+/** Memory from the loop's slab, not zeroed. It goes back with the size that it was taken with. */
+static inline void *gyre__take(gyre_loop *loop, size_t size)
+{
+    return gyre__slab_take(&loop->slab, size);
+}
+
+static inline void gyre__give(gyre_loop *loop, void *object, size_t size)
+{
+    gyre__slab_give(&loop->slab, object, size);
+}
+
+static inline void gyre__timer_start(gyre_loop *loop, gyre__timer *timer, uint64_t deadline_ns, gyre__timer_fn *fire)
+{
+    timer->fire = fire;
+    gyre__wheel_insert(&loop->wheel, timer, deadline_ns);
+}
+
+static inline void gyre__timer_stop(gyre_loop *loop, gyre__timer *timer)
+{
+    gyre__wheel_remove(&loop->wheel, timer);
+}
+
+static inline uint64_t gyre__deadline_after(uint64_t delay_ns)
+{
+    return gyre__add_clamped(gyre_now_ns(), delay_ns);
+}
+
+/** State that a later folder keeps once per loop. */
+typedef struct gyre__part_type {
+    size_t size;
+    void (*init)(gyre_loop *loop, void *part);    /* Gets zeroed memory. May be NULL. */
+    void (*destroy)(gyre_loop *loop, void *part); /* Called last of all, when no request is in flight. */
+} gyre__part_type;
+
+/** @return The loop's part of that type, made on first use; or NULL if memory ran out. */
+void *gyre__loop_part(gyre_loop *loop, const gyre__part_type *type);
+
+/** Queues a hook of each of the loop's users, to run before this turn's submission. */
+void gyre__hooks_queue(gyre_loop *loop, gyre__list *queue);
+
+/** Runs turns until nothing is pending, whether or not the loop is asked to stop. */
+int gyre__loop_settle(gyre_loop *loop);
+
+/** The first half of gyre_loop_destroy(): refuses new work, cancels what is pending and waits for its callbacks. */
+int gyre__loop_end(gyre_loop *loop);
+
+#endif

@@ -1,0 +1,198 @@
+/*
+ * The mailbox is a lock-free stack of tasks, which the loop takes whole and reverses. Two flags share the word that
+ * points to its top, so one compare-and-swap posts, learns that the mailbox is open, and claims the duty to ring.
+ */
+#include "loop/mailbox.h"
+
+#include "loop/bell.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    CLOSED = 1,
+    ASLEEP = 2,
+    FLAGS = CLOSED | ASLEEP,
+    CACHE_LINE_BYTES = 64
+};
+
+typedef struct post {
+    gyre__task task;
+    gyre_fn *fn;
+    void *arg;
+    _Atomic uint32_t next_spare;
+} post;
+
+/* Its memory is reserved whole, and the pages of `posts` are touched only as far as posts have ever piled up. */
+struct gyre_mailbox {
+    _Atomic uintptr_t top;
+    _Atomic uint64_t spare; /* The first spare post, under a count of changes that tells a stale read. 0 is none. */
+    _Atomic uint32_t fresh; /* How many posts have ever been used. */
+    alignas(CACHE_LINE_BYTES) atomic_size_t references;
+    int bell;
+    gyre__ring *ring;
+    gyre__request listening;
+    post posts[GYRE_MAILBOX_LIMIT + 1];
+};
+
+static void on_bell(gyre__request *request, int result, unsigned flags)
+{
+    (void)result, (void)flags;
+    gyre_mailbox *mailbox = GYRE__OWNER(request, gyre_mailbox, listening);
+    gyre__bell_listen(mailbox->ring, request, mailbox->bell, on_bell);
+}
+
+int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **out)
+{
+    if (gyre__ring_reserve(ring, 1) < 0)
+        return -ENOMEM;
+    gyre_mailbox *mailbox =
+        mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mailbox == MAP_FAILED)
+        return -ENOMEM;
+    madvise(mailbox, sizeof *mailbox, MADV_NOHUGEPAGE);
+    int bell = gyre__bell_create();
+    if (bell < 0) {
+        munmap(mailbox, sizeof *mailbox);
+        return bell;
+    }
+    atomic_init(&mailbox->references, 1);
+    mailbox->bell = bell;
+    mailbox->ring = ring;
+    gyre__bell_listen(ring, &mailbox->listening, bell, on_bell);
+    *out = mailbox;
+    return 0;
+}
+
+gyre_mailbox *gyre_loop_mailbox(gyre_loop *loop)
+{
+    return loop ? loop->mailbox : NULL;
+}
+
+gyre_mailbox *gyre_mailbox_retain(gyre_mailbox *mailbox)
+{
+    if (mailbox)
+        atomic_fetch_add_explicit(&mailbox->references, 1, memory_order_relaxed);
+    return mailbox;
+}
+
+void gyre_mailbox_release(gyre_mailbox *mailbox)
+{
+    if (!mailbox || atomic_fetch_sub(&mailbox->references, 1) > 1)
+        return;
+    close(mailbox->bell);
+    munmap(mailbox, sizeof *mailbox);
+}
+
+static gyre__link *link_at(uintptr_t top)
+{
+    return (gyre__link *)(top & ~(uintptr_t)FLAGS);
+}
+
+/* Once the task is in, it may run and have the loop destroyed, so a sender that will ring holds the mailbox first. */
+static bool push(gyre_mailbox *mailbox, gyre__task *task, uintptr_t refused_when)
+{
+    gyre_mailbox *held = NULL;
+    uintptr_t top = atomic_load_explicit(&mailbox->top, memory_order_relaxed);
+    bool pushed = false;
+    while (!pushed && !(top & refused_when)) {
+        if (top & ASLEEP && !held)
+            held = gyre_mailbox_retain(mailbox);
+        task->link.next = link_at(top);
+        pushed = atomic_compare_exchange_weak(&mailbox->top, &top, (uintptr_t)&task->link | (top & CLOSED));
+    }
+    if (pushed && top & ASLEEP)
+        gyre__bell_ring(mailbox->bell);
+    gyre_mailbox_release(held);
+    return pushed;
+}
+
+void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run)
+{
+    task->run = run;
+    push(mailbox, task, 0);
+}
+
+static uint64_t next_spare_word(uint64_t word, uint32_t index)
+{
+    return ((word >> 32) + 1) << 32 | index;
+}
+
+static post *take_post(gyre_mailbox *mailbox)
+{
+    uint64_t word = atomic_load(&mailbox->spare);
+    while ((uint32_t)word != 0) {
+        post *first = &mailbox->posts[(uint32_t)word];
+        uint32_t second = atomic_load_explicit(&first->next_spare, memory_order_relaxed);
+        if (atomic_compare_exchange_weak(&mailbox->spare, &word, next_spare_word(word, second)))
+            return first;
+    }
+    uint32_t fresh = atomic_load(&mailbox->fresh);
+    while (fresh < GYRE_MAILBOX_LIMIT)
+        if (atomic_compare_exchange_weak(&mailbox->fresh, &fresh, fresh + 1))
+            return &mailbox->posts[fresh + 1];
+    return NULL;
+}
+
+static void give_post(gyre_mailbox *mailbox, post *self)
+{
+    uint32_t index = (uint32_t)(self - mailbox->posts);
+    uint64_t word = atomic_load_explicit(&mailbox->spare, memory_order_relaxed);
+    do
+        atomic_store_explicit(&self->next_spare, (uint32_t)word, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&mailbox->spare, &word, next_spare_word(word, index)));
+}
+
+static void run_post(gyre_loop *loop, gyre__task *task)
+{
+    post *self = GYRE__OWNER(task, post, task);
+    gyre_fn *fn = self->fn;
+    void *arg = self->arg;
+    give_post(loop->mailbox, self);
+    fn(arg);
+}
+
+int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
+{
+    if (!mailbox || !fn)
+        return -EINVAL;
+    post *self = take_post(mailbox);
+    if (!self)
+        return -ENOBUFS;
+    self->task.run = run_post;
+    self->fn = fn;
+    self->arg = arg;
+    if (push(mailbox, &self->task, CLOSED))
+        return 0;
+    give_post(mailbox, self);
+    return -ESHUTDOWN;
+}
+
+bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox)
+{
+    return link_at(atomic_load_explicit(&mailbox->top, memory_order_relaxed)) != NULL;
+}
+
+bool gyre__mailbox_sleep(gyre_mailbox *mailbox)
+{
+    uintptr_t empty = atomic_load_explicit(&mailbox->top, memory_order_relaxed) & CLOSED;
+    return atomic_compare_exchange_strong(&mailbox->top, &empty, empty | ASLEEP);
+}
+
+void gyre__mailbox_collect(gyre_mailbox *mailbox, gyre__list *queue)
+{
+    if ((atomic_load_explicit(&mailbox->top, memory_order_relaxed) & ~(uintptr_t)CLOSED) == 0)
+        return;
+    gyre__link *end = queue->prev;
+    for (gyre__link *link = link_at(atomic_fetch_and(&mailbox->top, CLOSED)), *older; link; link = older) {
+        older = link->next;
+        gyre__link_after(end, link);
+    }
+}
+
+void gyre__mailbox_close(gyre_mailbox *mailbox)
+{
+    atomic_fetch_or(&mailbox->top, CLOSED);
+}

@@ -1,0 +1,26 @@
+/* The mailbox, as its loop and the library's other threads see it. */
+#ifndef GYRE_LOOP_MAILBOX_H
+#define GYRE_LOOP_MAILBOX_H
+
+#include "loop/loop.h"
+
+int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **mailbox);
+
+/**
+ * Queues a task for the I/O phase, from any thread. It works after the mailbox has closed to users, so the sender sees
+ * to it that the loop waits for the task, or that losing it is harmless.
+ */
+void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
+
+bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox);
+
+/** Asks senders to ring the bell, until the next collection. @return false if there is mail already. */
+bool gyre__mailbox_sleep(gyre_mailbox *mailbox);
+
+/** Moves all mail to the end of `queue`, oldest first. */
+void gyre__mailbox_collect(gyre_mailbox *mailbox, gyre__list *queue);
+
+/** Refuses users' posts from now on. */
+void gyre__mailbox_close(gyre_mailbox *mailbox);
+
+#endif

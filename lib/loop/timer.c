@@ -1,0 +1,141 @@
+/* Users' timers, and sleeping. */
+#include "loop/op.h"
+
+#include <time.h>
+
+struct gyre_timer {
+    gyre__timer timer;
+    gyre_loop *loop;
+    gyre_fn *fn;
+    void *arg;
+    uint64_t period_ns : 62;
+    bool referenced : 1;
+    bool holds_loop : 1;
+};
+
+#define MAX_PERIOD_NS ((UINT64_C(1) << 62) - 1)
+
+uint64_t gyre_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * GYRE_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static int check(const gyre_timer *timer)
+{
+    return timer ? gyre__loop_check(timer->loop) : -EINVAL;
+}
+
+static void update_hold(gyre_timer *timer)
+{
+    bool holds = timer->referenced && gyre__linked(&timer->timer.link);
+    timer->loop->references += (size_t)holds - timer->holds_loop;
+    timer->holds_loop = holds;
+}
+
+static uint64_t next_beat_ns(const gyre_timer *timer)
+{
+    uint64_t late_ns = gyre_now_ns() - timer->timer.deadline_ns;
+    return timer->timer.deadline_ns + (late_ns / timer->period_ns + 1) * timer->period_ns;
+}
+
+static void on_timer(gyre_loop *loop, gyre__timer *expired)
+{
+    gyre_timer *timer = GYRE__OWNER(expired, gyre_timer, timer);
+    if (timer->period_ns && !loop->ending)
+        gyre__timer_start(loop, expired, next_beat_ns(timer), on_timer);
+    update_hold(timer);
+    if (!loop->ending)
+        timer->fn(timer->arg);
+}
+
+int gyre_timer_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_timer **out)
+{
+    int status = fn && out ? gyre__loop_check(loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre_timer *timer = gyre__take(loop, sizeof *timer);
+    if (!timer)
+        return -ENOMEM;
+    *timer = (gyre_timer){.loop = loop, .fn = fn, .arg = arg, .referenced = true};
+    *out = timer;
+    return 0;
+}
+
+int gyre_timer_destroy(gyre_timer *timer)
+{
+    int status = gyre_timer_stop(timer);
+    if (status == 0)
+        gyre__give(timer->loop, timer, sizeof *timer);
+    return status;
+}
+
+int gyre_timer_start_at(gyre_timer *timer, uint64_t deadline_ns, uint64_t period_ns)
+{
+    int status = check(timer);
+    if (status < 0)
+        return status;
+    timer->period_ns = gyre__min(period_ns, MAX_PERIOD_NS) & MAX_PERIOD_NS;
+    gyre__timer_start(timer->loop, &timer->timer, deadline_ns, on_timer);
+    update_hold(timer);
+    return 0;
+}
+
+int gyre_timer_start(gyre_timer *timer, uint64_t delay_ns, uint64_t period_ns)
+{
+    /* Reading the clock waits for earlier loads, so a timer that is not in the cache is asked for first. */
+    __builtin_prefetch(timer);
+    return gyre_timer_start_at(timer, gyre__deadline_after(delay_ns), period_ns);
+}
+
+int gyre_timer_stop(gyre_timer *timer)
+{
+    int status = check(timer);
+    if (status < 0)
+        return status;
+    gyre__timer_stop(timer->loop, &timer->timer);
+    update_hold(timer);
+    return 0;
+}
+
+static int set_referenced(gyre_timer *timer, bool referenced)
+{
+    int status = check(timer);
+    if (status < 0)
+        return status;
+    timer->referenced = referenced;
+    update_hold(timer);
+    return 0;
+}
+
+int gyre_timer_ref(gyre_timer *timer)
+{
+    return set_referenced(timer, true);
+}
+
+int gyre_timer_unref(gyre_timer *timer)
+{
+    return set_referenced(timer, false);
+}
+
+static void on_slept(gyre_loop *loop, gyre__timer *timer)
+{
+    (void)loop;
+    gyre__op_complete_now(gyre__op_of(timer), (gyre_result){0});
+}
+
+static void on_sleep_cancelled(gyre_op *op, int status)
+{
+    gyre__timer_stop(op->loop, gyre_op_state(op));
+    gyre_op_complete(op, (gyre_result){.status = status});
+}
+
+int gyre_sleep(gyre_loop *loop, uint64_t delay_ns, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_op *op = NULL;
+    int status = gyre_op_begin(loop, sizeof(gyre__timer), on_sleep_cancelled, cancel, cb, arg, &op);
+    if (status == 0)
+        gyre__timer_start(loop, gyre_op_state(op), gyre__deadline_after(delay_ns), on_slept);
+    return status;
+}

@@ -1,0 +1,205 @@
+/* The turn. */
+#include "loop/loop.h"
+#include "loop/mailbox.h"
+
+/* Callbacks in one I/O phase. Operations that complete at once cannot hold up the other phases for longer. */
+enum {
+    IO_BUDGET = 1024
+};
+
+static bool run_first(gyre_loop *loop, gyre__list *queue)
+{
+    gyre__link *link = gyre__list_pop(queue);
+    if (!link)
+        return false;
+    gyre__task *task = GYRE__OWNER(link, gyre__task, link);
+    task->run(loop, task);
+    return true;
+}
+
+static void run_all(gyre_loop *loop, gyre__list *queue)
+{
+    while (run_first(loop, queue))
+        continue;
+}
+
+static bool has_ticks(const gyre_loop *loop)
+{
+    return !gyre__list_empty(&loop->ticks) || !gyre__list_empty(&loop->microtasks);
+}
+
+static void run_ticks(gyre_loop *loop)
+{
+    while (has_ticks(loop)) {
+        run_all(loop, &loop->ticks);
+        run_all(loop, &loop->microtasks);
+    }
+}
+
+static bool run_callback(gyre_loop *loop, gyre__list *queue)
+{
+    if (!run_first(loop, queue))
+        return false;
+    loop->callbacks++;
+    run_ticks(loop);
+    return true;
+}
+
+/* Runs what is queued now. What that queues in turn waits for the next turn. */
+static void run_phase(gyre_loop *loop, gyre__list *queue)
+{
+    gyre__list due;
+    gyre__list_init(&due);
+    gyre__list_append(&due, queue);
+    while (run_callback(loop, &due))
+        continue;
+}
+
+static void run_timers(gyre_loop *loop)
+{
+    if (gyre__wheel_empty(&loop->wheel))
+        return;
+    uint64_t now_ns = gyre_now_ns();
+    for (gyre__timer *timer; (timer = gyre__wheel_expire(&loop->wheel, now_ns));) {
+        timer->fire(loop, timer);
+        loop->callbacks++;
+        run_ticks(loop);
+    }
+}
+
+static void run_hooks(gyre_loop *loop)
+{
+    gyre__list due;
+    gyre__list_init(&due);
+    gyre__hooks_queue(loop, &due);
+    while (run_first(loop, &due))
+        run_ticks(loop);
+}
+
+static bool has_work(const gyre_loop *loop)
+{
+    return has_ticks(loop) || !gyre__list_empty(&loop->ready) || !gyre__list_empty(&loop->immediates) ||
+           !gyre__list_empty(&loop->closes) || !gyre__list_empty(&loop->flushes) ||
+           gyre__mailbox_has_mail(loop->mailbox);
+}
+
+static bool is_alive(const gyre_loop *loop)
+{
+    return loop->pending > 0 || (loop->references > 0 && !loop->ending) || has_work(loop);
+}
+
+static uint64_t time_until_next_work(const gyre_loop *loop)
+{
+    if (has_work(loop) || !is_alive(loop) || loop->stop_asked)
+        return 0;
+    if (gyre__wheel_empty(&loop->wheel))
+        return UINT64_MAX;
+    uint64_t now_ns = gyre_now_ns();
+    return gyre__max(gyre__wheel_next_ns(&loop->wheel), now_ns) - now_ns;
+}
+
+/* @return How much of `timeout_ns` is left to sleep. */
+static uint64_t spin(gyre_loop *loop, uint64_t timeout_ns)
+{
+    gyre__ring_enter(loop->ring, 0);
+    if (gyre__ring_has_news(loop->ring))
+        return 0;
+    loop->spin.spins++;
+    uint64_t start_ns = gyre_now_ns();
+    uint64_t spun_ns = 0;
+    for (; spun_ns < gyre__min(timeout_ns, GYRE__SPIN_LIMIT_NS); spun_ns = gyre_now_ns() - start_ns) {
+        if (gyre__ring_has_news(loop->ring) || gyre__mailbox_has_mail(loop->mailbox))
+            return 0;
+        gyre__relax();
+    }
+    loop->spin.misses++;
+    return timeout_ns == UINT64_MAX ? timeout_ns : timeout_ns - gyre__min(spun_ns, timeout_ns);
+}
+
+static int submit_and_wait(gyre_loop *loop, uint64_t timeout_ns)
+{
+    if (timeout_ns > 0 && gyre__spin_decide(&loop->spin, loop->callbacks))
+        timeout_ns = spin(loop, timeout_ns);
+    if (timeout_ns == 0 || !gyre__mailbox_sleep(loop->mailbox))
+        return gyre__ring_enter(loop->ring, 0);
+    return gyre__ring_enter(loop->ring, timeout_ns);
+}
+
+static int run_io(gyre_loop *loop, uint64_t timeout_ns)
+{
+    run_hooks(loop);
+    run_all(loop, &loop->flushes);
+    int status = submit_and_wait(loop, gyre__min(timeout_ns, time_until_next_work(loop)));
+
+    gyre__ring_reap(loop->ring);
+    gyre__mailbox_collect(loop->mailbox, &loop->ready);
+    loop->batches++;
+    for (int i = 0; i < IO_BUDGET && run_callback(loop, &loop->ready); i++)
+        continue;
+    return status;
+}
+
+/* A turn that has run a timer does not wait for more, so a caller of gyre_loop_run_once() sees what it did. */
+static int run_turn(gyre_loop *loop, uint64_t timeout_ns)
+{
+    uint64_t callbacks = loop->callbacks;
+    loop->turns++;
+    run_timers(loop);
+    int status = run_io(loop, loop->callbacks == callbacks ? timeout_ns : 0);
+    run_phase(loop, &loop->immediates);
+    run_phase(loop, &loop->closes);
+    return status;
+}
+
+static int enter_loop(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    if (loop->running)
+        return -EBUSY;
+    loop->running = true;
+    run_ticks(loop);
+    return 0;
+}
+
+int gyre_loop_run(gyre_loop *loop)
+{
+    int status = enter_loop(loop);
+    if (status < 0)
+        return status;
+    while (status == 0 && is_alive(loop)) {
+        status = run_turn(loop, UINT64_MAX);
+        if (loop->stop_asked)
+            break;
+    }
+    loop->running = loop->stop_asked = false;
+    return status;
+}
+
+int gyre_loop_run_once(gyre_loop *loop, uint64_t timeout_ns)
+{
+    bool ticks_first = gyre__loop_check(loop) == 0 && has_ticks(loop);
+    int status = enter_loop(loop);
+    if (status < 0)
+        return status;
+    status = run_turn(loop, ticks_first ? 0 : timeout_ns);
+    loop->running = loop->stop_asked = false;
+    return status < 0 ? status : is_alive(loop);
+}
+
+int gyre__loop_settle(gyre_loop *loop)
+{
+    int status = 0;
+    while (status == 0 && is_alive(loop))
+        status = gyre_loop_run(loop);
+    return status;
+}
+
+int gyre_loop_stop(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status == 0)
+        loop->stop_asked = true;
+    return status;
+}

@@ -1,0 +1,130 @@
+#include "ring/buffers.h"
+
+#include "base/util.h"
+
+/* Buffers are cut from blocks. Each block starts on its own boundary, so a pointer's upper bits name the block. */
+enum {
+    BLOCK_ALIGNMENT = 1 << GYRE__BUFFER_MAX_SHIFT,
+    BLOCK_MAX_BUFFERS = 256,
+    IDLE_LIMIT_BYTES = 16 << 20,
+};
+
+typedef struct gyre__block {
+    gyre__link link;
+    gyre__entry entry;
+    char *memory;
+    unsigned shift, count, used;
+    gyre__buffer buffers[];
+} block;
+
+static uint64_t hash_address(const void *data)
+{
+    return gyre__hash_number((uintptr_t)data / BLOCK_ALIGNMENT);
+}
+
+static size_t block_bytes(const block *self)
+{
+    return (size_t)self->count << self->shift;
+}
+
+static gyre__list *spares_of(gyre__buffers *pool, unsigned shift)
+{
+    return &pool->spare[shift - GYRE__BUFFER_MIN_SHIFT];
+}
+
+static void add_block(gyre__buffers *pool, unsigned shift)
+{
+    unsigned count = (unsigned)gyre__min(BLOCK_ALIGNMENT >> shift, BLOCK_MAX_BUFFERS);
+    block *self = malloc(sizeof *self + count * sizeof self->buffers[0]);
+    void *memory = NULL;
+    if (!self || posix_memalign(&memory, BLOCK_ALIGNMENT, (size_t)count << shift) != 0 ||
+        gyre__table_insert(&pool->blocks_by_address, &self->entry, hash_address(memory)) < 0) {
+        free(memory);
+        free(self);
+        return;
+    }
+    *self = (block){.entry = self->entry, .memory = memory, .shift = shift, .count = count};
+    for (size_t i = 0; i < count; i++) {
+        self->buffers[i] = (gyre__buffer){.block = self, .data = self->memory + (i << shift), .capacity = 1U << shift};
+        gyre__list_push(spares_of(pool, shift), &self->buffers[i].link);
+    }
+    GYRE__POISON(memory, block_bytes(self));
+    gyre__list_push(&pool->blocks, &self->link);
+    pool->idle_bytes += block_bytes(self);
+}
+
+static void free_block(block *self)
+{
+    free(self->memory);
+    free(self);
+}
+
+static void retire_block(gyre__buffers *pool, block *self)
+{
+    if (pool->idle_bytes < IDLE_LIMIT_BYTES) {
+        pool->idle_bytes += block_bytes(self);
+        return;
+    }
+    for (size_t i = 0; i < self->count; i++)
+        gyre__unlink(&self->buffers[i].link);
+    gyre__unlink(&self->link);
+    gyre__table_remove(&pool->blocks_by_address, &self->entry);
+    free_block(self);
+}
+
+void gyre__buffers_init(gyre__buffers *pool)
+{
+    *pool = (gyre__buffers){0};
+    for (size_t i = 0; i < GYRE__COUNT(pool->spare); i++)
+        gyre__list_init(&pool->spare[i]);
+    gyre__list_init(&pool->blocks);
+}
+
+void gyre__buffers_free(gyre__buffers *pool)
+{
+    GYRE__EACH (link, &pool->blocks)
+        free_block(GYRE__OWNER(link, block, link));
+    gyre__table_free(&pool->blocks_by_address);
+}
+
+gyre__buffer *gyre__buffer_take(gyre__buffers *pool, size_t size)
+{
+    unsigned shift = (unsigned)gyre__max(gyre__log2_up(size), GYRE__BUFFER_MIN_SHIFT);
+    gyre__list *spares = spares_of(pool, shift);
+    if (gyre__list_empty(spares))
+        add_block(pool, shift);
+    gyre__link *link = gyre__list_pop(spares);
+    if (!link)
+        return NULL;
+
+    gyre__buffer *buffer = GYRE__OWNER(link, gyre__buffer, link);
+    if (buffer->block->used++ == 0)
+        pool->idle_bytes -= block_bytes(buffer->block);
+    pool->used_bytes += buffer->capacity;
+    buffer->references = 1;
+    buffer->start = buffer->end = 0;
+    GYRE__UNPOISON(buffer->data, buffer->capacity);
+    return buffer;
+}
+
+void gyre__buffer_release(gyre__buffers *pool, gyre__buffer *buffer)
+{
+    if (--buffer->references > 0)
+        return;
+    GYRE__POISON(buffer->data, buffer->capacity);
+    pool->used_bytes -= buffer->capacity;
+    /* At the front, where the next taker finds it while it is still in the cache. */
+    gyre__link_after(spares_of(pool, buffer->block->shift), &buffer->link);
+    if (--buffer->block->used == 0)
+        retire_block(pool, buffer->block);
+}
+
+gyre__buffer *gyre__buffer_find(const gyre__buffers *pool, const void *data)
+{
+    gyre__entry *entry = gyre__table_find(&pool->blocks_by_address, hash_address(data), NULL);
+    if (!entry)
+        return NULL;
+    block *self = GYRE__OWNER(entry, block, entry);
+    size_t index = (uintptr_t)data % BLOCK_ALIGNMENT >> self->shift;
+    return index < self->count && self->buffers[index].references > 0 ? &self->buffers[index] : NULL;
+}

@@ -1,0 +1,114 @@
+/* The request table, which leads each completion back to its owner. */
+#include "ring/state.h"
+
+#include "base/util.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum {
+    MIN_SLOTS = 256,
+    MAX_SLOTS = 1 << 25
+};
+
+static int grow(gyre__ring *ring, uint32_t needed)
+{
+    if (needed > MAX_SLOTS)
+        return -ENOBUFS;
+    uint32_t capacity = 1U << gyre__log2_up(gyre__max(needed, MIN_SLOTS));
+    gyre__slot *slots = reallocarray(ring->table.slots, capacity + 1, sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    ring->table.slots = slots;
+    ring->table.capacity = capacity;
+    return 0;
+}
+
+int gyre__ring_reserve(gyre__ring *ring, unsigned count)
+{
+    uint32_t needed = ring->table.reserved + count;
+    int status = needed > ring->table.capacity ? grow(ring, needed) : 0;
+    if (status == 0)
+        ring->table.reserved = needed;
+    return status;
+}
+
+void gyre__ring_unreserve(gyre__ring *ring, unsigned count)
+{
+    ring->table.reserved -= count;
+}
+
+static uint32_t claim_slot(gyre__ring *ring)
+{
+    uint32_t index = ring->table.first_free;
+    if (index) {
+        ring->table.first_free = ring->table.slots[index].next_free;
+        return index;
+    }
+    assert(ring->table.used < ring->table.capacity);
+    index = ++ring->table.used;
+    ring->table.slots[index].generation = 0;
+    return index;
+}
+
+static void free_slot(gyre__ring *ring, uint32_t index)
+{
+    gyre__slot *slot = &ring->table.slots[index];
+    slot->request->slot = 0;
+    slot->generation++;
+    slot->next_free = ring->table.first_free;
+    ring->table.first_free = index;
+    ring->counters.requests--;
+}
+
+static uint64_t name_of(const gyre__ring *ring, uint32_t index)
+{
+    return (uint64_t)ring->table.slots[index].generation << 32 | index;
+}
+
+void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe *sqe, gyre__complete_fn *complete)
+{
+    assert(!gyre__request_busy(request));
+    uint32_t index = request->slot = claim_slot(ring);
+    ring->table.slots[index].complete = complete;
+    ring->table.slots[index].request = request;
+    ring->counters.requests++;
+
+    gyre__sqe *entry = gyre__ring_next_entry(ring);
+    *entry = *sqe;
+    entry->user_data = name_of(ring, index);
+}
+
+void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request)
+{
+    if (!gyre__request_busy(request))
+        return;
+    *gyre__ring_next_entry(ring) = (gyre__sqe){
+        .opcode = IORING_OP_ASYNC_CANCEL,
+        .flags = IOSQE_CQE_SKIP_SUCCESS,
+        .addr = name_of(ring, request->slot),
+    };
+}
+
+static void dispatch(gyre__ring *ring, const struct io_uring_cqe *cqe)
+{
+    uint32_t index = (uint32_t)cqe->user_data;
+    if (index == 0)
+        return;
+    assert(cqe->user_data == name_of(ring, index));
+    gyre__slot slot = ring->table.slots[index];
+    if (!(cqe->flags & IORING_CQE_F_MORE))
+        free_slot(ring, index);
+    slot.complete(slot.request, cqe->res, cqe->flags);
+}
+
+void gyre__ring_reap(gyre__ring *ring)
+{
+    struct io_uring_cq *cq = &ring->uring.cq;
+    unsigned head = *cq->khead;
+    unsigned tail = io_uring_smp_load_acquire(cq->ktail);
+    ring->counters.completions += tail - head;
+    for (; head != tail; head++)
+        dispatch(ring, &cq->cqes[head & cq->ring_mask]);
+    io_uring_smp_store_release(cq->khead, tail);
+}

@@ -1,0 +1,82 @@
+/*
+ * The ring: requests go in, completions come out.
+ *
+ * An owner embeds a gyre__request, describes the work in a submission entry and names the function that gets its
+ * completions. Starting cannot fail, because owners reserve their places in the request table when they are created.
+ */
+#ifndef GYRE_RING_RING_H
+#define GYRE_RING_RING_H
+
+#include "ring/buffers.h"
+#include "ring/features.h"
+#include "ring/kernel.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct gyre__ring gyre__ring;
+typedef struct io_uring_sqe gyre__sqe;
+
+/** A place for one request at a time. Zeroed, it is idle. It may not move or be freed until it is idle again. */
+typedef struct gyre__request {
+    uint32_t slot;
+} gyre__request;
+
+/** Takes a completion. After the last one the request is already idle. It never calls a user's callback. */
+typedef void gyre__complete_fn(gyre__request *request, int result, unsigned flags);
+
+typedef struct gyre__ring_counters {
+    uint64_t system_calls, submissions, completions, requests;
+} gyre__ring_counters;
+
+/** @return 0, or one of the causes that gyre_loop_create() lists. */
+int gyre__ring_create(unsigned entries, unsigned receive_buffers, gyre__buffers *buffers, gyre__ring **ring);
+void gyre__ring_destroy(gyre__ring *ring);
+
+bool gyre__ring_has(const gyre__ring *ring, gyre__feature feature);
+const gyre__ring_counters *gyre__ring_count(const gyre__ring *ring);
+
+/** Makes sure that `count` more requests can be in flight. @return 0, -ENOMEM or -ENOBUFS. */
+int gyre__ring_reserve(gyre__ring *ring, unsigned count);
+void gyre__ring_unreserve(gyre__ring *ring, unsigned count);
+
+/** Queues a copy of `sqe`. The memory and descriptors that it names must stay valid until the request is idle. */
+void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe *sqe, gyre__complete_fn *complete);
+
+/** Keeps the next `count` starts in one submission, which a linked chain needs. */
+void gyre__ring_make_room(gyre__ring *ring, unsigned count);
+
+/** Asks the kernel to end a request early, unless it is idle. It may succeed all the same. */
+void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request);
+
+static inline bool gyre__request_busy(const gyre__request *request)
+{
+    return request->slot != 0;
+}
+
+/**
+ * Submits what is queued and waits up to `timeout_ns` for a completion, in one system call at most.
+ *
+ * @return 0, or the error with which the kernel has refused the ring for good.
+ */
+int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns);
+
+/** Whether completions wait, either to be reaped or for the next enter to post them. Costs no system call. */
+bool gyre__ring_has_news(const gyre__ring *ring);
+
+/** Hands each completion that has been posted so far to its request. */
+void gyre__ring_reap(gyre__ring *ring);
+
+/* Receive buffers: a request with IOSQE_BUFFER_SELECT and this group gets one when its bytes arrive. */
+enum {
+    GYRE__RECEIVE_GROUP = 0,
+    GYRE__RECEIVE_BYTES = 65536
+};
+
+/** Takes over the buffer that a completion's `flags` name, if any, and offers the kernel another in its place. */
+gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags);
+
+/** Answers -ENOBUFS by offering the kernel more buffers. @return 0 if the request is worth starting again. */
+int gyre__ring_offer_more(gyre__ring *ring);
+
+#endif

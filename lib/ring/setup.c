@@ -1,0 +1,113 @@
+/* Creating a ring, and finding out why when the system refuses. */
+#include "ring/state.h"
+
+#include "base/util.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+enum {
+    MIN_ENTRIES = 8,
+    COMPLETIONS_PER_ENTRY = 8,
+    /* Kernel workers run what cannot be polled for. Their default cap is the process limit. */
+    FILE_WORKERS = 16,
+    OTHER_WORKERS = 64,
+};
+
+static bool sysctl_forbids(void)
+{
+    FILE *sysctl = fopen("/proc/sys/kernel/io_uring_disabled", "re");
+    if (!sysctl)
+        return false;
+    int setting = fgetc(sysctl);
+    fclose(sysctl);
+    return setting == '1' || setting == '2';
+}
+
+/* A seccomp filter can return any errno, so the errno alone does not tell who refused. */
+static int diagnose(int error)
+{
+    switch (error) {
+    case -EPERM:
+        return sysctl_forbids() ? -EPERM : -EACCES;
+    case -ENOSYS:
+        return prctl(PR_GET_SECCOMP) > 0 ? -EACCES : -ENOSYS;
+    case -EINVAL:
+        return -EOPNOTSUPP;
+    default:
+        return error;
+    }
+}
+
+static int open_queues(gyre__ring *ring, unsigned entries, unsigned receive_buffers)
+{
+    struct io_uring_params params = {
+        .cq_entries = entries * COMPLETIONS_PER_ENTRY,
+        .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_TASKRUN_FLAG |
+                 IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+    };
+    int status = io_uring_queue_init_params(entries, &ring->uring, &params);
+    if (status < 0)
+        return status;
+    status = gyre__receive_open(ring, receive_buffers);
+    if (status < 0)
+        io_uring_queue_exit(&ring->uring);
+    return status;
+}
+
+/* Rings count against the user's locked-memory limit, which all of that user's processes share. */
+static int open_largest_queues(gyre__ring *ring, unsigned entries, unsigned receive_buffers)
+{
+    for (;;) {
+        int status = open_queues(ring, entries, receive_buffers);
+        if (status != -ENOMEM || entries <= MIN_ENTRIES)
+            return diagnose(status);
+        entries = (unsigned)gyre__max(entries / 2, MIN_ENTRIES);
+        receive_buffers = (receive_buffers + 1) / 2;
+    }
+}
+
+static int configure(gyre__ring *ring)
+{
+    int status = gyre__ring_probe(ring);
+    if (status < 0)
+        return ring->failure ? diagnose(ring->failure) : status;
+    unsigned workers[] = {FILE_WORKERS, OTHER_WORKERS};
+    status = io_uring_register_iowq_max_workers(&ring->uring, workers);
+    if (status < 0)
+        return diagnose(status);
+    if (gyre__ring_has(ring, GYRE__NO_IOWAIT))
+        ring->enter_flags |= GYRE__ENTER_NO_IOWAIT;
+    if (gyre__ring_has(ring, GYRE__RING_FD) && io_uring_register_ring_fd(&ring->uring) > 0)
+        ring->enter_flags |= IORING_ENTER_REGISTERED_RING;
+    return 0;
+}
+
+int gyre__ring_create(unsigned entries, unsigned receive_buffers, gyre__buffers *buffers, gyre__ring **out)
+{
+    gyre__ring *ring = calloc(1, sizeof *ring);
+    if (!ring)
+        return -ENOMEM;
+    ring->receive.pool = buffers;
+    int status = open_largest_queues(ring, (unsigned)gyre__max(entries, MIN_ENTRIES), receive_buffers);
+    if (status < 0) {
+        free(ring);
+        return status;
+    }
+    status = configure(ring);
+    if (status < 0) {
+        gyre__ring_destroy(ring);
+        return status;
+    }
+    *out = ring;
+    return 0;
+}
+
+void gyre__ring_destroy(gyre__ring *ring)
+{
+    gyre__receive_close(ring);
+    io_uring_queue_exit(&ring->uring);
+    free(ring->table.slots);
+    free(ring);
+}

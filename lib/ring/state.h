@@ -1,0 +1,46 @@
+/* What the files of this folder share. */
+#ifndef GYRE_RING_STATE_H
+#define GYRE_RING_STATE_H
+
+#include "ring/ring.h"
+
+#include <liburing.h>
+
+/** A row of the request table. A completion's user_data is its index, with its generation above. */
+typedef struct gyre__slot {
+    gyre__complete_fn *complete;
+    gyre__request *request;
+    uint32_t generation;
+    uint32_t next_free;
+} gyre__slot;
+
+struct gyre__ring {
+    struct io_uring uring;
+    unsigned features;
+    unsigned enter_flags;
+    int failure;
+    gyre__ring_counters counters;
+
+    struct {
+        gyre__slot *slots; /* Row 0 stands for no request. */
+        uint32_t capacity, reserved, used, first_free;
+    } table;
+
+    struct {
+        struct io_uring_buf_ring *shared;
+        gyre__buffers *pool;
+        gyre__buffer **offered; /* By buffer id; NULL where memory ran out. */
+        unsigned entries, limit, count, missing;
+    } receive;
+};
+
+/** Claims the next submission entry, submitting what is queued if there is none. */
+gyre__sqe *gyre__ring_next_entry(gyre__ring *ring);
+
+/** Finds which features this kernel has and GYRE_DISABLE leaves on. */
+int gyre__ring_probe(gyre__ring *ring);
+
+int gyre__receive_open(gyre__ring *ring, unsigned limit);
+void gyre__receive_close(gyre__ring *ring);
+
+#endif
