@@ -1,0 +1,113 @@
+/* One core of a group, on its own thread. */
+#include "cores/group.h"
+
+#include "loop/handle.h"
+#include "loop/mailbox.h"
+#include "os/cpus.h"
+
+/* The thread is pinned first, so that the loop's memory comes from its own NUMA node. */
+void gyre__core_create(gyre__core *core)
+{
+    gyre_core *self = &core->public;
+    int status = self->cpu >= 0 ? gyre__cpu_pin(self->cpu) : 0;
+    if (status == 0)
+        status = gyre_loop_create(&self->group->options.loop, &self->loop);
+    if (status == 0)
+        status = gyre_cancel_create(self->loop, NULL, &self->stopping);
+    core->mailbox = gyre_mailbox_retain(gyre_loop_mailbox(self->loop));
+    gyre__group_note(self->group, status);
+}
+
+void gyre__core_start(gyre__core *core)
+{
+    gyre_group *group = core->public.group;
+    int status = group->status;
+    if (status == 0 && group->start)
+        status = group->start(group->arg, &core->public);
+    core->started = status >= 0;
+    if (core->started)
+        status = gyre__ports_start(core);
+    if (status < 0) {
+        gyre__group_note(group, status);
+        gyre_group_stop(group);
+    }
+}
+
+static void end_grace(gyre__core *core)
+{
+    core->out_of_time = true;
+}
+
+static void on_grace_over(gyre_loop *loop, gyre__timer *timer)
+{
+    (void)loop;
+    end_grace(GYRE__OWNER(timer, gyre__core, grace));
+}
+
+static void on_stop(gyre_loop *loop, gyre__task *task)
+{
+    gyre__core *core = GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_STOP]);
+    gyre__timer_start(loop, &core->grace, gyre__deadline_after(core->public.group->options.grace_ns), on_grace_over);
+    gyre_cancel_fire(core->public.stopping);
+    loop->references--;
+}
+
+static void on_leave(gyre_loop *loop, gyre__task *task)
+{
+    (void)task;
+    loop->references--;
+}
+
+static void on_hurry(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    end_grace(GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_HURRY]));
+}
+
+void gyre__cores_order(gyre_group *group, gyre__order order)
+{
+    static gyre__task_fn *const obey[GYRE__ORDER_COUNT] = {on_stop, on_leave, on_hurry};
+    if (atomic_exchange(&group->ordered[order], true))
+        return;
+    /* The first core hears last: once it has left, the group may be freed. */
+    for (unsigned i = group->size; i-- > 0;)
+        gyre__mailbox_send(group->cores[i].mailbox, &group->cores[i].orders[order], obey[order]);
+}
+
+/* Runs until an order takes the reference away and nothing else is pending. */
+static void run_until_ordered(gyre__core *core)
+{
+    int alive = 1;
+    while (alive > 0 && !core->out_of_time)
+        alive = gyre_loop_run_once(core->public.loop, UINT64_MAX);
+    if (alive < 0) {
+        gyre__group_note(core->public.group, alive);
+        gyre_group_stop(core->public.group);
+    }
+}
+
+/* A core that has finished its own work runs on until all have, since their work may still post to it. */
+void gyre__core_run(gyre__core *core)
+{
+    gyre_group *group = core->public.group;
+    gyre_loop *loop = core->public.loop;
+    loop->references++;
+    run_until_ordered(core);
+    loop->references++;
+    if (--group->cores_at_work == 0)
+        gyre__cores_order(group, GYRE__ORDER_LEAVE);
+    run_until_ordered(core);
+
+    if (core->out_of_time)
+        gyre__handles_abort(&loop->closing_handles);
+    gyre__loop_end(loop);
+    if (core->started && group->finish)
+        group->finish(group->arg, &core->public);
+}
+
+void gyre__core_destroy(gyre__core *core)
+{
+    if (core->public.loop)
+        gyre_loop_destroy(core->public.loop);
+    core->public.loop = NULL;
+}

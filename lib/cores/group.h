@@ -1,0 +1,76 @@
+/* The group, as the files of this folder share it. */
+#ifndef GYRE_CORES_GROUP_H
+#define GYRE_CORES_GROUP_H
+
+#include "loop/loop.h"
+
+#include <gyre/group.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+/** The orders that reach every core by mail, each once at most. */
+typedef enum gyre__order {
+    GYRE__ORDER_STOP,  /* Fire `stopping` and finish the work under way. */
+    GYRE__ORDER_LEAVE, /* Every core has finished, so no more posts will come. */
+    GYRE__ORDER_HURRY, /* The grace period is over. */
+    GYRE__ORDER_COUNT,
+} gyre__order;
+
+typedef struct gyre__core {
+    gyre_core public;
+    gyre_mailbox *mailbox;
+    pthread_t thread;
+    sem_t go_ahead;
+    gyre__task orders[GYRE__ORDER_COUNT];
+    gyre__timer grace;
+    bool started, out_of_time;
+} gyre__core;
+
+struct gyre_group {
+    gyre_group_options options;
+    cpu_set_t cpus;
+    uint64_t owner;
+    enum {
+        GYRE__GROUP_NEW,
+        GYRE__GROUP_RUNNING,
+        GYRE__GROUP_DONE
+    } state;
+    gyre_core_start_fn *start;
+    gyre_core_finish_fn *finish;
+    void *arg;
+    gyre__list ports;
+
+    sem_t step_done;
+    atomic_int status;
+    atomic_uint cores_at_work;
+    atomic_bool ordered[GYRE__ORDER_COUNT];
+
+    unsigned size, threads_started;
+    gyre__core cores[];
+};
+
+/** Whether the calling thread may change the group now. */
+int gyre__group_check_new(const gyre_group *group);
+
+/** Records a failure, unless it is 0 or not the first. */
+void gyre__group_note(gyre_group *group, int status);
+
+/* core.c: the stages of a core's life, on its own thread. */
+void gyre__core_create(gyre__core *core);
+void gyre__core_start(gyre__core *core);
+void gyre__core_run(gyre__core *core);
+void gyre__core_destroy(gyre__core *core);
+
+void gyre__cores_order(gyre_group *group, gyre__order order);
+
+/* port.c */
+int gyre__ports_start(gyre__core *core);
+void gyre__ports_free(gyre_group *group);
+
+/* stop_signals.c */
+int gyre__stop_signals_watch(gyre__core *core);
+
+#endif

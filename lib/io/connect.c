@@ -1,0 +1,65 @@
+/* Connecting. */
+#include "io/descriptor.h"
+#include "io/socket.h"
+
+#include <unistd.h>
+
+typedef struct attempt {
+    int fd;
+    gyre_address address;
+} attempt;
+
+static void on_connected(gyre_op *op, int status)
+{
+    attempt *self = gyre_op_state(op);
+    gyre_stream *stream = NULL;
+    if (status == 0)
+        status =
+            gyre__descriptor_create(op->loop, self->fd, gyre__descriptor_kind_of(self->address.any.sa_family), &stream);
+    if (status < 0)
+        close(self->fd);
+    gyre_op_complete(op, status < 0 ? (gyre_result){.status = status} : gyre__stream_result(stream));
+}
+
+static int open_socket(const gyre_address *local, const gyre_address *address)
+{
+    int fd = !local || gyre__address_valid(local) ? gyre__socket_create(address) : -EINVAL;
+    if (fd < 0 || !local)
+        return fd;
+    /* A port that is left to the kernel is chosen at connect, where it need only be unique for this peer. */
+    if (local->any.sa_family != AF_UNIX)
+        gyre__socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    int status = gyre__errno(bind(fd, &local->any, local->size));
+    if (status < 0)
+        close(fd);
+    return status < 0 ? status : fd;
+}
+
+int gyre_connect_from(gyre_loop *loop, const gyre_address *local, const gyre_address *address, gyre_cancel *cancel,
+                      gyre_cb *cb, void *arg)
+{
+    gyre_op *op = NULL;
+    int status = gyre_op_begin(loop, sizeof(attempt), NULL, cancel, cb, arg, &op);
+    if (status < 0)
+        return status;
+    int fd = open_socket(local, address);
+    if (fd < 0) {
+        gyre_op_abandon(op);
+        return fd;
+    }
+    attempt *self = gyre_op_state(op);
+    *self = (attempt){.fd = fd, .address = *address};
+    gyre__sqe connect_entry = {
+        .opcode = IORING_OP_CONNECT,
+        .fd = fd,
+        .addr = (uintptr_t)&self->address.any,
+        .off = address->size,
+    };
+    gyre__op_submit(op, &connect_entry, on_connected);
+    return 0;
+}
+
+int gyre_connect(gyre_loop *loop, const gyre_address *address, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return gyre_connect_from(loop, NULL, address, cancel, cb, arg);
+}

@@ -1,0 +1,18 @@
+/* Making sockets. These calls cannot wait, so they are plain system calls. */
+#ifndef GYRE_IO_SOCKET_H
+#define GYRE_IO_SOCKET_H
+
+#include <gyre/socket.h>
+
+bool gyre__address_valid(const gyre_address *address);
+
+int gyre__socket_set(int fd, int level, int option, int value);
+int gyre__socket_address(int fd, gyre_address *address);
+
+/** @return A non-blocking stream socket for the address's family, or a negative errno. */
+int gyre__socket_create(const gyre_address *address);
+
+/** @return A listening socket, or a negative errno. `options` may be NULL. */
+int gyre__socket_listen(const gyre_address *address, const gyre_listen_options *options);
+
+#endif

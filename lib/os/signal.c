@@ -1,0 +1,166 @@
+/*
+ * Signals. The handler counts a delivery and rings that signal's bell, which each watcher hears through its ring.
+ * Unlike a signalfd, this needs no signal blocked in any thread, and every watcher sees every delivery.
+ */
+#include "loop/bell.h"
+#include "loop/handle.h"
+
+#include <gyre/signal.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+struct gyre_signal {
+    gyre__waitable base;
+    gyre__request listening;
+    int number;
+    unsigned seen;
+};
+
+typedef struct catcher {
+    atomic_uint deliveries;
+    atomic_uint handlers_running;
+    atomic_int bell;
+    size_t watchers;
+    struct sigaction before;
+} catcher;
+
+static catcher catchers[NSIG];
+static pthread_mutex_t catchers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void on_signal(int number)
+{
+    int saved_errno = errno;
+    catcher *self = &catchers[number];
+    self->handlers_running++;
+    self->deliveries++;
+    gyre__bell_ring(self->bell);
+    self->handlers_running--;
+    errno = saved_errno;
+}
+
+static int install(int number)
+{
+    catcher *self = &catchers[number];
+    int bell = gyre__bell_create();
+    if (bell < 0)
+        return bell;
+    self->bell = bell;
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
+    int status = gyre__errno(sigaction(number, &action, &self->before));
+    if (status < 0)
+        close(bell);
+    return status;
+}
+
+/* A handler in another thread may have read the bell's number, which the next open would reuse. */
+static void uninstall(int number)
+{
+    catcher *self = &catchers[number];
+    sigaction(number, &self->before, NULL);
+    int bell = atomic_exchange(&self->bell, -1);
+    while (self->handlers_running > 0)
+        sched_yield();
+    close(bell);
+}
+
+static int start_catching(int number)
+{
+    pthread_mutex_lock(&catchers_lock);
+    int status = catchers[number].watchers == 0 ? install(number) : 0;
+    catchers[number].watchers += status == 0;
+    pthread_mutex_unlock(&catchers_lock);
+    return status;
+}
+
+static void stop_catching(int number)
+{
+    pthread_mutex_lock(&catchers_lock);
+    if (--catchers[number].watchers == 0)
+        uninstall(number);
+    pthread_mutex_unlock(&catchers_lock);
+}
+
+static void report_deliveries(gyre_signal *self)
+{
+    unsigned count = catchers[self->number].deliveries - self->seen;
+    if (!self->base.wait || count == 0)
+        return;
+    self->seen += count;
+    gyre__waitable_complete(&self->base, (gyre_result){.count = count});
+}
+
+static void on_bell(gyre__request *request, int result, unsigned flags)
+{
+    (void)result, (void)flags;
+    gyre_signal *self = GYRE__OWNER(request, gyre_signal, listening);
+    if (!self->base.handle.closing) {
+        report_deliveries(self);
+        gyre__bell_listen(self->base.handle.loop->ring, request, catchers[self->number].bell, on_bell);
+    } else if (!gyre__request_busy(request)) {
+        stop_catching(self->number);
+        gyre__handle_closed(&self->base.handle, 0);
+    }
+}
+
+static void start_close(gyre__handle *handle)
+{
+    gyre_signal *self = GYRE__OWNER(handle, gyre_signal, base.handle);
+    gyre__waitable_complete(&self->base, (gyre_result){.status = -ECANCELED});
+    gyre__ring_cancel(handle->loop->ring, &self->listening);
+}
+
+static const gyre__handle_type signal_type = {.name = "signal", .requests = 1, .close = start_close};
+
+/* Returning from the handler of a fault would only repeat the fault. */
+static bool can_watch(int number)
+{
+    return number > 0 && number < NSIG && number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE;
+}
+
+int gyre_signal_open(gyre_loop *loop, int number, gyre_signal **out)
+{
+    if (!out || !can_watch(number))
+        return -EINVAL;
+    gyre__handle *handle = NULL;
+    int status = gyre__handle_create(loop, &signal_type, sizeof(gyre_signal), &handle);
+    if (status < 0)
+        return status;
+    gyre_signal *self = GYRE__OWNER(handle, gyre_signal, base.handle);
+    self->number = number;
+    self->seen = catchers[number].deliveries;
+    status = start_catching(number);
+    if (status < 0) {
+        gyre__handle_discard(handle);
+        return status;
+    }
+    gyre__bell_listen(loop->ring, &self->listening, catchers[number].bell, on_bell);
+    *out = self;
+    return 0;
+}
+
+int gyre_signal_wait(gyre_signal *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    int status = gyre__waitable_begin(self, cancel, cb, arg);
+    if (status == 0)
+        report_deliveries(self);
+    return status;
+}
+
+int gyre_signal_close(gyre_signal *self, gyre_cb *cb, void *arg)
+{
+    return gyre__handle_close(self, cb, arg);
+}
+
+int gyre_signal_ref(gyre_signal *self)
+{
+    return gyre__waitable_set_referenced(self, true);
+}
+
+int gyre_signal_unref(gyre_signal *self)
+{
+    return gyre__waitable_set_referenced(self, false);
+}
