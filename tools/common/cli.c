@@ -1,0 +1,114 @@
+#include "common/cli.h"
+
+#include <gyre/result.h>
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_FLAGS = 48,
+    FIRST_FLAG_CODE = 256
+};
+
+void cli_fail(int status, const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (char *at = line; *at; at++)
+        *at = iscntrl((unsigned char)*at) ? '?' : *at;
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+    exit(status);
+}
+
+static _Noreturn void print_help(const cli_tool *tool, const cli_flag *flags, size_t count)
+{
+    printf("Usage: %s", program_invocation_short_name);
+    if (tool->operand)
+        printf(" [%s]", tool->operand_name);
+    printf(" [OPTION]...\n%s\n\n", tool->summary);
+    for (size_t i = 0; i < count; i++) {
+        char usage[64];
+        snprintf(usage, sizeof usage, "%s %s", flags[i].name, flags[i].value ? flags[i].value : "");
+        printf("  --%-22s %s\n", usage, flags[i].help);
+    }
+    exit(0);
+}
+
+static unsigned parse_number(const cli_flag *flag, const char *text)
+{
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (end == text || end[strspn(end, " \t\r\n")] != '\0' || number < (long)flag->min || number > (long)flag->max)
+        cli_fail(CLI_BAD_ARGUMENT, "--%s takes a whole number from %u to %u, not '%s'", flag->name, flag->min,
+                 flag->max, text);
+    return (unsigned)number;
+}
+
+static void set_flag(const cli_flag *flag, const char *value)
+{
+    if (flag->on)
+        *flag->on = true;
+    else if (flag->text)
+        *flag->text = value;
+    else
+        *flag->number = parse_number(flag, value);
+}
+
+static size_t add_flags(cli_flag *all, size_t count, const cli_flag *table)
+{
+    for (; table && table->name && count < MAX_FLAGS; table++)
+        all[count++] = *table;
+    return count;
+}
+
+static void read_flags(const cli_flag *flags, size_t count, int argc, char **argv, bool *help)
+{
+    struct option options[MAX_FLAGS + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        options[i] = (struct option){flags[i].name, flags[i].on ? no_argument : required_argument, NULL,
+                                     FIRST_FLAG_CODE + (int)i};
+    for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (code >= FIRST_FLAG_CODE)
+            set_flag(&flags[code - FIRST_FLAG_CODE], optarg);
+        else if (code == 'h')
+            *help = true;
+        else if (optopt >= FIRST_FLAG_CODE)
+            cli_fail(CLI_BAD_ARGUMENT, "--%s %s value", flags[optopt - FIRST_FLAG_CODE].name,
+                     code == ':' ? "needs a" : "takes no");
+        else if (optopt)
+            cli_fail(CLI_BAD_ARGUMENT, "unknown option '-%c'; see --help", optopt);
+        else
+            cli_fail(CLI_BAD_ARGUMENT, "unknown option '%s'; see --help", argv[optind - 1]);
+    }
+}
+
+void cli_parse(const cli_tool *tool, int argc, char **argv)
+{
+    bool help = false;
+    bool version = false;
+    const cli_flag standard[] = {
+        {"help", NULL, "show this text", .on = &help},
+        {"version", NULL, "show the version", .on = &version},
+        {0},
+    };
+    cli_flag flags[MAX_FLAGS];
+    size_t count = add_flags(flags, add_flags(flags, add_flags(flags, 0, tool->shared_flags), tool->flags), standard);
+    read_flags(flags, count, argc, argv, &help);
+    if (help)
+        print_help(tool, flags, count);
+    if (version) {
+        printf("%s %s\n", program_invocation_short_name, GYRE_VERSION);
+        exit(0);
+    }
+    if (optind < argc && tool->operand)
+        *tool->operand = argv[optind++];
+    if (optind < argc)
+        cli_fail(CLI_BAD_ARGUMENT, "unexpected argument '%s'; see --help", argv[optind]);
+}

@@ -1,0 +1,70 @@
+#include "common/server.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+/* The soft limit is 1,024 on most systems, for the sake of programs that use select(). */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+server server_create(cli_tool tool, unsigned default_port, int argc, char **argv)
+{
+    server self = {0};
+    gyre_group_options options = {.stop_on_signals = true};
+    const char *host = "127.0.0.1";
+    unsigned port = default_port;
+    unsigned grace_seconds = 10;
+    char port_help[64];
+    snprintf(port_help, sizeof port_help, "port to listen on; 0 picks a free one (%u)", default_port);
+    tool.shared_flags = (const cli_flag[]){
+        {"bind", "ADDR", "IP address to listen on; 0.0.0.0 or :: for all (127.0.0.1)", .text = &host},
+        {"port", "N", port_help, .number = &port, .max = UINT16_MAX},
+        {"threads", "N", "number of loops (one per CPU)", .number = &options.threads, .min = 1, GYRE_GROUP_LIMIT},
+        {"pin", NULL, "pin the loops even if some CPUs get none", .on = &options.always_pin},
+        {"no-spin", NULL, "always sleep when idle", .on = &options.loop.never_spin},
+        {"grace", "SECONDS", "time to finish work after a signal (10)", .number = &grace_seconds, .min = 1, 86400},
+        {0},
+    };
+    cli_parse(&tool, argc, argv);
+    if (gyre_address_parse(host, (uint16_t)port, &self.address) < 0)
+        cli_fail(CLI_BAD_ARGUMENT, "--bind takes an IP address, such as 127.0.0.1 or ::1, not '%s'", host);
+
+    allow_all_descriptors();
+    options.grace_ns = grace_seconds * GYRE_SECOND;
+    int status = gyre_group_create(&options, &self.group);
+    if (status < 0)
+        cli_fail(CLI_FAILED, "cannot start: %s", gyre_loop_explain(status));
+    return self;
+}
+
+void server_listen(server *self, gyre_client_fn *on_client, void *arg)
+{
+    char text[GYRE_ADDRESS_TEXT_BYTES];
+    int status = gyre_group_listen(self->group, &self->address, &self->listen, on_client, arg);
+    if (status < 0) {
+        gyre_group_destroy(self->group);
+        cli_fail(CLI_FAILED, "cannot listen on %s: %s", gyre_address_format(&self->address, text), strerror(-status));
+    }
+}
+
+void server_announce(const server *self, const char *prefix)
+{
+    char text[GYRE_ADDRESS_TEXT_BYTES];
+    printf("%s%s\n", prefix, gyre_address_format(&self->address, text));
+    fflush(stdout);
+}
+
+int server_run(server *self, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg)
+{
+    int status = gyre_group_run(self->group, start, finish, arg);
+    gyre_group_destroy(self->group);
+    if (status < 0)
+        cli_fail(CLI_FAILED, "stopped: %s", strerror(-status));
+    return 0;
+}

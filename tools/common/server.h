@@ -1,0 +1,26 @@
+/* What gyre-echo and gyre-serve share: the flags that place a server, and its start and end. Failures exit. */
+#ifndef GYRE_TOOLS_SERVER_H
+#define GYRE_TOOLS_SERVER_H
+
+#include "common/cli.h"
+
+#include <gyre.h>
+
+typedef struct server {
+    gyre_group *group;
+    gyre_address address;
+    gyre_listen_options listen;
+} server;
+
+/** Reads the arguments, the tool's own flags included, and creates the group. */
+server server_create(cli_tool tool, unsigned default_port, int argc, char **argv);
+
+void server_listen(server *self, gyre_client_fn *on_client, void *arg);
+
+/** Prints the line that says the server is ready: `prefix`, then the address. */
+void server_announce(const server *self, const char *prefix);
+
+/** Runs until SIGINT or SIGTERM, and frees the group. @return The exit status. */
+int server_run(server *self, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg);
+
+#endif
