@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -52,6 +53,13 @@ int gyre_file_fd(const gyre_file *file)
 {
     int status = gyre__handle_check(file);
     return status < 0 ? status : file->source.fd;
+}
+
+gyre__descriptor_path gyre__path_of(int fd)
+{
+    gyre__descriptor_path path;
+    snprintf(path.text, sizeof path.text, "/proc/thread-self/fd/%d", fd);
+    return path;
 }
 
 static int begin(gyre_loop *loop, gyre_file *file, size_t state_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg,

@@ -31,4 +31,11 @@ int gyre__file_op_fd(gyre_op *op);
 
 void gyre__file_op_complete(gyre_op *op, gyre_result result);
 
+typedef struct gyre__descriptor_path {
+    char text[40];
+} gyre__descriptor_path;
+
+/** A path that leads to an open file, for the system calls that take no descriptor. */
+gyre__descriptor_path gyre__path_of(int fd);
+
 #endif

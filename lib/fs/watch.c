@@ -1,0 +1,297 @@
+/*
+ * Watchers. The ring only polls the inotify descriptor and the loop reads it, so no change is ever held in a request
+ * where gyre_watchers_catch_up() could not reach it.
+ */
+#include "base/table.h"
+#include "fs/file.h"
+
+#include <gyre/watch.h>
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    EVENT_BUFFER_BYTES = 4096
+};
+
+typedef struct notice {
+    unsigned kinds;
+    char name[NAME_MAX + 1];
+} notice;
+
+/* Closing an inotify instance waits for a grace period in the kernel, so a loop keeps its own to the end. */
+typedef struct notifier {
+    gyre_loop *loop;
+    int fd;
+    gyre__request polling;
+    gyre__task reporting;
+    gyre__table by_watch;
+    gyre__list watchers;
+    gyre_watcher *leaving; /* The last to close, which waits for the poll to end. */
+    uint64_t caught_up_batch;
+
+    /* A change moves from the kernel's queue to the buffer, and from there to each watcher that it is due to. */
+    int owed_bytes;
+    size_t buffered_bytes, used_bytes;
+    notice current;
+    gyre__list due;
+    char buffer[EVENT_BUFFER_BYTES];
+} notifier;
+
+struct gyre_watcher {
+    gyre__handle handle;
+    notifier *notifier;
+    gyre__entry entry;
+    gyre__link link, due;
+    int watch; /* The kernel's number, which all watchers of one inode share. */
+    gyre_change_fn *fn;
+    void *arg;
+};
+
+static const struct {
+    uint32_t events;
+    unsigned kind;
+} meanings[] = {
+    {IN_MODIFY, GYRE_CHANGE_CONTENT},
+    {IN_ATTRIB, GYRE_CHANGE_ATTRIBUTES},
+    {IN_CREATE | IN_MOVED_TO, GYRE_CHANGE_CREATED},
+    {IN_DELETE | IN_MOVED_FROM | IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT, GYRE_CHANGE_REMOVED},
+    {IN_Q_OVERFLOW, GYRE_CHANGE_RESCAN},
+};
+
+static unsigned kinds_of(uint32_t events)
+{
+    unsigned kinds = 0;
+    for (size_t i = 0; i < GYRE__COUNT(meanings); i++)
+        kinds |= events & meanings[i].events ? meanings[i].kind : 0;
+    return kinds;
+}
+
+static uint32_t wanted_events(void)
+{
+    uint32_t events = 0;
+    for (size_t i = 0; i < GYRE__COUNT(meanings); i++)
+        events |= meanings[i].events;
+    return events & IN_ALL_EVENTS;
+}
+
+static gyre__entry *find_watch(const notifier *self, int watch, const gyre__entry *after)
+{
+    return gyre__table_find(&self->by_watch, gyre__hash_number((uint64_t)watch), after);
+}
+
+/* Reporting stops at what is queued now, so a busy writer cannot keep it going for ever. */
+static void measure_queue(notifier *self)
+{
+    ioctl(self->fd, FIONREAD, &self->owed_bytes);
+}
+
+static bool fill_buffer(notifier *self)
+{
+    ssize_t size = self->owed_bytes > 0 ? read(self->fd, self->buffer, sizeof self->buffer) : 0;
+    self->owed_bytes = size > 0 ? self->owed_bytes - (int)size : 0;
+    self->buffered_bytes = size > 0 ? (size_t)size : 0;
+    self->used_bytes = 0;
+    return size > 0;
+}
+
+static void take_event(notifier *self)
+{
+    struct inotify_event event;
+    const char *at = self->buffer + self->used_bytes;
+    memcpy(&event, at, sizeof event);
+    self->used_bytes += sizeof event + event.len;
+    size_t name_bytes = strnlen(at + sizeof event, gyre__min(event.len, NAME_MAX));
+    memcpy(self->current.name, at + sizeof event, name_bytes);
+    self->current.name[name_bytes] = '\0';
+    self->current.kinds = kinds_of(event.mask);
+
+    if (self->current.kinds & GYRE_CHANGE_RESCAN) {
+        GYRE__EACH (link, &self->watchers)
+            gyre__list_push(&self->due, &GYRE__OWNER(link, gyre_watcher, link)->due);
+    } else if (self->current.kinds) {
+        for (gyre__entry *entry = NULL; (entry = find_watch(self, event.wd, entry));)
+            gyre__list_push(&self->due, &GYRE__OWNER(entry, gyre_watcher, entry)->due);
+    }
+}
+
+static bool has_report(notifier *self)
+{
+    while (gyre__list_empty(&self->due) && (self->used_bytes < self->buffered_bytes || fill_buffer(self)))
+        take_event(self);
+    return !gyre__list_empty(&self->due);
+}
+
+/* The function gets a copy, since it may catch up itself. */
+static void report_one(notifier *self)
+{
+    const gyre_watcher *watcher = GYRE__OWNER(gyre__list_pop(&self->due), gyre_watcher, due);
+    notice copy = self->current;
+    watcher->fn(watcher->arg, &(gyre_change){.kinds = copy.kinds, .name = copy.name});
+}
+
+static void keep_polling(notifier *self);
+
+/* One report is one task, so that the next-tick queue drains after each. */
+static void report_next(gyre_loop *loop, gyre__task *task)
+{
+    notifier *self = GYRE__OWNER(task, notifier, reporting);
+    if (!has_report(self)) {
+        keep_polling(self);
+        return;
+    }
+    gyre__queue(&loop->ready, task, report_next);
+    report_one(self);
+}
+
+static void on_readable(gyre__request *request, int result, unsigned flags)
+{
+    (void)result, (void)flags;
+    notifier *self = GYRE__OWNER(request, notifier, polling);
+    if (self->leaving)
+        gyre__handle_closed(&self->leaving->handle, 0);
+    self->leaving = NULL;
+    measure_queue(self);
+    gyre__queue(&self->loop->ready, &self->reporting, report_next);
+}
+
+static void keep_polling(notifier *self)
+{
+    bool active = gyre__request_busy(&self->polling) || gyre__linked(&self->reporting.link);
+    gyre__sqe poll_entry = {.opcode = IORING_OP_POLL_ADD, .fd = self->fd, .poll_events = POLLIN};
+    if (!active && !gyre__list_empty(&self->watchers))
+        gyre__ring_start(self->loop->ring, &self->polling, &poll_entry, on_readable);
+}
+
+static void init_notifier(gyre_loop *loop, void *part)
+{
+    notifier *self = part;
+    self->loop = loop;
+    self->fd = -1;
+    self->caught_up_batch = UINT64_MAX;
+    gyre__list_init(&self->watchers);
+    gyre__list_init(&self->due);
+}
+
+static void destroy_notifier(gyre_loop *loop, void *part)
+{
+    (void)loop;
+    notifier *self = part;
+    gyre__table_free(&self->by_watch);
+    if (self->fd >= 0)
+        close(self->fd);
+}
+
+static const gyre__part_type notifier_type = {sizeof(notifier), init_notifier, destroy_notifier};
+
+static void set_referenced(gyre_watcher *watcher, bool referenced)
+{
+    watcher->handle.loop->references += (size_t)referenced - watcher->handle.referenced;
+    watcher->handle.referenced = referenced;
+}
+
+static void drop_watch_if_unused(const notifier *self, int watch)
+{
+    if (!find_watch(self, watch, NULL))
+        inotify_rm_watch(self->fd, watch);
+}
+
+static void start_close(gyre__handle *handle)
+{
+    gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
+    notifier *self = watcher->notifier;
+    set_referenced(watcher, false);
+    gyre__unlink(&watcher->link);
+    gyre__unlink(&watcher->due);
+    gyre__table_remove(&self->by_watch, &watcher->entry);
+    drop_watch_if_unused(self, watcher->watch);
+    if (gyre__list_empty(&self->watchers) && gyre__request_busy(&self->polling) && !self->leaving) {
+        self->leaving = watcher;
+        gyre__ring_cancel(handle->loop->ring, &self->polling);
+    } else {
+        gyre__handle_closed(handle, 0);
+    }
+}
+
+static const gyre__handle_type watcher_type = {.name = "watcher", .requests = 1, .close = start_close};
+
+static int add_watch(gyre_watcher *watcher, int fd)
+{
+    notifier *self = watcher->notifier = gyre__loop_part(watcher->handle.loop, &notifier_type);
+    if (!self)
+        return -ENOMEM;
+    if (self->fd < 0)
+        self->fd = gyre__errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+    if (self->fd < 0)
+        return self->fd;
+    watcher->watch = gyre__errno(inotify_add_watch(self->fd, gyre__path_of(fd).text, wanted_events()));
+    if (watcher->watch < 0)
+        return watcher->watch;
+    int status = gyre__table_insert(&self->by_watch, &watcher->entry, gyre__hash_number((uint64_t)watcher->watch));
+    if (status < 0)
+        drop_watch_if_unused(self, watcher->watch);
+    return status;
+}
+
+int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **out)
+{
+    gyre__handle *handle = NULL;
+    int status = fn && out ? gyre__handle_check(file) : -EINVAL;
+    if (status == 0)
+        status = gyre__handle_create(file->handle.loop, &watcher_type, sizeof(gyre_watcher), &handle);
+    if (status != 0)
+        return status;
+    gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
+    status = add_watch(watcher, file->source.fd);
+    if (status < 0) {
+        gyre__handle_discard(handle);
+        return status;
+    }
+    watcher->fn = fn;
+    watcher->arg = arg;
+    handle->loop->references++;
+    gyre__list_push(&watcher->notifier->watchers, &watcher->link);
+    keep_polling(watcher->notifier);
+    *out = watcher;
+    return 0;
+}
+
+int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg)
+{
+    return gyre__handle_close(watcher, cb, arg);
+}
+
+int gyre_watcher_ref(gyre_watcher *watcher)
+{
+    int status = gyre__handle_check(watcher);
+    if (status == 0)
+        set_referenced(watcher, true);
+    return status;
+}
+
+int gyre_watcher_unref(gyre_watcher *watcher)
+{
+    int status = gyre__handle_check(watcher);
+    if (status == 0)
+        set_referenced(watcher, false);
+    return status;
+}
+
+int gyre_watchers_catch_up(gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    notifier *self = gyre__loop_part(loop, &notifier_type);
+    if (!self || gyre__list_empty(&self->watchers))
+        return 0;
+    if (self->caught_up_batch != loop->batches)
+        measure_queue(self);
+    self->caught_up_batch = loop->batches;
+    while (has_report(self))
+        report_one(self);
+    return 0;
+}
