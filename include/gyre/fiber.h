@@ -1,3 +1,106 @@
+/*
+ * Fibers: straight-line code on a loop.
+ *
+ * A fiber is a function with a stack of its own, which gives way to the loop only where it awaits. It runs inside the
+ * callback of what it awaited, so it sees all that a callback would, and as early. It never leaves its loop.
+ */
 #ifndef GYRE_FIBER_H
 #define GYRE_FIBER_H
+
+#include <gyre/mailbox.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_FIBER_LIMIT (1 << 20)
+
+typedef struct gyre_fiber gyre_fiber;
+typedef struct gyre_fiber_group gyre_fiber_group;
+
+/**
+ * Runs `fn(fn_arg)` as a fiber, from the next I/O phase, and completes when it returns. To join a fiber, await this
+ * call or a promise of it; to cancel one, fire `cancel`.
+ *
+ * Cancelling never tears a fiber down: its awaits fail, and it returns by itself. So once this call has returned 0,
+ * `fn` runs. A fiber keeps the loop running only as far as what it awaits does.
+ *
+ * The result is what the fiber gave to gyre_fiber_set_result(), or else the status of its token.
+ *
+ * @return 0, or -ENOBUFS with GYRE_FIBER_LIMIT fibers on the loop. Before Linux 6.13 each stack takes two of the
+ *         process's vm.max_map_count mappings, and -ENOBUFS comes when stacks hold seven eighths of them.
+ */
+int gyre_fiber_spawn(gyre_loop *loop, gyre_fn *fn, void *fn_arg, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * As gyre_fiber_spawn(), but the fiber runs on the loop of `target`. The token and the callback belong to `loop`, so
+ * the fiber's result must own nothing of its own loop. If that loop refuses the fiber, the callback gets the error.
+ *
+ * @return 0, or an error of gyre_mailbox_post().
+ */
+int gyre_fiber_spawn_on(gyre_loop *loop, gyre_mailbox *target, gyre_fn *fn, void *fn_arg, gyre_cancel *cancel,
+                        gyre_cb *cb, void *arg);
+
+/**
+ * Starts any operation with the fiber's token, and gives its gyre_result once it has called back. Leave out the last
+ * three arguments: `gyre_await(gyre_write, stream, data, size)`.
+ *
+ * A call that is refused gives its error as the status. Outside a fiber that is -EPERM, and nothing starts.
+ */
+#define gyre_await(operation, ...) gyre_await_with(gyre_fiber_token(), operation, __VA_ARGS__)
+
+/** As gyre_await(), with another token, or with NULL to shield clean-up from the fiber's own. */
+#define gyre_await_with(cancel, operation, ...) gyre_await_close(operation, __VA_ARGS__, cancel)
+
+/** As gyre_await(), for a call that takes no token: `gyre_await_close(gyre_stream_close, stream)`. */
+#define gyre_await_close(operation, ...) \
+    gyre_fiber_suspend(gyre_fiber_self() ? (operation)(__VA_ARGS__, gyre_fiber_resume, gyre_fiber_self()) : -EPERM)
+
+/** Awaits gyre_sleep(). @return Its status. */
+int gyre_fiber_sleep(uint64_t delay_ns);
+
+/** Lets the loop turn, and comes back among the immediates. @return The status of the fiber's token. */
+int gyre_fiber_yield(void);
+
+/** Sets what the running fiber will complete with, and releases what was set before. @return 0, or -EPERM. */
+int gyre_fiber_set_result(gyre_result result);
+
+/** The running fiber, its loop and its token, or NULL outside a fiber. The token is its own, so it takes a deadline. */
+gyre_fiber *gyre_fiber_self(void);
+gyre_loop *gyre_fiber_loop(void);
+gyre_cancel *gyre_fiber_token(void);
+
+/**
+ * Sizes the stacks of a loop's fibers: 256 KiB at first, from 32 KiB to 64 MiB. Only the pages that a fiber touches
+ * take memory. Under each stack lies a guard as large, so an overflow is a SIGSEGV.
+ *
+ * @return 0, or -EBUSY while the loop has fibers.
+ */
+int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes);
+
+/** Creates a set of fibers that are cancelled and joined together. `cancel` also cancels them, and may be NULL. */
+int gyre_fiber_group_create(gyre_loop *loop, gyre_cancel *cancel, gyre_fiber_group **group);
+
+/** Spawns a member. The group keeps the status of its result, and releases the rest. */
+int gyre_fiber_group_spawn(gyre_fiber_group *group, gyre_fn *fn, void *fn_arg);
+
+/** Cancels the members, and refuses new ones. */
+int gyre_fiber_group_cancel(gyre_fiber_group *group);
+
+/**
+ * Waits until every member has returned. The status is that of the first to fail, and `count` says how many ran.
+ *
+ * Members may be using the caller's stack, so no token cuts this short: one that fires, or has fired, cancels them.
+ *
+ * @return 0, or -EBUSY while another join is pending.
+ */
+int gyre_fiber_group_join(gyre_fiber_group *group, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Cancels the members, waits for them and frees the group. */
+int gyre_fiber_group_close(gyre_fiber_group *group, gyre_cb *cb, void *arg);
+
+/** The two halves of an await: the stock callback, and the wait for it unless `started` is an error. */
+void gyre_fiber_resume(void *fiber, const gyre_result *result);
+gyre_result gyre_fiber_suspend(int started);
+
+GYRE_END_DECLS
+
 #endif

@@ -1,0 +1,53 @@
+/* Running a function on another stack, in stretches: the caller enters, and the function leaves or returns. */
+#ifndef GYRE_FLOW_CONTEXT_H
+#define GYRE_FLOW_CONTEXT_H
+
+#include "base/util.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/** Keeps this stack's registers on it, points `*from` to them, and carries on from those at `to`. */
+typedef void gyre__switch_fn(void **from, void *to);
+
+typedef struct gyre__context gyre__context;
+struct gyre__context {
+    void *inside, *outside; /* The registers of whichever side is not running. */
+    gyre__switch_fn *switch_to;
+    void (*main)(gyre__context *context);
+#ifdef GYRE__ASAN
+    const void *stack, *outside_stack;
+    size_t stack_bytes, outside_stack_bytes;
+#endif
+};
+
+/** Readies `main` to run at the first entry. With `fast`, the switch is gyre's own where the processor has one. */
+void gyre__context_init(gyre__context *context, void *stack, size_t stack_bytes, bool fast,
+                        void (*main)(gyre__context *context));
+
+/* AddressSanitizer is told of each switch, before it and after. */
+#ifdef GYRE__ASAN
+#define GYRE__SWITCH_BEGINS(...) __sanitizer_start_switch_fiber(__VA_ARGS__)
+#define GYRE__SWITCH_ENDED(...) __sanitizer_finish_switch_fiber(__VA_ARGS__)
+#else
+#define GYRE__SWITCH_BEGINS(frames, ...) ((void)(frames))
+#define GYRE__SWITCH_ENDED(frames, ...) ((void)(frames))
+#endif
+
+static inline void gyre__context_enter(gyre__context *context)
+{
+    void *frames = NULL;
+    GYRE__SWITCH_BEGINS(&frames, context->stack, context->stack_bytes);
+    context->switch_to(&context->outside, context->inside);
+    GYRE__SWITCH_ENDED(frames, NULL, NULL);
+}
+
+static inline void gyre__context_leave(gyre__context *context)
+{
+    void *frames = NULL;
+    GYRE__SWITCH_BEGINS(&frames, context->outside_stack, context->outside_stack_bytes);
+    context->switch_to(&context->inside, context->outside);
+    GYRE__SWITCH_ENDED(frames, &context->outside_stack, &context->outside_stack_bytes);
+}
+
+#endif

@@ -1,0 +1,178 @@
+/* A fiber is an operation that completes when its function returns. It lives in that operation's state. */
+#include "flow/context.h"
+#include "flow/stack.h"
+#include "loop/op.h"
+
+#include <gyre/fiber.h>
+
+#include <assert.h>
+
+enum {
+    DEFAULT_STACK_BYTES = 256 << 10,
+    MIN_STACK_BYTES = 32 << 10,
+    MAX_STACK_BYTES = 64 << 20,
+};
+
+struct gyre_fiber {
+    gyre__context context;
+    gyre_cancel *token;
+    const gyre_result *awaited; /* In the frame of the callback that resumed it. */
+    bool suspended, returned, has_result;
+
+    gyre__task task; /* Starts it, and ends a yield. */
+    gyre__stacks *stacks;
+    gyre__stack *stack;
+    gyre_fn *fn;
+    void *arg;
+    gyre_result result;
+};
+
+static _Thread_local gyre_fiber *running __attribute__((tls_model("initial-exec")));
+
+static void init_stacks(gyre_loop *loop, void *stacks)
+{
+    gyre__stacks_init(stacks, DEFAULT_STACK_BYTES, gyre__ring_has(loop->ring, GYRE__GUARD_PAGES));
+}
+
+static void free_stacks(gyre_loop *loop, void *stacks)
+{
+    (void)loop;
+    gyre__stacks_free(stacks);
+}
+
+static const gyre__part_type stacks_part = {sizeof(gyre__stacks), init_stacks, free_stacks};
+
+static void fiber_main(gyre__context *context)
+{
+    gyre_fiber *self = GYRE__OWNER(context, gyre_fiber, context);
+    self->fn(self->arg);
+    self->returned = true;
+}
+
+static void finish(gyre_fiber *self)
+{
+    gyre_result result = self->has_result ? self->result : (gyre_result){.status = self->token->status};
+    gyre__stack_give(self->stacks, self->stack);
+    gyre_cancel_destroy(self->token);
+    gyre_op_complete(gyre__op_of(self), result);
+}
+
+void gyre_fiber_resume(void *fiber, const gyre_result *result)
+{
+    gyre_fiber *self = fiber;
+    assert(self->suspended && "an awaited operation must call back once, and never from inside the call");
+    gyre_fiber *outer = running;
+    self->suspended = false;
+    self->awaited = result;
+    running = self;
+    gyre__context_enter(&self->context);
+    running = outer;
+    if (self->returned)
+        finish(self);
+}
+
+gyre_result gyre_fiber_suspend(int started)
+{
+    gyre_fiber *self = running;
+    if (started < 0 || !self)
+        return (gyre_result){.status = started < 0 ? started : -EPERM};
+    self->suspended = true;
+    gyre__context_leave(&self->context);
+    return *self->awaited;
+}
+
+static void resume_task(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_fiber *self = GYRE__OWNER(task, gyre_fiber, task);
+    gyre_fiber_resume(self, &(gyre_result){.status = self->token->status});
+}
+
+static int equip(gyre_fiber *self, gyre_loop *loop, gyre_cancel *cancel)
+{
+    self->stacks = gyre__loop_part(loop, &stacks_part);
+    if (!self->stacks)
+        return -ENOMEM;
+    int status = self->stacks->taken_count < GYRE_FIBER_LIMIT ? gyre__stack_take(self->stacks, &self->stack) : -ENOBUFS;
+    if (status < 0)
+        return status;
+    status = gyre_cancel_create(loop, cancel, &self->token);
+    if (status < 0)
+        gyre__stack_give(self->stacks, self->stack);
+    return status;
+}
+
+int gyre_fiber_spawn(gyre_loop *loop, gyre_fn *fn, void *fn_arg, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_op *op = NULL;
+    int status = fn ? gyre_op_begin(loop, sizeof(gyre_fiber), NULL, cancel, cb, arg, &op) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre_fiber *self = gyre_op_state(op);
+    status = equip(self, loop, cancel);
+    if (status < 0) {
+        gyre_op_abandon(op);
+        return status;
+    }
+    self->fn = fn;
+    self->arg = fn_arg;
+    self->suspended = true;
+    gyre__context_init(&self->context, self->stack->bottom, (size_t)((char *)self->stack - self->stack->bottom), true,
+                       fiber_main);
+    gyre__op_set_referenced(op, false);
+    gyre__queue(&loop->ready, &self->task, resume_task);
+    return 0;
+}
+
+int gyre_fiber_sleep(uint64_t delay_ns)
+{
+    return gyre_await(gyre_sleep, gyre_fiber_loop(), delay_ns).status;
+}
+
+int gyre_fiber_yield(void)
+{
+    int status = running ? gyre__loop_check(gyre_fiber_loop()) : -EPERM;
+    if (status == 0)
+        gyre__queue(&gyre_fiber_loop()->immediates, &running->task, resume_task);
+    return gyre_fiber_suspend(status).status;
+}
+
+int gyre_fiber_set_result(gyre_result result)
+{
+    if (!running)
+        return -EPERM;
+    gyre_result_release(&running->result);
+    running->result = result;
+    running->has_result = true;
+    return 0;
+}
+
+gyre_fiber *gyre_fiber_self(void)
+{
+    return running;
+}
+
+gyre_loop *gyre_fiber_loop(void)
+{
+    return running ? running->token->loop : NULL;
+}
+
+gyre_cancel *gyre_fiber_token(void)
+{
+    return running ? running->token : NULL;
+}
+
+int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes)
+{
+    int status = stack_bytes >= MIN_STACK_BYTES && stack_bytes <= MAX_STACK_BYTES ? gyre__loop_check(loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    gyre__stacks *stacks = gyre__loop_part(loop, &stacks_part);
+    if (!stacks)
+        return -ENOMEM;
+    if (stacks->taken_count > 0)
+        return -EBUSY;
+    gyre__stacks_free(stacks);
+    gyre__stacks_init(stacks, stack_bytes, stacks->guard_markers);
+    return 0;
+}

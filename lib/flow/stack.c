@@ -1,0 +1,173 @@
+/*
+ * Stacks are mapped a block at a time, so that they take few of the process's mappings in whatever order they are
+ * freed. Under each lies a guard of its own size, which no frame that would fit on a stack can step over.
+ */
+#include "flow/stack.h"
+
+#include "base/util.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102 /* Linux 6.13 */
+#endif
+
+enum {
+    BLOCK_STACKS = 64,
+    WARM_LIMIT = 1024,
+    DEFAULT_MAX_MAP_COUNT = 65530,
+    /* Stacks start at different places in their pages, or their busiest bytes would compete for the same cache sets. */
+    STAGGER_BYTES = 64,
+    STAGGER_STEPS = 32,
+};
+
+typedef struct gyre__stack_block {
+    gyre__link link;
+    char *memory;
+    uint64_t taken, guarded; /* A bit for each stack. */
+    long protected_count;
+} block;
+
+/* Guards that mprotect() may still make in this process. Each splits a mapping in three. */
+static atomic_long protections_left;
+
+static void count_protections(void)
+{
+    char text[32] = "";
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    long mappings = file && fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : DEFAULT_MAX_MAP_COUNT;
+    if (file)
+        fclose(file);
+    protections_left = (mappings - mappings / 8) / 2;
+}
+
+static int protect(block *self, char *guard, size_t size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, count_protections);
+    if (protections_left-- <= 0 || mprotect(guard, size, PROT_NONE) < 0) {
+        protections_left++;
+        return -ENOBUFS;
+    }
+    self->protected_count++;
+    return 0;
+}
+
+/* A guard marker lives in the page table and splits no mapping. Older kernels and locked memory refuse it. */
+static int install_guard(gyre__stacks *stacks, block *self, char *guard)
+{
+    if (stacks->guard_markers) {
+        int status = gyre__errno(madvise(guard, stacks->stack_bytes, MADV_GUARD_INSTALL));
+        if (status == 0 || status == -ENOMEM)
+            return status;
+        stacks->guard_markers = false;
+    }
+    return protect(self, guard, stacks->stack_bytes);
+}
+
+static size_t block_bytes(const gyre__stacks *stacks)
+{
+    return 2 * stacks->stack_bytes * BLOCK_STACKS;
+}
+
+static int add_block(gyre__stacks *stacks)
+{
+    block *self = calloc(1, sizeof *self);
+    if (!self)
+        return -ENOMEM;
+    self->memory = mmap(NULL, block_bytes(stacks), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (self->memory == MAP_FAILED) {
+        free(self);
+        return -ENOMEM;
+    }
+    madvise(self->memory, block_bytes(stacks), MADV_NOHUGEPAGE);
+    gyre__list_push(&stacks->open_blocks, &self->link);
+    return 0;
+}
+
+static void free_block(const gyre__stacks *stacks, block *self)
+{
+    munmap(self->memory, block_bytes(stacks));
+    protections_left += self->protected_count;
+    free(self);
+}
+
+static int take_cold(gyre__stacks *stacks, gyre__stack **out)
+{
+    if (gyre__list_empty(&stacks->open_blocks) && add_block(stacks) < 0)
+        return -ENOMEM;
+    block *self = GYRE__OWNER(stacks->open_blocks.next, block, link);
+    size_t index = (size_t)__builtin_ctzll(~self->taken);
+    uint64_t bit = UINT64_C(1) << index;
+    char *bottom = self->memory + (2 * index + 1) * stacks->stack_bytes;
+    int status = self->guarded & bit ? 0 : install_guard(stacks, self, bottom - stacks->stack_bytes);
+    if (status < 0)
+        return status;
+    self->guarded |= bit;
+    self->taken |= bit;
+    if (self->taken == UINT64_MAX)
+        gyre__list_push(&stacks->full_blocks, gyre__list_pop(&stacks->open_blocks));
+    *out = (gyre__stack *)(void *)(bottom + stacks->stack_bytes - index % STAGGER_STEPS * STAGGER_BYTES) - 1;
+    **out = (gyre__stack){.block = self, .bottom = bottom};
+    return 0;
+}
+
+/* A block with a gap goes first in line, so that guards already made are used before new ones. */
+static void give_cold(gyre__stacks *stacks, gyre__stack *stack)
+{
+    block *self = stack->block;
+    self->taken &= ~(UINT64_C(1) << (size_t)(stack->bottom - self->memory) / (2 * stacks->stack_bytes));
+    gyre__unlink(&self->link);
+    if (self->taken == 0) {
+        free_block(stacks, self);
+        return;
+    }
+    madvise(stack->bottom, stacks->stack_bytes, MADV_DONTNEED);
+    gyre__link_after(&stacks->open_blocks, &self->link);
+}
+
+int gyre__stack_take(gyre__stacks *stacks, gyre__stack **out)
+{
+    gyre__link *warm = gyre__list_pop(&stacks->warm);
+    if (warm) {
+        stacks->warm_count--;
+        *out = GYRE__OWNER(warm, gyre__stack, link);
+    }
+    int status = warm ? 0 : take_cold(stacks, out);
+    stacks->taken_count += status == 0;
+    return status;
+}
+
+void gyre__stack_give(gyre__stacks *stacks, gyre__stack *stack)
+{
+    stacks->taken_count--;
+    if (stacks->warm_count == WARM_LIMIT) {
+        give_cold(stacks, stack);
+        return;
+    }
+    gyre__link_after(&stacks->warm, &stack->link);
+    stacks->warm_count++;
+}
+
+void gyre__stacks_init(gyre__stacks *stacks, size_t stack_bytes, bool guard_markers)
+{
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    *stacks = (gyre__stacks){.stack_bytes = (stack_bytes + page_bytes - 1) / page_bytes * page_bytes,
+                             .guard_markers = guard_markers};
+    gyre__list_init(&stacks->warm);
+    gyre__list_init(&stacks->open_blocks);
+    gyre__list_init(&stacks->full_blocks);
+}
+
+void gyre__stacks_free(gyre__stacks *stacks)
+{
+    gyre__list_append(&stacks->open_blocks, &stacks->full_blocks);
+    GYRE__EACH (link, &stacks->open_blocks)
+        free_block(stacks, GYRE__OWNER(link, block, link));
+}
