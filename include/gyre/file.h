@@ -1,6 +1,9 @@
 /*
- * Files, on the ring. A path is relative to the open folder `dir`, or to the working folder if that is NULL.
- * Paths are copied; other memory is borrowed until the callback runs.
+ * Open files, on the ring. A path is relative to the open folder `dir`, or to the working folder if that is NULL.
+ * Paths and vectors are copied; other memory is borrowed until the callback runs.
+ *
+ * A call fails as the system call of its name does. Calls in flight together may run in any order: where order
+ * matters, wait for the first, or use a stream.
  */
 #ifndef GYRE_FILE_H
 #define GYRE_FILE_H
@@ -9,12 +12,13 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 GYRE_BEGIN_DECLS
 
 /** Zero means the default in every field: reading only. */
 typedef struct gyre_open_options {
-    int flags;     /**< As for open(2). O_CLOEXEC is always added. */
+    int flags;     /**< As for open(2). O_CLOEXEC, O_NOCTTY and O_NONBLOCK are always added. */
     unsigned mode; /**< Permissions of a new file, before the umask: 0666. */
     bool beneath;  /**< Refuses, with -EXDEV, a path or link that leads out of `dir`. */
 } gyre_open_options;
@@ -26,11 +30,39 @@ typedef struct gyre_stat {
     uint32_t mode; /**< Type and permissions, for S_ISREG() and its kin. */
     uint32_t links, uid, gid;
     int64_t accessed_ns, modified_ns, changed_ns;
+    int64_t created_ns;      /**< 0 where the file system does not keep it. */
+    uint64_t special_device; /**< The device that a device node stands for. */
 } gyre_stat;
+
+/** What is known of a file system. */
+typedef struct gyre_statfs {
+    uint64_t type; /**< One of the numbers in <linux/magic.h>. */
+    uint64_t block_bytes, total_bytes, free_bytes;
+    uint64_t available_bytes; /**< What is free for a user without privileges. */
+    uint64_t total_files, free_files;
+} gyre_statfs;
+
+/** One name in a folder. */
+typedef struct gyre_entry {
+    const char *name;
+    uint64_t inode;
+    uint32_t type; /**< For S_ISREG() and its kin. A symbolic link is not followed. */
+} gyre_entry;
+
+/** In place of a time to be set: the present, or the time that the file has. */
+#define GYRE_TIME_NOW (INT64_MIN + 1)
+#define GYRE_TIME_KEEP (INT64_MIN + 2)
 
 /** Opens a file or folder. The result owns `file`. `options` may be NULL. */
 int gyre_file_open(gyre_loop *loop, gyre_file *dir, const char *path, const gyre_open_options *options,
                    gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Opens a file, FIFO or device to be read or written in order. The result owns `stream`. The writes of one turn leave
+ * as one, and gyre_sync() makes them durable. A log wants the flags O_WRONLY | O_CREAT | O_APPEND.
+ */
+int gyre_file_open_stream(gyre_loop *loop, gyre_file *dir, const char *path, const gyre_open_options *options,
+                          gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /** Makes a file of an open descriptor, and on success owns `fd`. */
 int gyre_file_adopt(gyre_loop *loop, int fd, gyre_file **file);
@@ -41,16 +73,22 @@ int gyre_file_close(gyre_file *file, gyre_cb *cb, void *arg);
 /** @return The descriptor, for what gyre has no call for. */
 int gyre_file_fd(const gyre_file *file);
 
-/** Fills `info` for an open file. */
-int gyre_file_stat(gyre_file *file, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb, void *arg);
-
-/** Fills `info` for a path, following a symbolic link. */
-int gyre_path_stat(gyre_loop *loop, gyre_file *dir, const char *path, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,
-                   void *arg);
-
-/** Reads `size` bytes at `offset` into `data`. The result counts fewer only at the end of the file. */
+/**
+ * Reads `size` bytes at `offset` into `data`. The result counts fewer only at the end of the file. A pipe or terminal
+ * has no offsets, and fails with -ESPIPE: open it as a stream.
+ */
 int gyre_file_read(gyre_file *file, void *data, size_t size, uint64_t offset, gyre_cancel *cancel, gyre_cb *cb,
                    void *arg);
+
+/** Writes all of `data` at `offset`. After a failure the result counts the bytes that were written. */
+int gyre_file_write(gyre_file *file, const void *data, size_t size, uint64_t offset, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg);
+
+/** The same for any number of pieces. */
+int gyre_file_readv(gyre_file *file, const struct iovec *pieces, size_t count, uint64_t offset, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg);
+int gyre_file_writev(gyre_file *file, const struct iovec *pieces, size_t count, uint64_t offset, gyre_cancel *cancel,
+                     gyre_cb *cb, void *arg);
 
 /**
  * Writes `size` bytes of a file, from `offset`, to a stream, as gyre_write() does. The file may be closed at once. If
@@ -58,6 +96,40 @@ int gyre_file_read(gyre_file *file, void *data, size_t size, uint64_t offset, gy
  */
 int gyre_write_file(gyre_stream *stream, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,
                     gyre_cb *cb, void *arg);
+
+/** Makes the writes that have completed durable, as fsync(2) and fdatasync(2) do. */
+int gyre_file_sync(gyre_file *file, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_file_datasync(gyre_file *file, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Cuts or extends a file to `size` bytes. */
+int gyre_file_truncate(gyre_file *file, uint64_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Reserves disk space for a range, or with a FALLOC_FL_ `mode` does the other things that fallocate(2) can. */
+int gyre_file_allocate(gyre_file *file, int mode, uint64_t offset, uint64_t size, gyre_cancel *cancel, gyre_cb *cb,
+                       void *arg);
+
+/** Gives POSIX_FADV_ `advice` on a range. A `size` of 0, or of 4 GiB or more, reaches to the end of the file. */
+int gyre_file_advise(gyre_file *file, int advice, uint64_t offset, uint64_t size, gyre_cancel *cancel, gyre_cb *cb,
+                     void *arg);
+
+/** Fills `info` for an open file, or for the file system that holds it. */
+int gyre_file_stat(gyre_file *file, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_file_statfs(gyre_file *file, gyre_statfs *info, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+int gyre_file_chmod(gyre_file *file, unsigned mode, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Sets the owner and group. UINT32_MAX leaves either as it is. */
+int gyre_file_chown(gyre_file *file, uint32_t uid, uint32_t gid, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Sets the times of last access and last change of content. */
+int gyre_file_utimes(gyre_file *file, int64_t accessed_ns, int64_t modified_ns, gyre_cancel *cancel, gyre_cb *cb,
+                     void *arg);
+
+/**
+ * Lists the next few names of an open folder, in no order and without "." and "..". The result owns `count` of
+ * gyre_entry at `data`, names included, as one block from malloc. A count of 0 is the end of the folder.
+ */
+int gyre_file_list(gyre_file *folder, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 GYRE_END_DECLS
 

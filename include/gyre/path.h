@@ -1,3 +1,111 @@
+/*
+ * Files by name. What gyre/file.h says of paths, memory, errors and order holds here too.
+ *
+ * A call follows a symbolic link at the end of its path where the system call of its name does.
+ */
 #ifndef GYRE_PATH_H
 #define GYRE_PATH_H
+
+#include <gyre/file.h>
+
+GYRE_BEGIN_DECLS
+
+/** Fills `info` for a file; for a symbolic link itself; or for the file system that holds a file. */
+int gyre_path_stat(gyre_loop *loop, gyre_file *dir, const char *path, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,
+                   void *arg);
+int gyre_path_lstat(gyre_loop *loop, gyre_file *dir, const char *path, gyre_stat *info, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg);
+int gyre_path_statfs(gyre_loop *loop, gyre_file *dir, const char *path, gyre_statfs *info, gyre_cancel *cancel,
+                     gyre_cb *cb, void *arg);
+
+/** Succeeds if the effective user may do all of `wanted`: F_OK, or any of R_OK, W_OK and X_OK. */
+int gyre_path_access(gyre_loop *loop, gyre_file *dir, const char *path, int wanted, gyre_cancel *cancel, gyre_cb *cb,
+                     void *arg);
+
+/**
+ * Finds the text of a symbolic link, or the absolute path of a file with no link in it. The result owns a string of
+ * `count` bytes at `data`, from malloc.
+ */
+int gyre_path_readlink(gyre_loop *loop, gyre_file *dir, const char *path, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_path_realpath(gyre_loop *loop, gyre_file *dir, const char *path, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Lists a whole folder, with the result of gyre_file_list(). It fails with -ENOBUFS past 1 GiB of entries. */
+int gyre_path_list(gyre_loop *loop, gyre_file *dir, const char *path, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/* These do what their namesakes in gyre/file.h do. Those with an l change a symbolic link itself. */
+int gyre_path_truncate(gyre_loop *loop, gyre_file *dir, const char *path, uint64_t size, gyre_cancel *cancel,
+                       gyre_cb *cb, void *arg);
+int gyre_path_chmod(gyre_loop *loop, gyre_file *dir, const char *path, unsigned mode, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg);
+int gyre_path_chown(gyre_loop *loop, gyre_file *dir, const char *path, uint32_t uid, uint32_t gid, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg);
+int gyre_path_lchown(gyre_loop *loop, gyre_file *dir, const char *path, uint32_t uid, uint32_t gid, gyre_cancel *cancel,
+                     gyre_cb *cb, void *arg);
+int gyre_path_utimes(gyre_loop *loop, gyre_file *dir, const char *path, int64_t accessed_ns, int64_t modified_ns,
+                     gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_path_lutimes(gyre_loop *loop, gyre_file *dir, const char *path, int64_t accessed_ns, int64_t modified_ns,
+                      gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Makes a folder. `mode` is its permissions before the umask, and 0 means 0777. */
+int gyre_path_mkdir(gyre_loop *loop, gyre_file *dir, const char *path, unsigned mode, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg);
+
+/** Removes an empty folder, or any other name. */
+int gyre_path_rmdir(gyre_loop *loop, gyre_file *dir, const char *path, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_path_unlink(gyre_loop *loop, gyre_file *dir, const char *path, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Moves a name. `flags` is 0, or a RENAME_ flag of renameat2(2). */
+int gyre_path_rename(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir, const char *to_path,
+                     unsigned flags, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Gives the file at `path` the further name `to_path`. */
+int gyre_path_link(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir, const char *to_path,
+                   gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Makes `path` a symbolic link to `target`. */
+int gyre_path_symlink(gyre_loop *loop, const char *target, gyre_file *dir, const char *path, gyre_cancel *cancel,
+                      gyre_cb *cb, void *arg);
+
+/**
+ * Makes a file or folder that only its owner can use, with a name that nothing had. `pattern` ends in "XXXXXX", is
+ * borrowed, and on success holds the path. The result of gyre_path_mkstemp() owns `file`, open to read and write.
+ */
+int gyre_path_mkstemp(gyre_loop *loop, gyre_file *dir, char *pattern, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_path_mkdtemp(gyre_loop *loop, gyre_file *dir, char *pattern, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Reads a whole file, also one that does not know its size, as in /proc. The result owns `count` bytes at `data`, from
+ * malloc and followed by a zero byte.
+ *
+ * It fails with -EFBIG past `limit_bytes`, where 0 means 2 GiB, and with -ESPIPE for a pipe or terminal.
+ */
+int gyre_path_read(gyre_loop *loop, gyre_file *dir, const char *path, size_t limit_bytes, gyre_cancel *cancel,
+                   gyre_cb *cb, void *arg);
+
+/** Zero means the default in every field. */
+typedef struct gyre_replace_options {
+    unsigned mode; /**< Exact permissions. Else those of a copy's source, or of the old file, or 0666 less the umask. */
+    bool exclusive; /**< Fails with -EEXIST where the name is taken. */
+} gyre_replace_options;
+
+/**
+ * Makes `data` the whole content of a file, atomically and durably: readers and a crash see the old file or the new,
+ * and success means that the new one is on disk. `options` may be NULL.
+ *
+ * A symbolic link is followed, and the file keeps its owner where the user may give it. Anything but a regular file is
+ * refused, with -EISDIR or -EINVAL. A failure or cancel leaves the old file and no temporary one, unless it was the
+ * last step, syncing the folder, that failed.
+ */
+int gyre_path_replace(gyre_loop *loop, gyre_file *dir, const char *path, const void *data, size_t size,
+                      const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Copies a regular file, with its rwx permissions and its holes. The copy takes its name as in gyre_path_replace(),
+ * whole or not at all, but is not synced. The result counts its size.
+ */
+int gyre_path_copy(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir, const char *to_path,
+                   const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+GYRE_END_DECLS
+
 #endif

@@ -1,15 +1,8 @@
-/* A file's life: opening it, holding it for operations, and closing it. */
+/* A file's life: holding it for operations, and closing it. */
 #include "fs/file.h"
 
-#include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <unistd.h>
-
-enum {
-    DEFAULT_MODE = 0666,
-    MAX_OPEN_RACES = 16
-};
 
 static void on_closed(gyre__request *request, int result, unsigned flags)
 {
@@ -55,6 +48,97 @@ int gyre_file_fd(const gyre_file *file)
     return status < 0 ? status : file->source.fd;
 }
 
+int gyre_write_file(gyre_stream *stream, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg)
+{
+    bool usable = gyre__handle_check(file) == 0 && file->handle.loop == gyre_stream_loop(stream);
+    return gyre__write_range(stream, usable ? &file->source : NULL, offset, size, cancel, cb, arg);
+}
+
+static gyre__place hold_place(gyre__place place, char *path_copy, size_t path_bytes)
+{
+    if (place.file)
+        place.file->source.users++;
+    if (place.path)
+        place.path = memcpy(path_copy, place.path, path_bytes);
+    return place;
+}
+
+int gyre__file_op_begin(gyre_file *file, size_t state_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg, gyre_op **op)
+{
+    int status = gyre__handle_check(file);
+    if (status == 0)
+        status = gyre_op_begin(file->handle.loop, state_bytes, NULL, cancel, cb, arg, op);
+    if (status == 0)
+        gyre__file_op_of(*op)->at = hold_place((gyre__place){.file = file}, NULL, 0);
+    return status;
+}
+
+static int measure_place(const gyre_loop *loop, gyre__place place, size_t *path_bytes)
+{
+    int status = place.file ? gyre__handle_check(place.file) : 0;
+    if (status < 0)
+        return status;
+    if (!place.path || (place.file && place.file->handle.loop != loop))
+        return -EINVAL;
+    *path_bytes = strnlen(place.path, PATH_MAX) + 1;
+    return *path_bytes > PATH_MAX ? -ENAMETOOLONG : 0;
+}
+
+int gyre__path_op_begin(gyre_loop *loop, gyre__place at, const gyre__place *to, size_t state_bytes, gyre_cancel *cancel,
+                        gyre_cb *cb, void *arg, gyre_op **op)
+{
+    size_t at_bytes = 0, to_bytes = 0;
+    int status = measure_place(loop, at, &at_bytes);
+    if (status == 0 && to)
+        status = measure_place(loop, *to, &to_bytes);
+    if (status == 0)
+        status = gyre_op_begin(loop, state_bytes + at_bytes + to_bytes, NULL, cancel, cb, arg, op);
+    if (status != 0)
+        return status;
+    gyre__file_op *self = gyre__file_op_of(*op);
+    char *paths = (char *)self + state_bytes;
+    self->at = hold_place(at, paths, at_bytes);
+    if (to)
+        self->to = hold_place(*to, paths + at_bytes, to_bytes);
+    return 0;
+}
+
+void gyre__file_op_submit(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *step)
+{
+    if (gyre__op_cancelled(op))
+        step(op, gyre__op_cancelled(op));
+    else
+        gyre__op_submit(op, sqe, step);
+}
+
+void gyre__file_op_complete(gyre_op *op, gyre_result result)
+{
+    const gyre__file_op *self = gyre__file_op_of(op);
+    gyre_op_complete(op, result);
+    if (self->at.file)
+        gyre__source_release(&self->at.file->source);
+    if (self->to.file)
+        gyre__source_release(&self->to.file->source);
+}
+
+void gyre__file_op_finish(gyre_op *op, int status)
+{
+    gyre__file_op_complete(op, (gyre_result){.status = status});
+}
+
+static void release_block(const gyre_result *result)
+{
+    free(result->data);
+}
+
+gyre_result gyre__result_of_block(void *data, size_t count)
+{
+    if (!data)
+        return (gyre_result){.status = -ENOMEM};
+    return (gyre_result){.data = data, .count = count, .release = release_block};
+}
+
 gyre__descriptor_path gyre__path_of(int fd)
 {
     gyre__descriptor_path path;
@@ -62,121 +146,18 @@ gyre__descriptor_path gyre__path_of(int fd)
     return path;
 }
 
-static int begin(gyre_loop *loop, gyre_file *file, size_t state_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg,
-                 gyre_op **op)
+int gyre__real_path(int fd, char path[PATH_MAX])
 {
-    int status = gyre_op_begin(loop, state_bytes, NULL, cancel, cb, arg, op);
-    if (status < 0 || !file)
-        return status;
-    ((gyre__file_op *)gyre_op_state(*op))->file = file;
-    file->source.users++;
-    return 0;
-}
-
-int gyre__file_op_begin(gyre_file *file, size_t state_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg, gyre_op **op)
-{
-    int status = gyre__handle_check(file);
-    return status < 0 ? status : begin(file->handle.loop, file, state_bytes, cancel, cb, arg, op);
-}
-
-int gyre__path_op_begin(gyre_loop *loop, gyre_file *dir, const char *path, size_t state_bytes, gyre_cancel *cancel,
-                        gyre_cb *cb, void *arg, gyre_op **op)
-{
-    int status = dir ? gyre__handle_check(dir) : 0;
-    if (status < 0)
-        return status;
-    if (!path || (dir && dir->handle.loop != loop))
-        return -EINVAL;
-    size_t path_bytes = strnlen(path, PATH_MAX) + 1;
-    if (path_bytes > PATH_MAX)
-        return -ENAMETOOLONG;
-    status = begin(loop, dir, state_bytes + path_bytes, cancel, cb, arg, op);
-    if (status < 0)
-        return status;
-    gyre__file_op *self = gyre_op_state(*op);
-    self->path = memcpy((char *)self + state_bytes, path, path_bytes);
-    return 0;
-}
-
-int gyre__file_op_fd(gyre_op *op)
-{
-    const gyre__file_op *self = gyre_op_state(op);
-    return self->file ? self->file->source.fd : AT_FDCWD;
-}
-
-void gyre__file_op_complete(gyre_op *op, gyre_result result)
-{
-    gyre_file *file = ((gyre__file_op *)gyre_op_state(op))->file;
-    gyre_op_complete(op, result);
-    if (file)
-        gyre__source_release(&file->source);
-}
-
-typedef struct opening {
-    gyre__file_op base;
-    struct open_how how;
-    int races;
-} opening;
-
-static void release_file(const gyre_result *result)
-{
-    gyre_file_close(result->file, NULL, NULL);
-}
-
-static void submit_open(gyre_op *op);
-
-static void on_opened(gyre_op *op, int fd)
-{
-    opening *self = gyre_op_state(op);
-    /* A rename anywhere on the system makes the kernel unsure that ".." stayed beneath the folder. */
-    if (fd == -EAGAIN && !gyre__op_cancelled(op) && self->races++ < MAX_OPEN_RACES) {
-        submit_open(op);
-        return;
+    ssize_t length = readlink(gyre__path_of(fd).text, path, PATH_MAX);
+    if (length < 0 || length == PATH_MAX)
+        return length < 0 ? -errno : -ENAMETOOLONG;
+    path[length] = '\0';
+    /* The kernel marks the name of a file that has been replaced since it was opened. */
+    static const char mark[] = " (deleted)";
+    ssize_t unmarked = length - (ssize_t)strlen(mark);
+    if (unmarked > 0 && strcmp(path + unmarked, mark) == 0 && access(path, F_OK) < 0) {
+        length = unmarked;
+        path[length] = '\0';
     }
-    gyre_file *file = NULL;
-    int status = fd < 0 ? fd : gyre_file_adopt(op->loop, fd, &file);
-    if (status < 0 && fd >= 0)
-        close(fd);
-    gyre__file_op_complete(op, (gyre_result){.status = status, .file = file, .release = file ? release_file : NULL});
-}
-
-static void submit_open(gyre_op *op)
-{
-    opening *self = gyre_op_state(op);
-    gyre__sqe open_entry = {
-        .opcode = IORING_OP_OPENAT2,
-        /* With O_NONBLOCK, a name that is not cached gives -EAGAIN where it would otherwise go to a worker. */
-        .flags = self->races > 0 ? IOSQE_ASYNC : 0,
-        .fd = gyre__file_op_fd(op),
-        .addr = (uintptr_t)self->base.path,
-        .off = (uintptr_t)&self->how,
-        .len = sizeof self->how,
-    };
-    gyre__op_submit(op, &open_entry, on_opened);
-}
-
-int gyre_file_open(gyre_loop *loop, gyre_file *dir, const char *path, const gyre_open_options *options,
-                   gyre_cancel *cancel, gyre_cb *cb, void *arg)
-{
-    options = options ? options : &(gyre_open_options){0};
-    gyre_op *op = NULL;
-    int status = gyre__path_op_begin(loop, dir, path, sizeof(opening), cancel, cb, arg, &op);
-    if (status < 0)
-        return status;
-    bool creates = options->flags & O_CREAT || (options->flags & O_TMPFILE) == O_TMPFILE;
-    unsigned mode = options->mode ? options->mode : DEFAULT_MODE;
-    ((opening *)gyre_op_state(op))->how = (struct open_how){
-        .flags = (unsigned)options->flags | O_CLOEXEC,
-        .mode = creates ? mode : 0,
-        .resolve = options->beneath ? RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS : 0,
-    };
-    submit_open(op);
-    return 0;
-}
-
-int gyre_write_file(gyre_stream *stream, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,
-                    gyre_cb *cb, void *arg)
-{
-    bool usable = gyre__handle_check(file) == 0 && file->handle.loop == gyre_stream_loop(stream);
-    return gyre__write_range(stream, usable ? &file->source : NULL, offset, size, cancel, cb, arg);
+    return path[0] == '/' ? (int)length : -ENOENT;
 }

@@ -1,10 +1,17 @@
-/* Asking what a file is. */
-#include "fs/file.h"
+/*
+ * Asking what a file is. The ring's statx always goes to a kernel worker, and its open of a cached name does not. So
+ * the ring opens the path, which brings the inode into memory, and the question is put to the descriptor.
+ */
+#include "fs/errand.h"
 
 #include <sys/sysmacros.h>
 
+enum {
+    WANTED = STATX_BASIC_STATS | STATX_BTIME
+};
+
 typedef struct inquiry {
-    gyre__file_op base;
+    gyre__errand errand;
     gyre_stat *info;
     struct statx answer;
 } inquiry;
@@ -17,57 +24,98 @@ static int64_t nanoseconds(struct statx_timestamp time)
     return ns;
 }
 
-static void on_answer(gyre_op *op, int status)
+static gyre_stat translate(const struct statx *answer)
 {
-    const inquiry *self = gyre_op_state(op);
-    const struct statx *answer = &self->answer;
-    if (status == 0)
-        *self->info = (gyre_stat){
-            .device = makedev(answer->stx_dev_major, answer->stx_dev_minor),
-            .inode = answer->stx_ino,
-            .size_bytes = answer->stx_size,
-            .allocated_bytes = answer->stx_blocks * 512,
-            .mode = answer->stx_mode,
-            .links = answer->stx_nlink,
-            .uid = answer->stx_uid,
-            .gid = answer->stx_gid,
-            .accessed_ns = nanoseconds(answer->stx_atime),
-            .modified_ns = nanoseconds(answer->stx_mtime),
-            .changed_ns = nanoseconds(answer->stx_ctime),
-        };
-    gyre__file_op_complete(op, (gyre_result){.status = status});
+    return (gyre_stat){
+        .device = makedev(answer->stx_dev_major, answer->stx_dev_minor),
+        .inode = answer->stx_ino,
+        .size_bytes = answer->stx_size,
+        .allocated_bytes = answer->stx_blocks * S_BLKSIZE,
+        .mode = answer->stx_mode,
+        .links = answer->stx_nlink,
+        .uid = answer->stx_uid,
+        .gid = answer->stx_gid,
+        .accessed_ns = nanoseconds(answer->stx_atime),
+        .modified_ns = nanoseconds(answer->stx_mtime),
+        .changed_ns = nanoseconds(answer->stx_ctime),
+        .created_ns = answer->stx_mask & STATX_BTIME ? nanoseconds(answer->stx_btime) : 0,
+        .special_device = makedev(answer->stx_rdev_major, answer->stx_rdev_minor),
+    };
 }
 
-static void ask(gyre_op *op, gyre_stat *info)
+static int ask_descriptor(int fd, gyre_stat *info)
 {
-    inquiry *self = gyre_op_state(op);
-    self->info = info;
-    gyre__sqe stat_entry = {
-        .opcode = IORING_OP_STATX,
-        .fd = gyre__file_op_fd(op),
-        .addr = (uintptr_t)(self->base.path ? self->base.path : ""),
-        .statx_flags = self->base.path ? 0 : AT_EMPTY_PATH,
-        .len = STATX_BASIC_STATS,
-        .off = (uintptr_t)&self->answer,
-    };
-    gyre__op_submit(op, &stat_entry, on_answer);
+    struct statx answer;
+    if (statx(fd, "", AT_EMPTY_PATH, WANTED, &answer) < 0)
+        return -errno;
+    *info = translate(&answer);
+    return 0;
 }
 
 int gyre_file_stat(gyre_file *file, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
-    int status = info ? gyre__file_op_begin(file, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
+    int status = info ? gyre__file_op_begin(file, sizeof(gyre__file_op), cancel, cb, arg, &op) : -EINVAL;
+    if (status < 0)
+        return status;
+    status = ask_descriptor(file->source.fd, info);
+    file->has_offsets |= status == 0 && S_ISREG(info->mode);
+    gyre__file_op_finish(op, status);
+    return 0;
+}
+
+static void on_answer(gyre_op *op, int status)
+{
+    const inquiry *self = gyre_op_state(op);
     if (status == 0)
-        ask(op, info);
-    return status;
+        *self->info = translate(&self->answer);
+    gyre__errand_finish(op, status);
+}
+
+static void ask_worker(gyre_op *op)
+{
+    inquiry *self = gyre_op_state(op);
+    gyre__place at = gyre__file_op_of(op)->at;
+    gyre__sqe stat_entry = {
+        .opcode = IORING_OP_STATX,
+        .fd = gyre__place_fd(at),
+        .addr = (uintptr_t)at.path,
+        .statx_flags = AT_NO_AUTOMOUNT | (self->errand.first_flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0),
+        .len = WANTED,
+        .off = (uintptr_t)&self->answer,
+    };
+    gyre__file_op_submit(op, &stat_entry, on_answer);
+}
+
+static void on_found(gyre_op *op, int fd)
+{
+    const inquiry *self = gyre_op_state(op);
+    if (fd == -EMFILE || fd == -ENFILE)
+        ask_worker(op);
+    else
+        gyre__errand_finish(op, fd < 0 ? fd : ask_descriptor(fd, self->info));
+}
+
+static int ask_path(gyre_loop *loop, gyre__place at, int flags, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg)
+{
+    gyre_op *op = NULL;
+    int status = info ? gyre__path_op_begin(loop, at, NULL, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
+    if (status < 0)
+        return status;
+    ((inquiry *)gyre_op_state(op))->info = info;
+    gyre__errand_start(op, GYRE__LOOK_UP, O_PATH | flags, on_found);
+    return 0;
 }
 
 int gyre_path_stat(gyre_loop *loop, gyre_file *dir, const char *path, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,
                    void *arg)
 {
-    gyre_op *op = NULL;
-    int status = info ? gyre__path_op_begin(loop, dir, path, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
-    if (status == 0)
-        ask(op, info);
-    return status;
+    return ask_path(loop, (gyre__place){dir, path}, 0, info, cancel, cb, arg);
+}
+
+int gyre_path_lstat(gyre_loop *loop, gyre_file *dir, const char *path, gyre_stat *info, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg)
+{
+    return ask_path(loop, (gyre__place){dir, path}, O_NOFOLLOW, info, cancel, cb, arg);
 }

@@ -1,57 +1,136 @@
-/* Reading at an offset. A short read is continued, so only the end of the file makes a count short. */
+/* Reading and writing at an offset. A short request is continued, so only an error or the file's end cuts a count. */
 #include "fs/file.h"
 
-enum {
-    MAX_REQUEST_BYTES = 1 << 30
-};
+#include <unistd.h>
 
 typedef struct transfer {
     gyre__file_op base;
-    char *data;
-    size_t size, done;
+    bool writes;
     uint64_t offset;
+    size_t done;
+    size_t first, count; /* The pieces still to be moved. None is empty. */
+    struct iovec pieces[];
 } transfer;
 
-static void submit_read(gyre_op *op);
-
-static void on_read(gyre_op *op, int result)
+static void advance(transfer *self, size_t size)
 {
-    transfer *self = gyre_op_state(op);
-    self->done += result > 0 ? (size_t)result : 0;
-    bool more = result > 0 && self->done < self->size;
-    int status = more ? gyre__op_cancelled(op) : result;
-    if (more && status == 0)
-        submit_read(op);
-    else
-        gyre__file_op_complete(op, (gyre_result){.status = status < 0 ? status : 0, .count = self->done});
+    self->done += size;
+    while (size > 0) {
+        struct iovec *piece = &self->pieces[self->first];
+        size_t used = gyre__min(size, piece->iov_len);
+        *piece = (struct iovec){(char *)piece->iov_base + used, piece->iov_len - used};
+        self->first += piece->iov_len == 0;
+        size -= used;
+    }
 }
 
-static void submit_read(gyre_op *op)
+/* With O_DIRECT, some file systems refuse a read at the unaligned end of a file before they see that it is the end. */
+static bool stopped_at_end(const transfer *self)
+{
+    struct stat info;
+    return !self->writes && self->done > 0 && fstat(gyre__place_fd(self->base.at), &info) == 0 &&
+           self->offset + self->done == (uint64_t)info.st_size;
+}
+
+static void submit_rest(gyre_op *op);
+
+static void on_moved(gyre_op *op, int result)
+{
+    transfer *self = gyre_op_state(op);
+    if (result > 0)
+        advance(self, (size_t)result);
+    bool unfinished = self->first < self->count;
+    if (result > 0 && unfinished) {
+        submit_rest(op);
+        return;
+    }
+    if (result == 0 && unfinished && self->writes)
+        result = -EIO;
+    if (result > 0 || (result == -EINVAL && stopped_at_end(self)))
+        result = 0;
+    gyre__file_op_complete(op, (gyre_result){.status = result, .count = self->done});
+}
+
+static void submit_rest(gyre_op *op)
 {
     const transfer *self = gyre_op_state(op);
-    gyre__sqe read_entry = {
-        .opcode = IORING_OP_READ,
-        .fd = gyre__file_op_fd(op),
-        .addr = (uintptr_t)self->data + self->done,
-        .len = (uint32_t)gyre__min(self->size - self->done, MAX_REQUEST_BYTES),
-        .off = self->offset + self->done,
-    };
-    gyre__op_submit(op, &read_entry, on_read);
+    const struct iovec *piece = &self->pieces[self->first];
+    size_t left = self->count - self->first;
+    gyre__sqe entry = {.fd = gyre__place_fd(self->base.at), .off = self->offset + self->done};
+    if (left == 1) {
+        entry.opcode = self->writes ? IORING_OP_WRITE : IORING_OP_READ;
+        entry.addr = (uintptr_t)piece->iov_base;
+        entry.len = (uint32_t)gyre__min(piece->iov_len, GYRE__MAX_TRANSFER_BYTES);
+    } else {
+        entry.opcode = self->writes ? IORING_OP_WRITEV : IORING_OP_READV;
+        entry.addr = (uintptr_t)piece;
+        entry.len = (uint32_t)gyre__min(left, IOV_MAX);
+    }
+    gyre__file_op_submit(op, &entry, on_moved);
+}
+
+static int check_pieces(const struct iovec *pieces, size_t count, uint64_t offset)
+{
+    if (count > 0 && !pieces)
+        return -EINVAL;
+    for (size_t i = 0; i < count; i++) {
+        if (!pieces[i].iov_base && pieces[i].iov_len > 0)
+            return -EINVAL;
+        offset = gyre__add_clamped(offset, pieces[i].iov_len);
+    }
+    return offset > INT64_MAX ? -EINVAL : 0;
+}
+
+/* The ring would ignore the offset on a pipe, and wait there for input that may never come. */
+static bool has_offsets(gyre_file *file)
+{
+    if (!file->has_offsets)
+        file->has_offsets = lseek(file->source.fd, 0, SEEK_CUR) >= 0 || errno != ESPIPE;
+    return file->has_offsets;
+}
+
+static int start(gyre_file *file, bool writes, const struct iovec *pieces, size_t count, uint64_t offset,
+                 gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_op *op = NULL;
+    int status = check_pieces(pieces, count, offset);
+    if (status == 0)
+        status = gyre__file_op_begin(file, sizeof(transfer) + count * sizeof *pieces, cancel, cb, arg, &op);
+    if (status != 0)
+        return status;
+    transfer *self = gyre_op_state(op);
+    self->writes = writes;
+    self->offset = offset;
+    for (size_t i = 0; i < count; i++)
+        if (pieces[i].iov_len > 0)
+            self->pieces[self->count++] = pieces[i];
+    if (has_offsets(file))
+        submit_rest(op);
+    else
+        gyre__file_op_finish(op, -ESPIPE);
+    return 0;
 }
 
 int gyre_file_read(gyre_file *file, void *data, size_t size, uint64_t offset, gyre_cancel *cancel, gyre_cb *cb,
                    void *arg)
 {
-    if ((!data && size > 0) || gyre__add_clamped(offset, size) > INT64_MAX)
-        return -EINVAL;
-    gyre_op *op = NULL;
-    int status = gyre__file_op_begin(file, sizeof(transfer), cancel, cb, arg, &op);
-    if (status < 0)
-        return status;
-    transfer *self = gyre_op_state(op);
-    self->data = data;
-    self->size = size;
-    self->offset = offset;
-    submit_read(op);
-    return 0;
+    return start(file, false, &(struct iovec){data, size}, 1, offset, cancel, cb, arg);
+}
+
+int gyre_file_write(gyre_file *file, const void *data, size_t size, uint64_t offset, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg)
+{
+    return start(file, true, &(struct iovec){(void *)data, size}, 1, offset, cancel, cb, arg);
+}
+
+int gyre_file_readv(gyre_file *file, const struct iovec *pieces, size_t count, uint64_t offset, gyre_cancel *cancel,
+                    gyre_cb *cb, void *arg)
+{
+    return start(file, false, pieces, count, offset, cancel, cb, arg);
+}
+
+int gyre_file_writev(gyre_file *file, const struct iovec *pieces, size_t count, uint64_t offset, gyre_cancel *cancel,
+                     gyre_cb *cb, void *arg)
+{
+    return start(file, true, pieces, count, offset, cancel, cb, arg);
 }

@@ -39,12 +39,6 @@ static bool has_ftruncate(gyre__ring *ring)
     return try_request(ring, (gyre__sqe){.opcode = GYRE__OP_FTRUNCATE, .fd = -1}) == -EBADF;
 }
 
-/* Before 6.13 a closed direct descriptor keeps its file open for a while. Nothing shows that but a later feature. */
-static bool has_prompt_direct_close(gyre__ring *ring)
-{
-    return has_multishot_cap(ring);
-}
-
 /* A feature with no probe is tried where it is used. */
 static const struct {
     const char *name;
@@ -55,7 +49,6 @@ static const struct {
     [GYRE__RING_FD] = {"ring-fd", NULL},
     [GYRE__SPLICE] = {"splice", NULL},
     [GYRE__FTRUNCATE] = {"ftruncate", has_ftruncate},
-    [GYRE__DIRECT_OPEN] = {"direct-open", has_prompt_direct_close},
     [GYRE__UDP_OFFLOAD] = {"udp-offload", NULL},
     [GYRE__GUARD_PAGES] = {"guard-pages", NULL},
 };

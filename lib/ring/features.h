@@ -8,7 +8,6 @@ typedef enum gyre__feature {
     GYRE__RING_FD,
     GYRE__SPLICE,
     GYRE__FTRUNCATE,
-    GYRE__DIRECT_OPEN,
     GYRE__UDP_OFFLOAD,
     GYRE__GUARD_PAGES,
     GYRE__FEATURE_COUNT,

@@ -1,0 +1,81 @@
+/* Files and folders with names that nothing had. */
+#include "fs/file.h"
+
+#include <sys/random.h>
+
+typedef struct attempt {
+    gyre__opening opening;
+    char *pattern;
+    bool is_folder;
+    int tries;
+} attempt;
+
+void gyre__randomize_name(char *name)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    uint64_t bits = 0;
+    while (getrandom(&bits, sizeof bits, GRND_INSECURE) < 0 && errno == EINTR)
+        continue;
+    for (char *at = name + strlen(name) - GYRE__RANDOM_LETTERS; *at; at++, bits /= sizeof letters - 1)
+        *at = letters[bits % (sizeof letters - 1)];
+}
+
+static void try_name(gyre_op *op);
+
+static void on_made(gyre_op *op, int result)
+{
+    attempt *self = gyre_op_state(op);
+    if (result == -EEXIST && ++self->tries < GYRE__MAX_NAME_TRIES) {
+        try_name(op);
+        return;
+    }
+    const char *path = self->opening.base.at.path;
+    if (result >= 0)
+        memcpy(self->pattern, path, strlen(path) + 1);
+    if (self->is_folder)
+        gyre__file_op_finish(op, result);
+    else
+        gyre__finish_with_file(op, result);
+}
+
+static void try_name(gyre_op *op)
+{
+    const attempt *self = gyre_op_state(op);
+    gyre__place at = self->opening.base.at;
+    int dir = gyre__place_fd(at);
+    gyre__randomize_name((char *)at.path);
+    if (self->is_folder) {
+        gyre__sqe entry = {.opcode = IORING_OP_MKDIRAT, .fd = dir, .addr = (uintptr_t)at.path, .len = S_IRWXU};
+        gyre__file_op_submit(op, &entry, on_made);
+    } else {
+        gyre_open_options options = {.flags = O_RDWR | O_CREAT | O_EXCL, .mode = S_IRUSR | S_IWUSR};
+        gyre__open(op, dir, at.path, options, on_made);
+    }
+}
+
+static int start(gyre_loop *loop, gyre_file *dir, char *pattern, bool is_folder, gyre_cancel *cancel, gyre_cb *cb,
+                 void *arg)
+{
+    size_t length = pattern ? strlen(pattern) : 0;
+    if (length < GYRE__RANDOM_LETTERS || strcmp(pattern + length - GYRE__RANDOM_LETTERS, "XXXXXX") != 0)
+        return -EINVAL;
+    gyre_op *op = NULL;
+    int status = gyre__path_op_begin(loop, (gyre__place){dir, pattern}, NULL, sizeof(attempt), cancel, cb, arg, &op);
+    if (status < 0)
+        return status;
+    attempt *self = gyre_op_state(op);
+    self->pattern = pattern;
+    self->is_folder = is_folder;
+    try_name(op);
+    return 0;
+}
+
+int gyre_path_mkstemp(gyre_loop *loop, gyre_file *dir, char *pattern, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return start(loop, dir, pattern, false, cancel, cb, arg);
+}
+
+int gyre_path_mkdtemp(gyre_loop *loop, gyre_file *dir, char *pattern, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return start(loop, dir, pattern, true, cancel, cb, arg);
+}
