@@ -1,3 +1,43 @@
+/*
+ * Channels: bounded queues between the fibers and callbacks of one loop. Items, senders and receivers are each served
+ * first in, first out.
+ *
+ * An item is a gyre_result, so it carries a number, a pointer or an error, and can own something. The channel releases
+ * the items that nobody receives. Retain a read's loan before you send it.
+ */
 #ifndef GYRE_CHANNEL_H
 #define GYRE_CHANNEL_H
+
+#include <gyre/result.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_CHANNEL_LIMIT (1 << 24)
+
+typedef struct gyre_channel gyre_channel;
+
+/** Creates a channel that holds `capacity` items, at most GYRE_CHANNEL_LIMIT. With 0, a send waits for a receive. */
+int gyre_channel_create(gyre_loop *loop, size_t capacity, gyre_channel **channel);
+
+/**
+ * Sends an item, waiting for room. After any failure the item is still yours. With no callback the call never waits.
+ *
+ * @return 0, -EPIPE after a shutdown, or -ENOBUFS with no callback and no room.
+ */
+int gyre_channel_send(gyre_channel *channel, gyre_result item, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Takes the next item, which is the result, or -EPIPE after the last of a channel that was shut down. */
+int gyre_channel_receive(gyre_channel *channel, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Refuses new sends. What the channel holds, and sends that already wait, are still received. */
+int gyre_channel_shutdown(gyre_channel *channel);
+
+/** @return How many items the channel holds. */
+size_t gyre_channel_count(const gyre_channel *channel);
+
+/** Cancels waiting sends and receives, releases the items and frees the channel. Only its owner does so, once. */
+int gyre_channel_close(gyre_channel *channel, gyre_cb *cb, void *arg);
+
+GYRE_END_DECLS
+
 #endif

@@ -1,0 +1,236 @@
+/* A promise's life: its holds, settling it, and handing its result to reactions. */
+#include "flow/promise.h"
+
+#include <assert.h>
+
+enum {
+    MAX_ERRNO = 4095
+};
+
+int gyre__promise_check(const gyre_promise *self)
+{
+    if (!self)
+        return -EINVAL;
+    return (uintptr_t)self >= (uintptr_t)-MAX_ERRNO ? (int)(intptr_t)self : gyre__loop_check(self->token->loop);
+}
+
+gyre_promise *gyre_promise_begin(gyre_loop *loop, gyre_cancel *cancel)
+{
+    gyre_cancel *token = NULL;
+    int status = gyre_cancel_create(loop, cancel, &token);
+    if (status < 0)
+        return gyre__promise_error(status);
+    gyre_promise *self = gyre__take(loop, sizeof *self);
+    if (!self) {
+        gyre_cancel_destroy(token);
+        return gyre__promise_error(-ENOMEM);
+    }
+    *self = (gyre_promise){.token = token, .holds = 1};
+    gyre__list_init(&self->reactions);
+    return self;
+}
+
+static gyre_result hand_over(gyre_promise *self)
+{
+    gyre_result result = self->result;
+    self->result.release = NULL;
+    gyre__watch_stop(&self->watch);
+    return result;
+}
+
+/* An operation that is under way still needs its promise, though nobody holds it. */
+static void free_if_unused(gyre_promise *self)
+{
+    if (self->holds > 0 || !(self->settled || self->by_hand))
+        return;
+    gyre_result result = hand_over(self);
+    gyre_cancel *token = self->token;
+    gyre__give(token->loop, self, sizeof *self);
+    gyre_cancel_destroy(token);
+    gyre_result_release(&result);
+}
+
+static void let_go(gyre_promise *self)
+{
+    self->holds--;
+    free_if_unused(self);
+}
+
+static void drop_result(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_promise *self = GYRE__OWNER(task, gyre_promise, watch.task);
+    gyre_result result = hand_over(self);
+    self->result = (gyre_result){.status = -ECANCELED};
+    gyre_result_release(&result);
+}
+
+/* A result may be a handle, so it goes before an ending loop closes those, but after reactions have had their turn. */
+static void on_loop_end(gyre_loop *loop, gyre__task *task)
+{
+    gyre__queue(&loop->closes, task, drop_result);
+}
+
+static void watch(gyre__watch *self, gyre_cancel *token, gyre__task_fn *on_fire)
+{
+    if (token->status == 0) {
+        gyre__watch_start(self, token, on_fire);
+        return;
+    }
+    gyre__watch_hold(self, token);
+    on_fire(token->loop, &self->task);
+}
+
+void gyre_promise_complete(void *promise, const gyre_result *result)
+{
+    gyre_promise *self = promise;
+    gyre_loop *loop = self->token->loop;
+    assert(!self->settled && "an operation must call back once");
+    self->settled = true;
+    self->result = *result;
+    gyre__watch_stop(&self->watch);
+    if (result->release)
+        watch(&self->watch, loop->root, on_loop_end);
+    gyre__list_append(&loop->microtasks, &self->reactions);
+    free_if_unused(self);
+}
+
+gyre_promise *gyre_promise_started(gyre_promise *self, int started)
+{
+    if (started < 0)
+        gyre_promise_complete(self, &(gyre_result){.status = started});
+    return self;
+}
+
+static void settle_as_cancelled(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_promise *self = GYRE__OWNER(task, gyre_promise, watch.task);
+    gyre_promise_complete(self, &(gyre_result){.status = self->token->status});
+}
+
+gyre_promise *gyre_promise_create(gyre_loop *loop, gyre_cancel *cancel)
+{
+    gyre_promise *self = gyre_promise_begin(loop, cancel);
+    if (gyre__promise_check(self) == 0) {
+        self->by_hand = true;
+        watch(&self->watch, self->token, settle_as_cancelled);
+    }
+    return self;
+}
+
+int gyre_promise_settle(gyre_promise *self, gyre_result result)
+{
+    int status = gyre__promise_check(self);
+    if (status < 0)
+        return status;
+    if (self->settled)
+        return -EALREADY;
+    if (!self->by_hand || result.status > 0)
+        return -EINVAL;
+    gyre_promise_complete(self, &result);
+    return 0;
+}
+
+gyre_promise *gyre_promise_of(gyre_loop *loop, gyre_result result)
+{
+    gyre_promise *self = result.status > 0 ? gyre__promise_error(-EINVAL) : gyre_promise_begin(loop, NULL);
+    if (gyre__promise_check(self) == 0)
+        gyre_promise_complete(self, &result);
+    else if (gyre__loop_check(loop) == 0)
+        gyre_result_release(&result);
+    return self;
+}
+
+gyre_promise *gyre_promise_retain(gyre_promise *self)
+{
+    int status = gyre__promise_check(self);
+    if (status < 0)
+        return gyre__promise_error(status);
+    self->holds++;
+    return self;
+}
+
+int gyre_promise_release(gyre_promise *self)
+{
+    int status = gyre__promise_check(self);
+    if (status == 0)
+        let_go(self);
+    return status;
+}
+
+int gyre_promise_status(const gyre_promise *self)
+{
+    int status = gyre__promise_check(self);
+    if (status < 0)
+        return status;
+    return self->settled ? self->result.status : GYRE_PROMISE_PENDING;
+}
+
+gyre_cancel *gyre_promise_token(const gyre_promise *self)
+{
+    return gyre__promise_check(self) == 0 ? self->token : NULL;
+}
+
+int gyre_promise_cancel(gyre_promise *self)
+{
+    int status = gyre__promise_check(self);
+    return status < 0 ? status : gyre_cancel_fire(self->token);
+}
+
+void gyre__promise_abandon(gyre_promise *self)
+{
+    if (gyre__promise_check(self) < 0)
+        return;
+    if (self->holds == 1)
+        gyre__cancel_fire(self->token, -ECANCELED);
+    let_go(self);
+}
+
+int gyre__promise_accept(const gyre_loop *loop, gyre_promise *self)
+{
+    int status = gyre__promise_check(self);
+    if (status < 0 || self->token->loop == loop)
+        return status;
+    gyre__promise_abandon(self);
+    return -EINVAL;
+}
+
+static void run_reaction(gyre_loop *loop, gyre__task *task)
+{
+    gyre__reaction *self = GYRE__OWNER(task, gyre__reaction, task);
+    gyre_result result = {.status = self->watch.token->status};
+    gyre__watch_stop(&self->watch);
+    if (self->source) {
+        result = hand_over(self->source);
+        let_go(self->source);
+    }
+    self->fn(loop, self, result);
+}
+
+static void cancel_reaction(gyre_loop *loop, gyre__task *task)
+{
+    gyre__reaction *self = GYRE__OWNER(task, gyre__reaction, watch.task);
+    if (self->source->settled)
+        return;
+    if (self->source->holds == 1) {
+        gyre__cancel_fire(self->source->token, self->watch.token->status);
+        return;
+    }
+    let_go(self->source);
+    self->source = NULL;
+    gyre__queue(&loop->microtasks, &self->task, run_reaction);
+}
+
+/* A cancel climbs a chain one microtask a link, so that no length of chain can overflow the stack. */
+static void on_reaction_token(gyre_loop *loop, gyre__task *task)
+{
+    gyre__queue(&loop->microtasks, task, cancel_reaction);
+}
+
+void gyre__react(gyre__reaction *self, gyre_promise *source, gyre_cancel *token, gyre__reaction_fn *fn)
+{
+    *self = (gyre__reaction){.source = source, .fn = fn};
+    gyre__queue(source->settled ? &token->loop->microtasks : &source->reactions, &self->task, run_reaction);
+    watch(&self->watch, token, on_reaction_token);
+}

@@ -1,0 +1,47 @@
+/* Promises, as what waits on them sees them. */
+#ifndef GYRE_FLOW_PROMISE_H
+#define GYRE_FLOW_PROMISE_H
+
+#include "loop/op.h"
+
+#include <gyre/promise.h>
+
+struct gyre_promise {
+    gyre_cancel *token;
+    gyre__list reactions;
+    gyre__watch watch; /* On its token while it waits to be settled by hand; on the root while it owns a result. */
+    gyre_result result;
+    size_t holds;
+    bool by_hand, settled;
+};
+
+/** The stand-in for a promise that could not be made is its error, cast to a pointer. */
+static inline gyre_promise *gyre__promise_error(int status)
+{
+    return (gyre_promise *)(intptr_t)status;
+}
+
+/** @return 0, a stand-in's error, or that of a call from the wrong thread. */
+int gyre__promise_check(const gyre_promise *promise);
+
+/** As that, and the promise must be of `loop`. One that is not is abandoned. */
+int gyre__promise_accept(const gyre_loop *loop, gyre_promise *promise);
+
+/** Takes a promise for a call that fails: cancels it unless others hold it. */
+void gyre__promise_abandon(gyre_promise *promise);
+
+/** Gets the result, from the promise queue. By then the reaction is its owner's again, to free or reuse. */
+typedef struct gyre__reaction gyre__reaction;
+typedef void gyre__reaction_fn(gyre_loop *loop, gyre__reaction *reaction, gyre_result result);
+
+struct gyre__reaction {
+    gyre__task task; /* Among its promise's reactions, then in the promise queue. */
+    gyre__watch watch;
+    gyre_promise *source; /* NULL once it has given up. */
+    gyre__reaction_fn *fn;
+};
+
+/** Takes `source`, and has `fn` called once. `token` cancels the reaction, and may have fired. */
+void gyre__react(gyre__reaction *reaction, gyre_promise *source, gyre_cancel *token, gyre__reaction_fn *fn);
+
+#endif

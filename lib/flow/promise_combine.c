@@ -1,0 +1,163 @@
+/* all, any and race. They differ only in which of their members' results decides. */
+#include "flow/promise.h"
+
+#include <string.h>
+
+typedef enum rule {
+    ALL,
+    ANY,
+    RACE
+} rule;
+
+typedef struct member {
+    gyre__reaction reaction;
+    struct combination *whole;
+} member;
+
+/* What a successful gyre_promise_all() gives. */
+typedef struct collection {
+    gyre_loop *loop;
+    gyre_result results[];
+} collection;
+
+typedef struct combination {
+    gyre_promise *promise;
+    gyre_cancel *members_token; /* Under the promise's own, and also fired by the decision. */
+    rule rule;
+    bool decided;
+    size_t count, waiting;
+    size_t *winner;
+    gyre_result outcome; /* Until it is decided: the collection, or the first failure. */
+    member members[];
+} combination;
+
+static void release_collection(const gyre_result *result)
+{
+    collection *self = GYRE__OWNER(result->data, collection, results);
+    for (size_t i = 0; i < result->count; i++)
+        gyre_result_release(&self->results[i]);
+    gyre__give(self->loop, self, sizeof *self + result->count * sizeof(gyre_result));
+}
+
+static gyre_result empty_collection(gyre_loop *loop, size_t count)
+{
+    collection *self = gyre__take(loop, sizeof *self + count * sizeof(gyre_result));
+    if (!self)
+        return (gyre_result){.status = -ENOMEM};
+    self->loop = loop;
+    memset(self->results, 0, count * sizeof(gyre_result));
+    return (gyre_result){.data = self->results, .count = count, .release = release_collection};
+}
+
+static void choose(combination *self, size_t index, gyre_result result)
+{
+    gyre_result_release(&self->outcome);
+    self->outcome = result;
+    if (self->winner)
+        *self->winner = index;
+}
+
+static void decide(combination *self, size_t index, gyre_result result)
+{
+    choose(self, index, result);
+    self->decided = true;
+    gyre__cancel_fire(self->members_token, -ECANCELED);
+}
+
+static void settle_if_complete(gyre_loop *loop, combination *self)
+{
+    if (self->waiting > 0)
+        return;
+    gyre_promise_complete(self->promise, &self->outcome);
+    gyre_cancel_destroy(self->members_token);
+    gyre__give(loop, self, sizeof *self + self->count * sizeof(member));
+}
+
+static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
+{
+    member *one = GYRE__OWNER(reaction, member, reaction);
+    combination *self = one->whole;
+    size_t index = (size_t)(one - self->members);
+    bool decisive = self->rule == RACE || (self->rule == ALL) == (result.status < 0);
+    if (!self->decided && decisive)
+        decide(self, index, result);
+    else if (!self->decided && self->rule == ALL)
+        ((gyre_result *)self->outcome.data)[index] = result;
+    else if (!self->decided && self->outcome.status == 0)
+        choose(self, index, result);
+    else
+        gyre_result_release(&result);
+    self->waiting--;
+    settle_if_complete(loop, self);
+}
+
+static int create(gyre_loop *loop, size_t count, combination **out)
+{
+    size_t size = sizeof(combination) + count * sizeof(member);
+    combination *self = gyre__take(loop, size);
+    if (!self)
+        return -ENOMEM;
+    *self = (combination){.count = count, .promise = gyre_promise_begin(loop, NULL)};
+    int status = gyre__promise_check(self->promise);
+    if (status == 0 && gyre_cancel_create(loop, self->promise->token, &self->members_token) < 0) {
+        status = -ENOMEM;
+        gyre_promise_release(gyre_promise_started(self->promise, status));
+    }
+    if (status < 0)
+        gyre__give(loop, self, size);
+    else
+        *out = self;
+    return status;
+}
+
+/* A member that is no promise of this loop decides at once, whatever the rule. */
+static void add_member(gyre_loop *loop, combination *self, size_t index, gyre_promise *promise)
+{
+    int status = gyre__promise_accept(loop, promise);
+    if (status == 0) {
+        self->waiting++;
+        self->members[index].whole = self;
+        gyre__react(&self->members[index].reaction, promise, self->members_token, on_member);
+    } else if (!self->decided) {
+        decide(self, index, (gyre_result){.status = status});
+    }
+}
+
+static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *members, size_t count, size_t *winner)
+{
+    if ((!members && count > 0) || count > GYRE_PROMISE_MEMBER_LIMIT)
+        return gyre__promise_error(members ? -ENOBUFS : -EINVAL);
+    combination *self = NULL;
+    int status = gyre__loop_check(loop);
+    if (status == 0)
+        status = create(loop, count, &self);
+    if (status != 0) {
+        for (size_t i = 0; i < count; i++)
+            gyre__promise_abandon(members[i]);
+        return gyre__promise_error(status);
+    }
+    self->rule = by;
+    gyre_result first = by == ALL ? empty_collection(loop, count) : (gyre_result){.status = count ? 0 : -EINVAL};
+    (first.status < 0 ? decide : choose)(self, 0, first);
+    self->winner = winner;
+    for (size_t i = 0; i < count; i++)
+        add_member(loop, self, i, members[i]);
+    gyre_promise *promise = self->promise;
+    settle_if_complete(loop, self);
+    return promise;
+}
+
+gyre_promise *gyre_promise_all(gyre_loop *loop, gyre_promise *const *members, size_t count)
+{
+    return combine(loop, ALL, members, count, NULL);
+}
+
+gyre_promise *gyre_promise_any(gyre_loop *loop, gyre_promise *const *members, size_t count, size_t *winner)
+{
+    return combine(loop, ANY, members, count, winner);
+}
+
+gyre_promise *gyre_promise_race(gyre_loop *loop, gyre_promise *const *members, size_t count, size_t *winner)
+{
+    return combine(loop, RACE, members, count, winner);
+}
