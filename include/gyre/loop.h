@@ -35,6 +35,14 @@ int gyre_loop_create(const gyre_loop_options *options, gyre_loop **loop);
 /** Says in one line why gyre_loop_create() or gyre_group_create() returned `status`, and how to mend it. */
 const char *gyre_loop_explain(int status);
 
+typedef struct gyre_feature {
+    const char *name; /**< As the environment variable GYRE_DISABLE spells it. */
+    bool on;          /**< Not disabled, and not found missing. Some are only tried where they are used. */
+} gyre_feature;
+
+/** Describes the kernel features that gyre can do without. @return 0, or -ENOENT once `index` is past the last. */
+int gyre_loop_feature(const gyre_loop *loop, unsigned index, gyre_feature *feature);
+
 /**
  * Ends a loop and frees it, with every handle, timer and token made on it.
  *

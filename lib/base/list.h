@@ -72,7 +72,7 @@ static inline void gyre__unlink(gyre__link *link)
         return;
     link->prev->next = link->next;
     link->next->prev = link->prev;
-    link->next = link->prev = NULL;
+    link->next = NULL;
 }
 
 /** Removes and returns the first link, or NULL. */
@@ -83,7 +83,7 @@ static inline gyre__link *gyre__list_pop(gyre__list *list)
         return NULL;
     list->next = first->next;
     first->next->prev = list;
-    first->next = first->prev = NULL;
+    first->next = NULL;
     return first;
 }
 

@@ -1,5 +1,5 @@
-/* Why a loop could not be created, in words. */
-#include <gyre/loop.h>
+/* What the system allows a loop, in words. */
+#include "loop/loop.h"
 
 #include <string.h>
 
@@ -27,4 +27,15 @@ const char *gyre_loop_explain(int status)
         return text ? text : "no known cause";
     }
     }
+}
+
+int gyre_loop_feature(const gyre_loop *loop, unsigned index, gyre_feature *feature)
+{
+    int status = feature ? gyre__loop_check(loop) : -EINVAL;
+    if (status < 0)
+        return status;
+    if (index >= GYRE__FEATURE_COUNT)
+        return -ENOENT;
+    *feature = (gyre_feature){gyre__feature_name(index), gyre__ring_has(loop->ring, index)};
+    return 0;
 }

@@ -51,6 +51,7 @@ static const struct {
     [GYRE__FTRUNCATE] = {"ftruncate", has_ftruncate},
     [GYRE__UDP_OFFLOAD] = {"udp-offload", NULL},
     [GYRE__GUARD_PAGES] = {"guard-pages", NULL},
+    [GYRE__FAST_SWITCH] = {"fast-switch", NULL},
 };
 
 static bool word_is(const char *word, size_t size, const char *name)
@@ -91,4 +92,9 @@ int gyre__ring_probe(gyre__ring *ring)
 bool gyre__ring_has(const gyre__ring *ring, gyre__feature feature)
 {
     return ring->features & 1U << feature;
+}
+
+const char *gyre__feature_name(gyre__feature feature)
+{
+    return features[feature].name;
 }

@@ -10,7 +10,10 @@ typedef enum gyre__feature {
     GYRE__FTRUNCATE,
     GYRE__UDP_OFFLOAD,
     GYRE__GUARD_PAGES,
+    GYRE__FAST_SWITCH,
     GYRE__FEATURE_COUNT,
 } gyre__feature;
+
+const char *gyre__feature_name(gyre__feature feature);
 
 #endif

@@ -4,44 +4,229 @@
 
 SUITE(write);
 
-Test(write, then_close_delivers_everything)
+enum {
+    LARGE = 8 << 20
+};
+
+static gyre_stream *a, *b;
+static char data[LARGE];
+
+static void connect_narrowly(void)
 {
-    enum {
-        SIZE = 10 << 20
-    };
-    gyre_stream *a, *b;
     stream_pair(&a, &b);
-    char *data = malloc(SIZE);
-    fill_pattern(data, SIZE, 0);
-    OK(gyre_write(a, data, SIZE, NULL, NULL, NULL));
-    free(data);
-    outcome closed = {0};
-    OK(gyre_stream_close(a, record, &closed));
-    expect_pattern_from(b, SIZE, 0);
-    expect_end(b);
-    OK(close_stream(b));
-    OK(wait_for(&closed).status);
+    OK(gyre_stream_set_buffer_sizes(a, 65536, 0));
+    fill_pattern(data, LARGE, 0);
 }
 
-Test(write, file_ranges_keep_their_place_among_other_writes)
+static void close_both(int expected)
+{
+    OK(gyre_stream_close(b, NULL, NULL));
+    IS(close_stream(a), expected);
+}
+
+Test(write, goes_out_whole_through_a_small_socket_buffer)
+{
+    connect_narrowly();
+    outcome written = {0};
+    OK(gyre_write(a, data, LARGE, NULL, record, &written));
+    expect_pattern_from(b, LARGE, 0);
+    IS(wait_for(&written).count, LARGE);
+    close_both(0);
+}
+
+Test(write, a_reset_midway_is_an_error_with_the_count_sent)
+{
+    connect_narrowly();
+    outcome written = {0}, later = {0};
+    OK(gyre_write(a, data, LARGE, NULL, record, &written));
+    OK(gyre_write(a, data, 1, NULL, record, &later));
+    expect_pattern_from(b, 100000, 0);
+    OK(gyre_stream_abort(b));
+    IS(close_stream(b), -ECONNABORTED);
+    int status = wait_for(&written).status;
+    cr_assert(status == -ECONNRESET || status == -EPIPE);
+    cr_assert(written.result.count >= 100000 && written.result.count < LARGE);
+    IS(wait_for(&later).status, status);
+    IS(later.result.count, 0);
+    IS(gyre_write(a, data, 1, NULL, NULL, NULL), status);
+    IS(close_stream(a), status);
+}
+
+static long callbacks;
+
+static void check_turn(void *number, const gyre_result *result)
+{
+    OK(result->status);
+    IS((long)number, callbacks++);
+}
+
+Test(write, ten_thousand_of_mixed_size_and_kind_keep_their_order)
+{
+    connect_narrowly();
+    uint64_t seed = 3, offset = 0;
+    long awaited = 0;
+    for (int i = 0; i < 10000; i++) {
+        size_t size = random_below(&seed, i % 16 ? 200 : 9000);
+        if (random_below(&seed, 2))
+            OK(gyre_write(a, data + offset, size, NULL, check_turn, (void *)awaited++));
+        else
+            OK(gyre_write(a, data + offset, size, NULL, NULL, NULL));
+        offset += size;
+        if (i % 1000 == 0)
+            run_a_little();
+    }
+    expect_pattern_from(b, offset, 0);
+    close_both(0);
+    IS(callbacks, awaited);
+}
+
+Test(write, those_of_one_turn_leave_in_one_request)
+{
+    connect_narrowly();
+    run_a_little();
+    uint64_t before = stats().submissions;
+    for (int i = 0; i < 100; i++)
+        OK(gyre_write(a, data + 10 * i, 10, NULL, NULL, NULL));
+    OK(RUN(gyre_write, a, data + 1000, 5000).status);
+    IS(stats().submissions - before, 1);
+    expect_pattern_from(b, 6000, 0);
+    close_both(0);
+}
+
+Test(write, two_thousand_pieces_are_one_write)
 {
     enum {
-        SIZE = 20 << 20
+        PIECES = 2000,
+        SIZE = 4000
     };
-    write_pattern_file("file", SIZE);
-    gyre_file *file = RUN(gyre_file_open, loop, NULL, "file", NULL).file;
-    gyre_stream *a, *b;
-    stream_pair(&a, &b);
-    OK(gyre_write(a, "head", 4, NULL, NULL, NULL));
-    OK(gyre_write_file(a, file, 7, 100, NULL, NULL, NULL));
-    OK(gyre_write_file(a, file, 3, SIZE - 3, NULL, NULL, NULL));
-    OK(gyre_write(a, "tail", 4, NULL, NULL, NULL));
-    OK(gyre_file_close(file, NULL, NULL));
-    OK(gyre_stream_close(a, NULL, NULL));
-    expect_text(b, "head");
-    expect_pattern_from(b, 100, 7);
-    expect_pattern_from(b, SIZE - 3, 3);
-    expect_text(b, "tail");
+    connect_narrowly();
+    struct iovec *pieces = malloc(PIECES * sizeof *pieces);
+    for (size_t i = 0; i < PIECES; i++)
+        pieces[i] = (struct iovec){data + i * SIZE, SIZE};
+    outcome written = {0};
+    OK(gyre_writev(a, pieces, PIECES, NULL, record, &written));
+    free(pieces);
+    expect_pattern_from(b, PIECES * SIZE, 0);
+    IS(wait_for(&written).count, PIECES * SIZE);
+    close_both(0);
+}
+
+Test(write, without_a_callback_the_bytes_are_copied)
+{
+    connect_narrowly();
+    OK(gyre_write(a, data, LARGE, NULL, NULL, NULL));
+    memset(data, 0, LARGE);
+    expect_pattern_from(b, LARGE, 0);
+    close_both(0);
+}
+
+Test(write, past_the_limit_fails_later_ones_but_delivers_earlier_ones)
+{
+    connect_narrowly();
+    OK(gyre_stream_set_write_limit(a, 1000));
+    OK(gyre_write(a, data, 1000, NULL, NULL, NULL));
+    IS(gyre_stream_queued_bytes(a), 1000);
+    IS(gyre_write(a, data, 1, NULL, NULL, NULL), -ENOBUFS);
+    expect_pattern_from(b, 1000, 0);
+    IS(gyre_write(a, data, 1, NULL, record, NULL), -ENOBUFS);
+    IS(close_stream(a), -ENOBUFS);
     expect_end(b);
     OK(close_stream(b));
+}
+
+Test(write, a_deadline_cuts_a_stalled_one_and_counts_what_left)
+{
+    connect_narrowly();
+    outcome later = {0}, stalled = {0};
+    OK(gyre_write(a, data, LARGE, deadline_in(20 * GYRE_MILLISECOND), record, &stalled));
+    OK(gyre_write(a, "later", 5, NULL, record, &later));
+    IS(wait_for(&stalled).status, -ETIMEDOUT);
+    IS(wait_for(&later).status, -ETIMEDOUT);
+    OK(gyre_stream_close(a, NULL, NULL));
+    expect_pattern_from(b, stalled.result.count, 0);
+    expect_end(b);
+    OK(close_stream(b));
+}
+
+Test(write, cancelling_a_later_one_leaves_earlier_ones_whole)
+{
+    /* The second write shares the first one's send in one round, and waits behind it in the other. */
+    for (int together = 0; together < 2; together++) {
+        connect_narrowly();
+        gyre_cancel *token = new_token();
+        outcome first = {0}, second = {0};
+        OK(gyre_write(a, data, LARGE, NULL, record, &first));
+        if (!together)
+            run_for(5 * GYRE_MILLISECOND);
+        OK(gyre_write(a, "second", 6, token, record, &second));
+        run_for(5 * GYRE_MILLISECOND);
+        OK(gyre_cancel_fire(token));
+        IS(wait_for(&second).status, -ECANCELED);
+        OK(gyre_stream_close(a, NULL, NULL));
+        expect_pattern_from(b, LARGE, 0);
+        expect_end(b);
+        OK(wait_for(&first).status);
+        OK(close_stream(b));
+    }
+}
+
+Test(write, refused_by_a_fired_token_leaves_no_hole)
+{
+    connect_narrowly();
+    gyre_cancel *token = new_token();
+    OK(gyre_cancel_fire(token));
+    IS(gyre_write(a, "one", 3, token, NULL, NULL), -ECANCELED);
+    IS(gyre_write(a, "two", 3, NULL, NULL, NULL), -ECANCELED);
+    close_both(-ECANCELED);
+}
+
+Test(write, drain_waits_for_room_and_its_cancel_harms_nothing)
+{
+    connect_narrowly();
+    OK(gyre_write(a, data, LARGE, NULL, NULL, NULL));
+    OK(RUN(gyre_drain, a, LARGE).status);
+    IS(RUN_WITH(deadline_in(5 * GYRE_MILLISECOND), gyre_drain, a, 1000).status, -ETIMEDOUT);
+    outcome room = {0};
+    OK(gyre_drain(a, 1000, NULL, record, &room));
+    expect_pattern_from(b, LARGE, 0);
+    OK(wait_for(&room).status);
+    IS(gyre_stream_queued_bytes(a), 0);
+    close_both(0);
+}
+
+Test(write, shutdown_queues_behind_and_leaves_reading_open)
+{
+    connect_narrowly();
+    outcome shut = {0};
+    OK(gyre_write(a, data, LARGE, NULL, NULL, NULL));
+    OK(gyre_shutdown(a, NULL, record, &shut));
+    IS(gyre_write(a, "x", 1, NULL, NULL, NULL), -EPIPE);
+    expect_pattern_from(b, LARGE, 0);
+    expect_end(b);
+    OK(wait_for(&shut).status);
+    OK(gyre_write(b, "reply", 5, NULL, NULL, NULL));
+    expect_text(a, "reply");
+    close_both(0);
+}
+
+Test(write, keeps_lent_bytes_alive_after_their_loan_has_ended)
+{
+    enum {
+        SIZE = 40000
+    };
+    connect_narrowly();
+    gyre_stream *in, *out;
+    stream_pair(&in, &out);
+    OK(gyre_write(a, data, LARGE, NULL, NULL, NULL));
+    outcome written[20] = {0};
+    for (int i = 0; i < 20; i++) {
+        OK(gyre_write(in, data + i * SIZE, SIZE, NULL, NULL, NULL));
+        gyre_result loan = RUN(gyre_read_at_least, out, SIZE);
+        OK(gyre_write(a, loan.data, loan.count, NULL, i % 2 ? record : NULL, &written[i]));
+    }
+    OK(gyre_stream_close(in, NULL, NULL));
+    OK(close_stream(out));
+    expect_pattern_from(b, LARGE, 0);
+    expect_pattern_from(b, 20 * SIZE, 0);
+    close_both(0);
 }

@@ -43,7 +43,7 @@ void fixture_begin(void)
     OK(gyre_loop_create(NULL, &loop));
 }
 
-/* Criterion only warns of an assertion that fails after the test's body, but it counts a crash there. */
+/* A crash after the body of a test is what criterion is sure to turn into a failing exit status. */
 static void expect_none(const char *what, long long count)
 {
     if (count == 0)

@@ -1,0 +1,179 @@
+#include "support/net.h"
+#include "support/program.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+SUITE(group);
+
+static gyre_group *group;
+static atomic_int started, finished;
+
+static int cpu_count(void)
+{
+    cpu_set_t cpus;
+    OK(sched_getaffinity(0, sizeof cpus, &cpus));
+    return CPU_COUNT(&cpus);
+}
+
+static void count_finish(void *arg, gyre_core *core)
+{
+    (void)arg, (void)core;
+    finished++;
+}
+
+static int check_pin(void *cpus, gyre_core *core)
+{
+    IS(core->index, started++);
+    IS(cpu_count(), 1);
+    IS(sched_getcpu(), core->cpu);
+    CPU_SET(core->cpu, (cpu_set_t *)cpus);
+    cr_assert_not_null(gyre_group_mailbox(group, gyre_group_size(group) - 1));
+    gyre_group_stop(group);
+    return 0;
+}
+
+Test(group, pins_a_loop_to_each_cpu_starts_them_in_turn_and_gives_the_cpus_back)
+{
+    int before = cpu_count();
+    cpu_set_t used = {0};
+    OK(gyre_group_create(&(gyre_group_options){.threads = before}, &group));
+    OK(gyre_group_run(group, check_pin, count_finish, &used));
+    IS(gyre_group_run(group, NULL, NULL, NULL), -ESHUTDOWN);
+    IS(gyre_mailbox_post(gyre_group_mailbox(group, 0), (gyre_fn *)free, NULL), -ESHUTDOWN);
+    OK(gyre_group_destroy(group));
+    IS(CPU_COUNT(&used), before);
+    IS(finished, before);
+    IS(cpu_count(), before);
+}
+
+Test(group, follows_the_affinity_mask)
+{
+    cpu_set_t one = {0}, used = {0};
+    CPU_SET(sched_getcpu(), &one);
+    OK(sched_setaffinity(0, sizeof one, &one));
+    OK(gyre_group_create(NULL, &group));
+    IS(gyre_group_size(group), 1);
+    OK(gyre_group_run(group, check_pin, NULL, &used));
+    cr_assert(CPU_EQUAL(&one, &used));
+    OK(gyre_group_destroy(group));
+}
+
+static int fail_on_third(void *arg, gyre_core *core)
+{
+    (void)arg;
+    started++;
+    return core->index == 2 ? -ENOSPC : 0;
+}
+
+Test(group, a_failed_start_stops_it_and_finishes_only_what_started)
+{
+    OK(gyre_group_create(&(gyre_group_options){.threads = 5}, &group));
+    IS(gyre_group_run(group, fail_on_third, count_finish, NULL), -ENOSPC);
+    OK(gyre_group_destroy(group));
+    IS(started, 3);
+    IS(finished, 2);
+}
+
+static void ignore_client(void *arg, gyre_core *core, gyre_stream *client)
+{
+    (void)arg, (void)core;
+    gyre_stream_close(client, NULL, NULL);
+}
+
+Test(group, shares_its_port_with_nobody_unless_both_ask_and_frees_it_without_running)
+{
+    for (int share = 0; share < 2; share++) {
+        gyre_group *second = NULL;
+        gyre_address address = loopback(0);
+        gyre_listen_options options = {.share_port = share};
+        OK(gyre_group_create(&(gyre_group_options){.threads = 3}, &group));
+        OK(gyre_group_create(&(gyre_group_options){.threads = 3}, &second));
+        OK(gyre_group_listen(group, &address, &options, ignore_client, NULL));
+        IS(gyre_group_listen(second, &address, &options, ignore_client, NULL), share ? 0 : -EADDRINUSE);
+        OK(gyre_group_destroy(second));
+        OK(gyre_group_destroy(group));
+        IS(RUN(gyre_connect, loop, &address).status, -ECONNREFUSED);
+    }
+}
+
+static void count_post(void *arg)
+{
+    (void)arg;
+    started++;
+}
+
+static void post_to_second(void *arg, const gyre_result *result)
+{
+    OK(result->status);
+    OK(gyre_mailbox_post(gyre_group_mailbox(group, 1), count_post, arg));
+}
+
+static int work_on_first(void *arg, gyre_core *core)
+{
+    gyre_group_stop(group);
+    return core->index == 0 ? gyre_sleep(core->loop, 50 * GYRE_MILLISECOND, NULL, post_to_second, arg) : 0;
+}
+
+Test(group, work_under_way_finishes_and_can_still_post_to_idle_cores)
+{
+    OK(gyre_group_create(&(gyre_group_options){.threads = 3, .grace_ns = UINT64_MAX}, &group));
+    OK(gyre_group_run(group, work_on_first, NULL, NULL));
+    OK(gyre_group_destroy(group));
+    IS(started, 1);
+}
+
+static outcome endless[2];
+
+static int work_for_ever(void *signals, gyre_core *core)
+{
+    if (!signals)
+        gyre_group_stop(group);
+    return gyre_sleep(core->loop, UINT64_MAX, NULL, record, &endless[core->index]);
+}
+
+static void expect_cancelled(void *arg, gyre_core *core)
+{
+    IS(endless[core->index].result.status, -ECANCELED);
+    count_finish(arg, core);
+}
+
+Test(group, what_outlasts_the_grace_period_is_cancelled_before_finish)
+{
+    OK(gyre_group_create(&(gyre_group_options){.threads = 2, .grace_ns = 10 * GYRE_MILLISECOND}, &group));
+    OK(gyre_group_run(group, work_for_ever, expect_cancelled, NULL));
+    OK(gyre_group_destroy(group));
+    IS(finished, 2);
+}
+
+Test(group, a_second_signal_ends_the_grace_period)
+{
+    for (int same = 0; same < 2; same++) {
+        gyre_group_options options = {.threads = 2, .stop_on_signals = true, .grace_ns = UINT64_MAX};
+        OK(gyre_group_create(&options, &group));
+        OK(raise(SIGINT));
+        OK(raise(same ? SIGINT : SIGTERM));
+        OK(gyre_group_run(group, work_for_ever, expect_cancelled, "signals"));
+        OK(gyre_group_destroy(group));
+    }
+    IS(finished, 4);
+}
+
+Test(group, a_server_gets_its_port_back_at_once_however_its_forerunner_ended)
+{
+    program server = start_server(ARGS(TOOL("gyre-echo"), "--port", "0"));
+    char port[8];
+    snprintf(port, sizeof port, "%u", gyre_address_port(&server.address));
+    for (int i = 0; i < 6; i++) {
+        int fd = connect_plainly(&server.address);
+        char byte = 0;
+        IS(write(fd, "x", 1), 1);
+        IS(read(fd, &byte, 1), 1);
+        IS(stop_program(&server, i % 2 ? SIGKILL : SIGTERM), i % 2 ? 128 + SIGKILL : 0);
+        close(fd);
+        server = start_server(ARGS(TOOL("gyre-echo"), "--port", port));
+    }
+    OK(stop_program(&server, SIGINT));
+}

@@ -1,0 +1,221 @@
+#include "support/net.h"
+
+#include <netinet/tcp.h>
+#include <sys/resource.h>
+
+SUITE(socket);
+
+static int option(gyre_stream *stream, int level, int name)
+{
+    int value = -1;
+    OK(getsockopt(gyre_stream_fd(stream), level, name, &value, &(socklen_t){sizeof value}));
+    return value;
+}
+
+static void expect_same(const gyre_address *a, const gyre_address *b)
+{
+    char a_text[GYRE_ADDRESS_TEXT_BYTES], b_text[GYRE_ADDRESS_TEXT_BYTES];
+    cr_assert_str_eq(gyre_address_format(a, a_text), gyre_address_format(b, b_text));
+}
+
+static void connect_through(const char *host, const char *from)
+{
+    gyre_address address, local, seen;
+    gyre_listener *listener = NULL;
+    OK(gyre_address_parse(host, 0, &address));
+    OK(gyre_address_parse(from, 0, &local));
+    int status = gyre_listen(loop, &address, NULL, &listener);
+    if (status == -EADDRNOTAVAIL || status == -EAFNOSUPPORT)
+        cr_skip_test("this machine has no %s", host);
+    OK(gyre_listener_address(listener, &address));
+    gyre_stream *client = RUN(gyre_connect_from, loop, &local, &address).stream;
+    gyre_stream *served = RUN(gyre_accept, listener).stream;
+    OK(gyre_stream_peer_address(client, &seen));
+    expect_same(&seen, &address);
+    OK(gyre_stream_peer_address(served, &seen));
+    OK(gyre_address_parse(from, gyre_address_port(&seen), &local));
+    expect_same(&seen, &local);
+    OK(gyre_stream_local_address(client, &local));
+    expect_same(&seen, &local);
+    OK(gyre_stream_close(client, NULL, NULL));
+    OK(gyre_stream_close(served, NULL, NULL));
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+Test(socket, both_ends_know_their_addresses_over_ipv4)
+{
+    connect_through("127.0.0.1", "127.0.0.2");
+}
+
+Test(socket, both_ends_know_their_addresses_over_ipv6)
+{
+    connect_through("::1", "::1");
+}
+
+Test(socket, options_reach_the_socket)
+{
+    gyre_stream *a, *b;
+    stream_pair(&a, &b);
+    IS(option(a, IPPROTO_TCP, TCP_NODELAY), 1);
+    IS(option(b, IPPROTO_TCP, TCP_NODELAY), 1);
+    OK(gyre_stream_set_no_delay(a, false));
+    IS(option(a, IPPROTO_TCP, TCP_NODELAY), 0);
+    OK(gyre_stream_set_keep_alive(a, 1500 * GYRE_MILLISECOND));
+    IS(option(a, IPPROTO_TCP, TCP_KEEPIDLE), 2);
+    IS(option(a, SOL_SOCKET, SO_KEEPALIVE), 1);
+    OK(gyre_stream_set_keep_alive(a, 0));
+    IS(option(a, SOL_SOCKET, SO_KEEPALIVE), 0);
+    OK(gyre_stream_set_buffer_sizes(a, 10000, 20000));
+    IS(option(a, SOL_SOCKET, SO_RCVBUF), 40000);
+    OK(gyre_stream_close(a, NULL, NULL));
+    OK(gyre_stream_close(b, NULL, NULL));
+}
+
+Test(socket, a_port_is_taken_until_its_listener_has_closed_and_then_free_at_once)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    for (int i = 0; i < 100; i++) {
+        outcome accepted = {0}, closed = {0};
+        OK(gyre_accept(listener, NULL, record, &accepted));
+        IS(gyre_accept(listener, NULL, record, &accepted), -EBUSY);
+        gyre_loop_run_once(loop, 0);
+        IS(gyre_listen(loop, &address, &(gyre_listen_options){.share_port = true}, &listener), -EADDRINUSE);
+        OK(gyre_listener_close(listener, record, &closed));
+        OK(wait_for(&closed).status);
+        IS(accepted.result.status, -ECANCELED);
+        OK(gyre_listen(loop, &address, NULL, &listener));
+    }
+    OK(gyre_listener_close(listener, NULL, NULL));
+    IS(RUN(gyre_connect, loop, &address).status, -ECONNREFUSED);
+}
+
+Test(socket, a_connect_that_gets_no_answer_meets_its_deadline)
+{
+    gyre_address address = loopback(0);
+    gyre_listener *listener = NULL;
+    OK(gyre_listen(loop, &address, &(gyre_listen_options){.backlog = 1}, &listener));
+    OK(gyre_listener_address(listener, &address));
+    int fillers[] = {connect_plainly(&address), connect_plainly(&address)};
+    IS(RUN_WITH(deadline_in(20 * GYRE_MILLISECOND), gyre_connect, loop, &address).status, -ETIMEDOUT);
+    close(fillers[0]);
+    close(fillers[1]);
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+Test(socket, cancels_that_race_with_accepts_and_connects_leak_nothing)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    uint64_t seed = 11;
+    int delivered = 0;
+    for (int i = 0; i < 1000; i++) {
+        gyre_cancel *token = new_token();
+        outcome ends[2] = {0};
+        OK(gyre_accept(listener, token, record, &ends[0]));
+        OK(gyre_connect(loop, &address, token, record, &ends[1]));
+        for (uint64_t turns = random_below(&seed, 3); turns > 0; turns--)
+            gyre_loop_run_once(loop, 0);
+        OK(gyre_cancel_fire(token));
+        for (int end = 0; end < 2; end++) {
+            gyre_result result = wait_for(&ends[end]);
+            IS(result.status, result.stream ? 0 : -ECANCELED);
+            delivered += result.status == 0;
+            gyre_result_release(&result);
+        }
+    }
+    cr_assert(delivered > 0 && delivered < 2000);
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+static void limit_descriptors(rlim_t count)
+{
+    struct rlimit limit;
+    OK(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = count < limit.rlim_max ? count : limit.rlim_max;
+    OK(setrlimit(RLIMIT_NOFILE, &limit));
+}
+
+Test(socket, a_burst_while_the_loop_is_held_up_is_accepted_once_each)
+{
+    enum {
+        CLIENTS = 2000
+    };
+    limit_descriptors(3 * CLIENTS);
+    use_loop((gyre_loop_options){.ring_entries = 8});
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    IS(RUN_WITH(deadline_in(GYRE_MILLISECOND), gyre_accept, listener).status, -ETIMEDOUT);
+    for (int i = 0; i < CLIENTS; i++) {
+        int fd = connect_plainly(&address);
+        IS(write(fd, &i, sizeof i), sizeof i);
+        close(fd);
+    }
+    static bool seen[CLIENTS];
+    for (int i = 0; i < CLIENTS; i++) {
+        gyre_stream *stream = RUN(gyre_accept, listener).stream;
+        int number = *(int *)RUN(gyre_read, stream).data;
+        IS(seen[number], false);
+        seen[number] = true;
+        OK(gyre_stream_close(stream, NULL, NULL));
+    }
+    close(connect_plainly(&address));
+    OK(close_stream(RUN(gyre_accept, listener).stream));
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+Test(socket, accept_reports_running_out_of_descriptors_backs_off_and_resumes)
+{
+    enum {
+        CLIENTS = 100
+    };
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    for (int i = 0; i < CLIENTS; i++)
+        close(connect_plainly(&address));
+    limit_descriptors(32);
+    gyre_stream *held[CLIENTS];
+    int count = 0;
+    gyre_result accepted;
+    while ((accepted = RUN(gyre_accept, listener)).status == 0)
+        held[count++] = accepted.stream;
+    IS(accepted.status, -EMFILE);
+
+    uint64_t start_ns = gyre_now_ns();
+    for (int i = 0; i < 4; i++)
+        IS(RUN(gyre_accept, listener).status, -EMFILE);
+    cr_assert_geq(gyre_now_ns() - start_ns, 70 * GYRE_MILLISECOND);
+
+    for (int i = 0; i < count; i++)
+        OK(close_stream(held[i]));
+    while (count < CLIENTS) {
+        accepted = RUN(gyre_accept, listener);
+        count += accepted.status == 0;
+        gyre_result_release(&accepted);
+    }
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+Test(socket, addresses_parse_as_people_type_them_and_print_plainly)
+{
+    const char *cases[][2] = {
+        {"192.0.2.1", "192.0.2.1:80"},
+        {" 192.0.2.1:8080\r\n", "192.0.2.1:8080"},
+        {"LocalHost:1", "127.0.0.1:1"},
+        {"::", "[::]:80"},
+        {"[::1]", "[::1]:80"},
+        {"[2001:DB8:0::1]:65535", "[2001:db8::1]:65535"},
+        {"fe80::1%lo", "[fe80::1%lo]:80"},
+        {"[fe80::1%1]:5", "[fe80::1%lo]:5"},
+    };
+    char text[GYRE_ADDRESS_TEXT_BYTES];
+    gyre_address address;
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        OK(gyre_address_parse(cases[i][0], 80, &address));
+        cr_assert_str_eq(gyre_address_format(&address, text), cases[i][1]);
+    }
+    const char *bad[] = {"",     "example.com", "1.2.3",     "1.2.3.4:", "1.2.3.4:65536", "1.2.3.4:-1", "1.2.3.4:8 0",
+                         "[::1", "[::1]80",     "[1.2.3.4]", ":80",      "::1%",          "::1%no-such"};
+    for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++)
+        cr_assert_eq(gyre_address_parse(bad[i], 80, &address), -EINVAL, "accepted '%s'", bad[i]);
+}

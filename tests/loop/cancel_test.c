@@ -1,0 +1,138 @@
+#include "support/fixture.h"
+
+SUITE(cancel);
+
+static gyre_cancel *child_of(gyre_cancel *parent)
+{
+    gyre_cancel *child = NULL;
+    OK(gyre_cancel_create(loop, parent, &child));
+    return child;
+}
+
+Test(cancel, a_token_is_sticky_and_refuses_later_operations)
+{
+    gyre_cancel *token = new_token();
+    outcome slept = {0};
+    OK(gyre_sleep(loop, UINT64_MAX, token, record, &slept));
+    OK(gyre_cancel_fire(token));
+    IS(slept.calls, 0);
+    IS(wait_for(&slept).status, -ECANCELED);
+    IS(gyre_sleep(loop, 0, token, record, &slept), -ECANCELED);
+    IS(gyre_cancel_after(token, 0), -ECANCELED);
+    OK(gyre_loop_run(loop));
+    IS(slept.calls, 0);
+}
+
+Test(cancel, firing_goes_down_the_tree_and_not_up)
+{
+    gyre_cancel *top = new_token();
+    gyre_cancel *middle = child_of(top);
+    gyre_cancel *bottom = child_of(middle);
+    OK(gyre_cancel_after(middle, GYRE_MILLISECOND));
+    IS(RUN_WITH(bottom, gyre_sleep, loop, UINT64_MAX).status, -ETIMEDOUT);
+    OK(gyre_cancel_status(top));
+    OK(gyre_cancel_fire(top));
+    IS(gyre_cancel_status(bottom), -ETIMEDOUT);
+    IS(gyre_cancel_status(child_of(middle)), -ETIMEDOUT);
+}
+
+Test(cancel, a_deadline_can_be_moved_and_removed_and_holds_no_loop)
+{
+    gyre_cancel *token = deadline_in(0);
+    OK(gyre_cancel_after(token, 3600 * GYRE_SECOND));
+    OK(RUN_WITH(token, gyre_sleep, loop, 2 * GYRE_MILLISECOND).status);
+    IS(gyre_loop_run_once(loop, UINT64_MAX), 0);
+    OK(gyre_cancel_at(token, 0));
+    OK(gyre_cancel_at(token, UINT64_MAX));
+    OK(RUN_WITH(token, gyre_sleep, loop, 2 * GYRE_MILLISECOND).status);
+}
+
+Test(cancel, a_destroyed_token_still_serves_its_operations)
+{
+    gyre_cancel *parent = deadline_in(GYRE_MILLISECOND);
+    gyre_cancel *child = child_of(parent);
+    outcome slept = {0};
+    OK(gyre_sleep(loop, UINT64_MAX, child, record, &slept));
+    OK(gyre_cancel_destroy(parent));
+    OK(gyre_cancel_destroy(child));
+    IS(wait_for(&slept).status, -ETIMEDOUT);
+}
+
+Test(cancel, a_chain_of_a_million_tokens_fires_and_frees)
+{
+    gyre_cancel *top = new_token();
+    gyre_cancel *last = child_of(top);
+    for (int i = 0; i < 1000000; i++) {
+        gyre_cancel *next = child_of(last);
+        OK(gyre_cancel_destroy(last));
+        last = next;
+    }
+    OK(gyre_cancel_fire(top));
+    IS(gyre_cancel_status(last), -ECANCELED);
+    OK(gyre_cancel_destroy(last));
+}
+
+static gyre_subscription *subscriptions[2];
+
+static void end_both(void *heard, int status)
+{
+    *(int *)heard += status;
+    OK(gyre_subscription_destroy(subscriptions[0]));
+    OK(gyre_subscription_destroy(subscriptions[1]));
+}
+
+Test(cancel, a_subscriber_can_end_any_subscription)
+{
+    gyre_cancel *token = new_token();
+    int heard = 0;
+    for (int i = 0; i < 2; i++)
+        OK(gyre_subscription_create(token, end_both, &heard, &subscriptions[i]));
+    OK(gyre_cancel_fire(token));
+    IS(heard, -ECANCELED);
+    IS(gyre_subscription_create(token, end_both, &heard, &subscriptions[0]), -ECANCELED);
+}
+
+Test(cancel, a_token_of_another_loop_is_refused)
+{
+    gyre_loop *other = NULL;
+    OK(gyre_loop_create(NULL, &other));
+    IS(gyre_sleep(other, 0, new_token(), NULL, NULL), -EINVAL);
+    IS(gyre_cancel_create(other, new_token(), &(gyre_cancel *){NULL}), -EINVAL);
+    OK(gyre_loop_destroy(other));
+}
+
+static void give_up(gyre_op *op, int status)
+{
+    gyre_op_complete(op, (gyre_result){.status = status, .count = *(size_t *)gyre_op_state(op)});
+}
+
+Test(cancel, a_users_own_operation_hears_its_token)
+{
+    gyre_op *op = NULL;
+    outcome own = {0};
+    OK(gyre_op_begin(loop, sizeof(size_t), give_up, deadline_in(GYRE_MILLISECOND), record, &own, &op));
+    IS(*(size_t *)gyre_op_state(op), 0);
+    *(size_t *)gyre_op_state(op) = 42;
+    IS(wait_for(&own).status, -ETIMEDOUT);
+    IS(own.result.count, 42);
+
+    OK(gyre_op_begin(loop, 100000, give_up, NULL, record, &own, &op));
+    gyre_op_abandon(op);
+    OK(gyre_loop_run(loop));
+    IS(own.calls, 0);
+}
+
+static void count_release(const gyre_result *result)
+{
+    ++*(int *)result->data;
+}
+
+Test(cancel, a_result_that_nobody_takes_is_released)
+{
+    int releases = 0;
+    gyre_op *op = NULL;
+    OK(gyre_op_begin(loop, 0, NULL, NULL, NULL, NULL, &op));
+    gyre_op_complete(op, (gyre_result){.data = &releases, .release = count_release});
+    OK(gyre_loop_run(loop));
+    IS(releases, 1);
+}
