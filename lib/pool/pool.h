@@ -1,0 +1,65 @@
+/* The pool, as its two sides share it: loops submit jobs in pool.c, and workers run them in worker.c. */
+#ifndef GYRE_POOL_POOL_H
+#define GYRE_POOL_POOL_H
+
+#include "loop/op.h"
+#include "pool/queue.h"
+
+#include <semaphore.h>
+#include <time.h>
+
+/** The state of a job's operation. */
+typedef struct gyre__job {
+    gyre__task homeward;
+    gyre_mailbox *mailbox;
+    gyre__slot *place;
+    union {
+        struct {
+            gyre_job_fn *fn;
+            void *data;
+            uint64_t queued_ns;
+        };
+        gyre_result result; /* Once it has run. */
+    };
+} gyre__job;
+
+/** Each worker has counters of its own, so counting costs no traffic between cores. */
+typedef struct gyre__worker {
+    alignas(GYRE__APART_BYTES) _Atomic uint64_t started, done, waited_ns;
+    uint64_t known_tail;
+    struct gyre__pool *pool;
+} gyre__worker;
+
+typedef struct gyre__pool {
+    unsigned size;
+    atomic_uint threads;
+    sem_t wake_up;
+    alignas(GYRE__APART_BYTES) _Atomic uint64_t submitted, cancelled;
+    alignas(GYRE__APART_BYTES) atomic_uint idle; /* Counts the workers that sleep, and those that search. */
+    alignas(GYRE__APART_BYTES) atomic_bool spin_taken;
+    gyre__spin spin;
+    gyre__worker workers[GYRE_POOL_THREAD_LIMIT];
+    gyre__job_queue queue;
+} gyre__pool;
+
+/** Adds to a counter that has one writer at a time, without a locked instruction. */
+static inline void gyre__count_up(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_release);
+}
+
+/** The time of the kernel's last tick. It is several times cheaper to read, and its errors cancel out in a sum. */
+static inline uint64_t gyre__coarse_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * GYRE_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/** Starts one more thread. */
+int gyre__worker_start(gyre__pool *pool);
+
+/** Sees to it that a worker will look at the queue, unless all are running jobs. */
+void gyre__workers_alert(gyre__pool *pool);
+
+#endif

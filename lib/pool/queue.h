@@ -1,0 +1,87 @@
+/*
+ * The pool's queue: a ring of pointers with one writer at a time and any number of takers.
+ *
+ * A job belongs to whoever swaps it out of its slot, be that a thread of the pool or the loop that cancels it. So a
+ * taker may be preempted at any point, for any time, and nobody waits for it.
+ */
+#ifndef GYRE_POOL_QUEUE_H
+#define GYRE_POOL_QUEUE_H
+
+#include <gyre/pool.h>
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+enum {
+    GYRE__APART_BYTES = 128, /* Processors fetch cache lines in pairs. */
+    GYRE__REWIND_SLOTS = 512,
+};
+
+typedef _Atomic(void *) gyre__slot;
+
+/** Zeroed, it is empty. Positions only grow. */
+typedef struct gyre__job_queue {
+    alignas(GYRE__APART_BYTES) _Atomic uint64_t head;
+    alignas(GYRE__APART_BYTES) _Atomic uint64_t tail;
+    uint64_t known_head; /* The writer's last look at `head`. */
+    alignas(GYRE__APART_BYTES) gyre__slot slots[GYRE_POOL_QUEUE_LIMIT];
+} gyre__job_queue;
+
+static inline bool gyre__jobs_wait(const gyre__job_queue *queue)
+{
+    return atomic_load(&queue->head) < atomic_load(&queue->tail);
+}
+
+/* An empty queue starts over at its first slot, so that its pages are touched only as far as a backlog has lasted. */
+static inline uint64_t gyre__jobs_next_position(gyre__job_queue *queue)
+{
+    uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
+    if (tail % GYRE__REWIND_SLOTS != 0 && tail - queue->known_head < GYRE_POOL_QUEUE_LIMIT)
+        return tail;
+    queue->known_head = atomic_load(&queue->head);
+    if (queue->known_head == tail) {
+        tail = queue->known_head = tail - tail % GYRE_POOL_QUEUE_LIMIT + GYRE_POOL_QUEUE_LIMIT;
+        atomic_store(&queue->head, tail);
+    }
+    return tail;
+}
+
+/** Adds a job, unless the queue is full. Its slot is noted in `place` before anyone can take it. */
+static inline bool gyre__jobs_add(gyre__job_queue *queue, void *job, gyre__slot **place)
+{
+    for (uint64_t at = gyre__jobs_next_position(queue); at - queue->known_head < GYRE_POOL_QUEUE_LIMIT; at++) {
+        *place = &queue->slots[at % GYRE_POOL_QUEUE_LIMIT];
+        /* A taker from the lap before may still be on its way to this slot. */
+        if (atomic_load_explicit(*place, memory_order_relaxed))
+            continue;
+        atomic_store_explicit(*place, job, memory_order_release);
+        atomic_store(&queue->tail, at + 1);
+        return true;
+    }
+    return false;
+}
+
+/** @return The oldest job, or NULL. `known_tail` is the taker's own, and spares it a look at the writer's line. */
+static inline void *gyre__jobs_take(gyre__job_queue *queue, uint64_t *known_tail)
+{
+    for (;;) {
+        uint64_t head = atomic_load(&queue->head);
+        if (head >= *known_tail)
+            *known_tail = atomic_load(&queue->tail);
+        if (head >= *known_tail)
+            return NULL;
+        if (!atomic_compare_exchange_weak(&queue->head, &head, head + 1))
+            continue;
+        void *job = atomic_exchange(&queue->slots[head % GYRE_POOL_QUEUE_LIMIT], NULL);
+        if (job)
+            return job;
+    }
+}
+
+/** @return Whether the job was still queued. */
+static inline bool gyre__jobs_withdraw(gyre__slot *place, void *job)
+{
+    return atomic_compare_exchange_strong(place, &job, NULL);
+}
+
+#endif

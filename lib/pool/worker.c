@@ -1,0 +1,170 @@
+/*
+ * The pool's threads. A worker runs jobs, searches for one, or sleeps.
+ *
+ * While any worker searches, new jobs wake nobody. The last searcher to find a job wakes the next if more are waiting,
+ * so a burst costs its loop one system call at most.
+ */
+#include "loop/mailbox.h"
+#include "os/cpus.h"
+#include "pool/pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    SLEEPER = 1,
+    SEARCHER = 1 << 16,
+    /* A worker gets a tenth of a core that a loop wants all of. SCHED_IDLE would leave it a three-hundredth. */
+    NICE_STEPS = 10,
+    /* Longer than the kernel's default, because since Linux 6.12 a waking thread preempts one with a longer slice. */
+    SLICE_NS = 4000000,
+};
+
+void gyre__workers_alert(gyre__pool *pool)
+{
+    for (unsigned idle = atomic_load(&pool->idle); idle > 0 && idle < SEARCHER;) {
+        if (atomic_compare_exchange_weak(&pool->idle, &idle, idle - SLEEPER + SEARCHER)) {
+            sem_post(&pool->wake_up);
+            return;
+        }
+    }
+}
+
+static void alert_if_jobs_wait(gyre__pool *pool)
+{
+    if (gyre__jobs_wait(&pool->queue))
+        gyre__workers_alert(pool);
+}
+
+static uint64_t jobs_done(const gyre__pool *pool)
+{
+    uint64_t done = 0;
+    for (unsigned i = 0, threads = atomic_load(&pool->threads); i < threads; i++)
+        done += atomic_load_explicit(&pool->workers[i].done, memory_order_relaxed);
+    return done;
+}
+
+static bool spin_for_job(gyre__pool *pool)
+{
+    for (uint64_t end_ns = gyre_now_ns() + GYRE__SPIN_LIMIT_NS; gyre_now_ns() < end_ns; gyre__relax())
+        if (gyre__jobs_wait(&pool->queue))
+            return true;
+    pool->spin.misses++;
+    return false;
+}
+
+/* One worker at most spins, and like a loop only while that gets more done. @return Whether a job came. */
+static bool spin_if_it_pays(gyre__pool *pool)
+{
+    if (atomic_exchange_explicit(&pool->spin_taken, true, memory_order_acquire))
+        return false;
+    bool came = gyre__spin_decide(&pool->spin, jobs_done(pool)) && spin_for_job(pool);
+    atomic_store_explicit(&pool->spin_taken, false, memory_order_release);
+    return came;
+}
+
+/* A job that came while this worker still counted as searching has alerted nobody, hence the second look. */
+static void sleep_until_alerted(gyre__pool *pool)
+{
+    atomic_fetch_sub(&pool->idle, SEARCHER - SLEEPER);
+    alert_if_jobs_wait(pool);
+    while (sem_wait(&pool->wake_up) < 0)
+        continue;
+}
+
+static gyre__job *search(gyre__worker *self)
+{
+    gyre__pool *pool = self->pool;
+    gyre__job *job = NULL;
+    atomic_fetch_add(&pool->idle, SEARCHER);
+    while (!job) {
+        if (!spin_if_it_pays(pool))
+            sleep_until_alerted(pool);
+        job = gyre__jobs_take(&pool->queue, &self->known_tail);
+    }
+    atomic_fetch_sub(&pool->idle, SEARCHER);
+    alert_if_jobs_wait(pool);
+    return job;
+}
+
+static void come_home(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre__job *job = GYRE__OWNER(task, gyre__job, homeward);
+    gyre__op_complete_now(gyre__op_of(job), job->result);
+}
+
+static void run(gyre__worker *self, gyre__job *job)
+{
+    gyre__count_up(&self->waited_ns, gyre__coarse_now_ns() - job->queued_ns);
+    gyre__count_up(&self->started, 1);
+    job->result = job->fn(job->data);
+    gyre__count_up(&self->done, 1);
+    gyre__mailbox_send(job->mailbox, &job->homeward, come_home);
+}
+
+/* Under SCHED_BATCH a worker that wakes preempts nobody. The C library has no wrapper before glibc 2.41. */
+static void give_way_to_loops(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {
+        .size = sizeof attributes,
+        .policy = SCHED_BATCH,
+        .nice = getpriority(PRIO_PROCESS, 0) + NICE_STEPS,
+        .slice_ns = SLICE_NS,
+    };
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *work(void *arg)
+{
+    gyre__worker *self = arg;
+    char name[32];
+    snprintf(name, sizeof name, "gyre-pool-%td", self - self->pool->workers);
+    pthread_setname_np(pthread_self(), name);
+    give_way_to_loops();
+    for (;;) {
+        gyre__job *job = gyre__jobs_take(&self->pool->queue, &self->known_tail);
+        run(self, job ? job : search(self));
+    }
+    return NULL;
+}
+
+/* A fault in a job still reaches the program's handler for it. */
+static void block_signals(pthread_attr_t *attributes)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < GYRE__COUNT(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_attr_setsigmask_np(attributes, &blocked);
+}
+
+int gyre__worker_start(gyre__pool *pool)
+{
+    gyre__worker *self = &pool->workers[pool->threads];
+    self->pool = pool;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    block_signals(&attributes);
+    cpu_set_t cpus;
+    if (gyre__cpus_allowed(&cpus) == 0)
+        pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);
+    pthread_t thread;
+    int status = -pthread_create(&thread, &attributes, work, self);
+    pthread_attr_destroy(&attributes);
+    if (status == 0)
+        pool->threads++;
+    return status;
+}
