@@ -1,0 +1,105 @@
+/*
+ * TLS 1.2 and 1.3 over any stream, from libgyre-crypto.
+ *
+ * A handshake turns a stream into a TLS stream, on which all of <gyre/stream.h> works. Closing it or shutting it down
+ * sends close_notify, unless a write has failed. A read ends with -ECONNRESET where the peer ends without close_notify,
+ * and with -EPROTO at a damaged record.
+ */
+#ifndef GYRE_TLS_H
+#define GYRE_TLS_H
+
+#include <gyre/stream.h>
+
+GYRE_BEGIN_DECLS
+
+/** Certificates and settings for one side. It never changes, and any number of loops may use it at once. */
+typedef struct gyre_tls_context gyre_tls_context;
+
+/** PEM files. */
+typedef struct gyre_tls_identity {
+    const char *certificate_file; /**< The certificate, then those of its intermediate authorities. */
+    const char *key_file;         /**< Its key, with no passphrase. NULL if that is in `certificate_file`. */
+} gyre_tls_identity;
+
+typedef enum gyre_tls_version {
+    GYRE_TLS_ANY,
+    GYRE_TLS_1_2,
+    GYRE_TLS_1_3,
+} gyre_tls_version;
+
+/** Zero means the default in every field. */
+typedef struct gyre_tls_options {
+    /** What this side shows. A server needs one, and a client only for servers that ask. */
+    gyre_tls_identity identity;
+
+    /** A server's further identities. Each is shown to the clients that ask (SNI) for a name in its certificate. */
+    const gyre_tls_identity *more_identities;
+    size_t more_identity_count;
+
+    /**
+     * A PEM file of authorities. A client trusts these in place of the system's. A server that has one takes only
+     * clients that they have certified.
+     */
+    const char *trust_file;
+
+    const char *protocols;         /**< For ALPN, the most wanted first: "h2,http/1.1". */
+    gyre_tls_version version;      /**< The only version to speak. */
+    uint64_t handshake_timeout_ns; /**< 10 s. UINT64_MAX has no bound. */
+    bool trust_any_server;         /**< Makes a client check nothing, so that anyone on the path can read along. */
+} gyre_tls_options;
+
+/** One line that names the file or option at fault, and the cause. */
+typedef struct gyre_tls_problem {
+    char text[512];
+} gyre_tls_problem;
+
+/**
+ * Creates a context. It reads its files with blocking calls, so do it at start-up or in a job on the pool. `problem`
+ * may be NULL, and so may a client's `options`.
+ *
+ * @return 0, the error from opening a file, or -EINVAL.
+ */
+int gyre_tls_server_create(const gyre_tls_options *options, gyre_tls_problem *problem, gyre_tls_context **context);
+int gyre_tls_client_create(const gyre_tls_options *options, gyre_tls_problem *problem, gyre_tls_context **context);
+
+/** Gives up a context, from any thread. It lasts until the handshakes and streams that use it have ended. */
+void gyre_tls_context_destroy(gyre_tls_context *context);
+
+/**
+ * Makes the server's side of a handshake over `transport`. The result owns `stream`, the TLS stream.
+ *
+ * If this call returns 0, `transport` is no longer the caller's: a failed handshake closes it, and so does closing the
+ * TLS stream. A handshake fails with the error of `transport` or of the token, or else with:
+ *   -EKEYREJECTED  the peer's certificate is not trusted, has expired, or is for another name
+ *   -EPROTO        the peer does not speak TLS, shares no version or protocol, or refuses this side
+ *   -ECONNRESET    the peer left
+ *   -ETIMEDOUT     the context's `handshake_timeout_ns` passed
+ */
+int gyre_tls_accept(gyre_tls_context *context, gyre_stream *transport, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * As gyre_tls_accept(), for the client's side. The server's certificate must be for `host`, a name or an IP address.
+ * The context's last session with that host and port is resumed, if the server agrees.
+ */
+int gyre_tls_connect(gyre_tls_context *context, gyre_stream *transport, const char *host, gyre_cancel *cancel,
+                     gyre_cb *cb, void *arg);
+
+/** Says why a handshake failed, such as "certificate has expired". The text is never freed. */
+const char *gyre_tls_explain(const gyre_result *result);
+
+/** What a handshake agreed on. A text is empty where there is none. */
+typedef struct gyre_tls_info {
+    gyre_tls_version version;
+    bool resumed;
+    const char *cipher;
+    char protocol[256];     /**< From ALPN. */
+    char server_name[256];  /**< From SNI. On a server, this is whatever the client sent. */
+    char peer_subject[256]; /**< Of the peer's certificate, as in "CN=example.org", cut to fit. */
+} gyre_tls_info;
+
+/** @return 0, or -EINVAL if `stream` is no TLS stream. */
+int gyre_tls_stream_info(gyre_stream *stream, gyre_tls_info *info);
+
+GYRE_END_DECLS
+
+#endif
