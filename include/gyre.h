@@ -20,7 +20,9 @@
 #include <gyre/pool.h>
 #include <gyre/process.h>
 #include <gyre/promise.h>
+#include <gyre/proxy_protocol.h>
 #include <gyre/result.h>
+#include <gyre/service.h>
 #include <gyre/signal.h>
 #include <gyre/socket.h>
 #include <gyre/stats.h>

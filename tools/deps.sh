@@ -2,7 +2,7 @@
 # Installs the Debian packages that building needs, and those that the named make goals need on top.
 set -eu
 
-packages="gcc libc6-dev make pkg-config liburing-dev libssl-dev libc-ares-dev"
+packages="gcc libc6-dev make pkg-config liburing-dev libssl-dev libc-ares-dev systemtap-sdt-dev"
 for goal in "$@"; do
     case $goal in
     test*)

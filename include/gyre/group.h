@@ -16,6 +16,13 @@ GYRE_BEGIN_DECLS
 
 typedef struct gyre_group gyre_group;
 
+/** How a group spreads connections over its loops. */
+typedef enum gyre_balance {
+    GYRE_BALANCE_REUSEPORT,    /**< Each loop has a socket, and the kernel picks one by hash. The cheapest. */
+    GYRE_BALANCE_ROUND_ROBIN,  /**< The first loop accepts, and hands connections to each loop in turn. */
+    GYRE_BALANCE_LEAST_LOADED, /**< The first loop accepts, and hands each to the loop with the fewest handles. */
+} gyre_balance;
+
 /** Zero means the default in every field. */
 typedef struct gyre_group_options {
     /**
@@ -23,9 +30,12 @@ typedef struct gyre_group_options {
      * are pinned when every CPU gets one; otherwise all such processes on a host would crowd its first CPUs.
      */
     unsigned threads;
-    bool always_pin;        /**< Pins the loops however many there are. */
-    bool stop_on_signals;   /**< SIGINT and SIGTERM stop the group, and a second one ends the grace period. */
-    uint64_t grace_ns;      /**< How long a stopping loop may take to finish its work: 10 s. */
+    const char *cpus; /**< Pins the loops to these CPUs, listed like "0,2-3", in place of the whole mask. */
+    gyre_balance balance;
+    bool always_pin;      /**< Pins the loops however many there are. */
+    bool stop_on_signals; /**< SIGINT and SIGTERM stop the group, and a second one ends the grace period. */
+    uint64_t notice_ns; /**< How long the group goes on as before once asked to stop, so that a balancer can notice. */
+    uint64_t grace_ns;  /**< How long a stopping loop may take to finish its work: 10 s. */
     gyre_loop_options loop; /**< For every loop. */
 } gyre_group_options;
 
@@ -61,6 +71,21 @@ int gyre_group_listen(gyre_group *group, gyre_address *address, const gyre_liste
                       gyre_client_fn *on_client, void *arg);
 
 /**
+ * As gyre_group_listen(), on sockets that already listen, such as inherited ones. On success it owns them. They may
+ * be more or fewer than the loops. It writes the first one's address to `address` unless that is NULL.
+ */
+int gyre_group_adopt(gyre_group *group, const int *fds, size_t count, gyre_address *address, gyre_client_fn *on_client,
+                     void *arg);
+
+/**
+ * Tells the group's listening sockets, to pass them to a process that replaces this one. They stay the group's, and
+ * are open until `stopping` fires. Any core may call it.
+ *
+ * @return How many there are, of which the first `capacity` are written.
+ */
+size_t gyre_group_sockets(const gyre_group *group, int *fds, size_t capacity);
+
+/**
  * Calls `start` on each core in turn, and then runs all the loops until the group stops. Each then fires `stopping`,
  * runs until nothing referenced is pending or the grace period ends, cancels what is left, and calls `finish`. Either
  * function may be NULL. A group runs once.
@@ -71,6 +96,9 @@ int gyre_group_run(gyre_group *group, gyre_core_start_fn *start, gyre_core_finis
 
 /** Asks the group to stop. Any thread may call it, repeatedly. */
 void gyre_group_stop(gyre_group *group);
+
+/** Whether the group has been asked to stop. A health check fails from then on. Any thread may call it. */
+bool gyre_group_leaving(const gyre_group *group);
 
 /** Ends the threads, frees the group and gives the calling thread its CPUs back. @return 0, or -EBUSY while it runs. */
 int gyre_group_destroy(gyre_group *group);

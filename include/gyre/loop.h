@@ -17,6 +17,7 @@ typedef struct gyre_loop_options {
     unsigned receive_buffers; /**< Most buffers of 64 KiB offered to the kernel at once: 256, at most 32,768. */
     uint64_t linger_ns;       /**< How long closing a stream waits for a peer that takes nothing: 30 s. */
     bool never_spin;          /**< Always sleep when idle, even while spinning would answer sooner. */
+    bool embedded;            /**< Another event loop will do the waiting: see gyre_loop_prepare(). */
 } gyre_loop_options;
 
 /**
@@ -66,6 +67,16 @@ int gyre_loop_run(gyre_loop *loop);
  * @return 1 while something referenced is pending, 0 once nothing is, or an error as gyre_loop_run() does.
  */
 int gyre_loop_run_once(gyre_loop *loop, uint64_t timeout_ns);
+
+/**
+ * Readies an embedded loop for its host's wait: submits what is queued, and tells how long the host may sleep, which is
+ * UINT64_MAX for no bound. The host waits until then or until gyre_loop_fd() is readable, calls gyre_loop_run_once()
+ * with a timeout of 0, and prepares again before its next wait.
+ */
+int gyre_loop_prepare(gyre_loop *loop, uint64_t *timeout_ns);
+
+/** @return The descriptor that the host polls for input, or -EINVAL if the loop was not created as embedded. */
+int gyre_loop_fd(const gyre_loop *loop);
 
 /** Makes the current gyre_loop_run(), or else the next, return at the end of its turn. Pending work stays pending. */
 int gyre_loop_stop(gyre_loop *loop);

@@ -23,7 +23,10 @@ typedef struct gyre_listen_options {
 int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_options *options,
                 gyre_listener **listener);
 
-/** Makes a listener of a socket that already listens, and on success owns `fd`. */
+/**
+ * Makes a listener of a socket that already listens, and on success owns `fd`. Loops and processes that share one
+ * socket get its connections in turn.
+ */
 int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **listener);
 
 /**
@@ -34,6 +37,12 @@ int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **listener);
  * @return 0, or -EBUSY while another accept is pending.
  */
 int gyre_accept(gyre_listener *listener, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Takes no more connections from the kernel. Accepts still give those that were taken ahead, which a close would drop,
+ * and then fail with -ESHUTDOWN.
+ */
+int gyre_listener_stop(gyre_listener *listener);
 
 /** Cancels a pending accept, closes the listener and frees it. The port is free when the callback runs. */
 int gyre_listener_close(gyre_listener *listener, gyre_cb *cb, void *arg);

@@ -1,24 +1,81 @@
-/* What a loop has done and what it holds. */
+/* Finding out what a loop does: statistics, what keeps it running, and callbacks that hold it up. */
 #ifndef GYRE_STATS_H
 #define GYRE_STATS_H
 
-#include <gyre/result.h>
+#include <gyre/mailbox.h>
 
 GYRE_BEGIN_DECLS
 
+/** Bucket `i` of the lag histogram counts turns of up to this long. The last bucket has no bound. */
+#define GYRE_LAG_BOUND_NS(i) (UINT64_C(1) << (14 + 2 * (i)))
+#define GYRE_LAG_BUCKETS 11
+
+/** Totals count from the loop's creation. Each field is exact, but they are not read at one instant. */
 typedef struct gyre_stats {
+    uint64_t age_ns;
+    uint64_t busy_ns; /**< CPU time of the loop's thread, spinning aside. Its growth over that of `age_ns` is the
+                           utilisation: near 1 the loop is bound by the CPU, near 0 by I/O. */
+    uint64_t spin_ns;
+    uint64_t spins; /**< Waits that began by spinning. */
     uint64_t turns;
+    uint64_t callbacks;
     uint64_t system_calls; /**< Entries into the ring. */
     uint64_t submissions;  /**< Requests handed to the kernel. */
     uint64_t completions;  /**< Completions taken from the kernel. */
-    uint64_t spins;        /**< Waits that began by spinning. */
-    uint64_t requests;     /**< Requests in the kernel now, the loop's own aside. */
-    uint64_t operations;   /**< Operations whose callback is still to come. */
-    uint64_t handles;      /**< Handles not yet fully closed. */
-    uint64_t buffer_bytes; /**< Memory in buffers that are lent, retained, read ahead or queued for writing. */
+
+    uint64_t requests;     /**< In the kernel now, the loop's own aside. */
+    uint64_t operations;   /**< Whose callback is still to come. */
+    uint64_t handles;      /**< Not yet fully closed. */
+    uint64_t buffer_bytes; /**< In buffers that are lent, retained, read ahead or queued for writing. */
+
+    /** Lag is the time between two looks for I/O: the longest that an event waited for the loop in that turn. */
+    uint64_t lag_counts[GYRE_LAG_BUCKETS];
+    uint64_t lag_total_ns;
+
+    int thread_id;
 } gyre_stats;
 
+/** Any thread may call it. Other threads get the figures of the last time that the loop looked for I/O. */
 int gyre_loop_stats(const gyre_loop *loop, gyre_stats *stats);
+
+/** The same through a mailbox, and so safe while the loop ends. @return 0, or -ESHUTDOWN once it has begun to. */
+int gyre_mailbox_stats(const gyre_mailbox *mailbox, gyre_stats *stats);
+
+/** @return How many kernel workers run requests for the loop with these statistics. It reads /proc. */
+int gyre_stats_kernel_workers(const gyre_stats *stats);
+
+/** Something that keeps a loop running. */
+typedef struct gyre_holder {
+    const char *kind;     /**< Such as "timer", "read", "write", "operation" or "close". */
+    const void *callback; /**< The function that is waited for, if any. See gyre_code_name(). */
+    void *arg;
+} gyre_holder;
+
+/** Calls `fn` for each thing that keeps the loop running. It may not change the loop. */
+int gyre_loop_holders(gyre_loop *loop, void (*fn)(void *arg, const gyre_holder *holder), void *arg);
+
+/**
+ * Names the function that `code` lies in, static ones too, from its file's symbol table. In a stripped file it gives
+ * "file+0xOFFSET", for addr2line. It reads that file with plain system calls. @return `text`.
+ */
+char *gyre_code_name(const void *code, char *text, size_t size);
+
+typedef struct gyre_stall {
+    uint64_t duration_ns;
+    void *const *frames; /**< Where the callback was as it passed the threshold, innermost first. */
+    size_t frame_count;  /**< 0 if it returned before it could be caught. */
+} gyre_stall;
+
+typedef void gyre_stall_fn(void *arg, const gyre_stall *stall);
+
+/**
+ * Calls `fn`, on the loop, after each callback that held the loop for longer than `threshold_ns`, at least 1 ms. The
+ * ticks and promise reactions that follow a callback count with it. A NULL `fn` ends the watch.
+ *
+ * A thread of its own watches the clock while the loop is active, and catches the culprit with the signal SIGRTMAX - 1.
+ * Like any signal, that cuts short a call such as sleep().
+ */
+int gyre_loop_watch_stalls(gyre_loop *loop, uint64_t threshold_ns, gyre_stall_fn *fn, void *arg);
 
 GYRE_END_DECLS
 

@@ -7,7 +7,7 @@
 #ifndef GYRE_STREAM_H
 #define GYRE_STREAM_H
 
-#include <gyre/result.h>
+#include <gyre/mailbox.h>
 
 #include <sys/uio.h>
 
@@ -93,6 +93,15 @@ int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream);
  * @return 0, or -EOPNOTSUPP for a stream with a driver of its own.
  */
 int gyre_stream_detach(gyre_stream *stream, gyre_cb *cb, void *arg);
+
+/**
+ * Moves a stream, with its unread bytes, to the loop of `mailbox`. Here it is closed as by gyre_stream_detach().
+ *
+ * After a success, `on_arrival` runs once on that loop, and its result owns `stream`. If that loop has ended, `cb` gets
+ * -ESHUTDOWN and a result that owns the connection as a new `stream` on this loop.
+ */
+int gyre_stream_move(gyre_stream *stream, gyre_mailbox *mailbox, gyre_cb *on_arrival, void *arrival_arg, gyre_cb *cb,
+                     void *arg);
 
 /** Sets how many bytes writes without a callback may leave queued: 16 MiB at first, and under 4 GiB. */
 int gyre_stream_set_write_limit(gyre_stream *stream, size_t limit_bytes);

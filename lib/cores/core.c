@@ -33,23 +33,26 @@ void gyre__core_start(gyre__core *core)
     }
 }
 
-static void end_grace(gyre__core *core)
-{
-    core->out_of_time = true;
-}
-
 static void on_grace_over(gyre_loop *loop, gyre__timer *timer)
 {
     (void)loop;
-    end_grace(GYRE__OWNER(timer, gyre__core, grace));
+    GYRE__OWNER(timer, gyre__core, countdown)->out_of_time = true;
+}
+
+static void on_notice_over(gyre_loop *loop, gyre__timer *timer)
+{
+    gyre__core *core = GYRE__OWNER(timer, gyre__core, countdown);
+    gyre__timer_start(loop, timer, gyre__deadline_after(core->public.group->options.grace_ns), on_grace_over);
+    gyre_cancel_fire(core->public.stopping);
+    loop->references--;
 }
 
 static void on_stop(gyre_loop *loop, gyre__task *task)
 {
     gyre__core *core = GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_STOP]);
-    gyre__timer_start(loop, &core->grace, gyre__deadline_after(core->public.group->options.grace_ns), on_grace_over);
-    gyre_cancel_fire(core->public.stopping);
-    loop->references--;
+    const gyre_group *group = core->public.group;
+    uint64_t notice_ns = group->status == 0 ? group->options.notice_ns : 0;
+    gyre__timer_start(loop, &core->countdown, gyre__deadline_after(notice_ns), on_notice_over);
 }
 
 static void on_leave(gyre_loop *loop, gyre__task *task)
@@ -61,7 +64,7 @@ static void on_leave(gyre_loop *loop, gyre__task *task)
 static void on_hurry(gyre_loop *loop, gyre__task *task)
 {
     (void)loop;
-    end_grace(GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_HURRY]));
+    GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_HURRY])->out_of_time = true;
 }
 
 void gyre__cores_order(gyre_group *group, gyre__order order)

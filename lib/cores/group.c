@@ -60,13 +60,14 @@ static int next_cpu(const cpu_set_t *cpus, int after)
 static gyre_group *allocate_group(const gyre_group_options *options, const cpu_set_t *cpus)
 {
     unsigned cpu_count = (unsigned)CPU_COUNT(cpus);
-    unsigned size = options->threads ? options->threads : (unsigned)gyre__min(cpu_count, gyre__cpu_quota());
+    unsigned size = options->threads;
+    if (size == 0)
+        size = options->cpus ? cpu_count : (unsigned)gyre__min(cpu_count, gyre__cpu_quota());
     gyre_group *group = calloc(1, sizeof *group + size * sizeof group->cores[0]);
     if (!group)
         return NULL;
     group->options = *options;
     group->options.grace_ns = options->grace_ns ? options->grace_ns : DEFAULT_GRACE_SECONDS * GYRE_SECOND;
-    group->cpus = *cpus;
     group->size = size;
     group->cores_at_work = size;
     gyre__list_init(&group->ports);
@@ -74,7 +75,7 @@ static gyre_group *allocate_group(const gyre_group_options *options, const cpu_s
 
     int cpu = -1;
     for (unsigned i = 0; i < size; i++) {
-        if (options->always_pin || size == cpu_count)
+        if (options->always_pin || options->cpus || size == cpu_count)
             cpu = next_cpu(cpus, cpu);
         group->cores[i].public = (gyre_core){.group = group, .index = i, .cpu = cpu};
         sem_init(&group->cores[i].go_ahead, 0, 0);
@@ -114,10 +115,12 @@ static void free_group(gyre_group *group)
 int gyre_group_create(const gyre_group_options *options, gyre_group **out)
 {
     options = options ? options : &(gyre_group_options){0};
-    if (!out || options->threads > GYRE_GROUP_LIMIT)
+    if (!out || options->threads > GYRE_GROUP_LIMIT || options->balance > GYRE_BALANCE_LEAST_LOADED)
         return -EINVAL;
     cpu_set_t cpus;
     int status = gyre__cpus_allowed(&cpus);
+    if (status == 0 && options->cpus)
+        status = gyre__cpus_choose(options->cpus, &cpus);
     if (status < 0)
         return status;
     gyre_group *group = allocate_group(options, &cpus);
@@ -177,6 +180,11 @@ void gyre_group_stop(gyre_group *group)
 {
     if (group)
         gyre__cores_order(group, GYRE__ORDER_STOP);
+}
+
+bool gyre_group_leaving(const gyre_group *group)
+{
+    return group && group->ordered[GYRE__ORDER_STOP];
 }
 
 int gyre_group_destroy(gyre_group *group)

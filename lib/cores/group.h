@@ -7,13 +7,12 @@
 #include <gyre/group.h>
 
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
 /** The orders that reach every core by mail, each once at most. */
 typedef enum gyre__order {
-    GYRE__ORDER_STOP,  /* Fire `stopping` and finish the work under way. */
+    GYRE__ORDER_STOP,  /* After the notice, fire `stopping` and finish the work under way. */
     GYRE__ORDER_LEAVE, /* Every core has finished, so no more posts will come. */
     GYRE__ORDER_HURRY, /* The grace period is over. */
     GYRE__ORDER_COUNT,
@@ -25,13 +24,15 @@ typedef struct gyre__core {
     pthread_t thread;
     sem_t go_ahead;
     gyre__task orders[GYRE__ORDER_COUNT];
-    gyre__timer grace;
+    gyre__timer countdown; /* Of the notice, then of the grace period. */
+    atomic_uint arriving;  /* Connections on their way to it. */
+    size_t leaving;        /* Connections on their way from it. */
+    size_t handles_at_start;
     bool started, out_of_time;
 } gyre__core;
 
 struct gyre_group {
     gyre_group_options options;
-    cpu_set_t cpus;
     uint64_t owner;
     enum {
         GYRE__GROUP_NEW,
@@ -66,7 +67,7 @@ void gyre__core_destroy(gyre__core *core);
 
 void gyre__cores_order(gyre_group *group, gyre__order order);
 
-/* port.c */
+/* balance.c and port.c */
 int gyre__ports_start(gyre__core *core);
 void gyre__ports_free(gyre_group *group);
 

@@ -1,11 +1,10 @@
-/* A port that all of a group's loops listen on, each through a socket of its own. */
-#include "cores/group.h"
+/* Opening a group's ports. */
+#include "cores/port.h"
 
 #include "io/socket.h"
 
-#include <gyre/cancel.h>
-
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 /* The kernel lets go of a killed process's ring, and so of its ports, some tens of milliseconds later. */
@@ -14,70 +13,55 @@ enum {
     BIND_PAUSE_US = 10000
 };
 
-typedef struct port port;
-
-typedef struct door {
-    port *port;
-    gyre_core *core;
-    int fd; /* Until the listener owns it. */
-    gyre_listener *listener;
-} door;
-
-struct port {
-    gyre__link link;
-    gyre_client_fn *on_client;
-    void *arg;
-    unsigned door_count;
-    door doors[];
-};
-
-static void on_accepted(void *arg, const gyre_result *result);
-
-static void accept_next(door *self)
+static unsigned accepting_cores(const gyre_group *group)
 {
-    int status = gyre_accept(self->listener, self->core->stopping, on_accepted, self);
-    if (status == 0)
-        return;
-    gyre_listener_close(self->listener, NULL, NULL);
-    if (gyre_cancel_status(self->core->stopping) == 0) {
-        gyre__group_note(self->core->group, status);
-        gyre_group_stop(self->core->group);
-    }
+    return group->options.balance == GYRE_BALANCE_REUSEPORT ? group->size : 1;
 }
 
-static void on_accepted(void *arg, const gyre_result *result)
+static void add_door(gyre__port *self, int fd, bool shared)
 {
-    door *self = arg;
-    if (result->status == 0)
-        self->port->on_client(self->port->arg, self->core, result->stream);
-    accept_next(self);
+    gyre__core *core = &self->group->cores[self->door_count % accepting_cores(self->group)];
+    self->doors[self->door_count++] = (gyre__door){.port = self, .core = core, .fd = fd, .shared = shared};
 }
 
-int gyre__ports_start(gyre__core *core)
+static void free_port(gyre__port *self, size_t first_door)
 {
-    GYRE__EACH (link, &core->public.group->ports) {
-        door *self = &GYRE__OWNER(link, port, link)->doors[core->public.index];
-        int status = gyre_listener_adopt(core->public.loop, self->fd, &self->listener);
-        if (status < 0)
-            return status;
-        self->fd = -1;
-        accept_next(self);
-    }
-    return 0;
-}
-
-static void free_port(port *self)
-{
-    for (unsigned i = 0; i < self->door_count; i++)
-        if (self->doors[i].fd >= 0)
+    for (size_t i = first_door; i < self->door_count; i++)
+        if (!self->doors[i].listener)
             close(self->doors[i].fd);
+    free(self->landings);
     free(self);
+}
+
+/* Gives every socket to a core, and every accepting core a socket. On success it owns the sockets. */
+static int add_port(gyre_group *group, const int *fds, size_t count, bool shared, gyre_client_fn *on_client, void *arg)
+{
+    size_t doors = gyre__max(count, accepting_cores(group));
+    gyre__port *self = malloc(sizeof *self + doors * sizeof self->doors[0]);
+    if (!self)
+        return -ENOMEM;
+    *self = (gyre__port){.group = group, .on_client = on_client, .arg = arg, .socket_count = count};
+    self->landings = calloc(group->size, sizeof self->landings[0]);
+    int fd = self->landings ? 0 : -ENOMEM;
+    for (size_t i = 0; i < doors && fd >= 0; i++) {
+        fd = i < count ? fds[i] : gyre__errno(fcntl(fds[i % count], F_DUPFD_CLOEXEC, 0));
+        if (fd >= 0)
+            add_door(self, fd, shared || count < doors);
+    }
+    if (fd < 0) {
+        free_port(self, count);
+        return fd;
+    }
+    for (unsigned i = 0; i < group->size; i++)
+        self->landings[i] = (gyre__landing){self, &group->cores[i]};
+    gyre__list_push(&group->ports, &self->link);
+    return 0;
 }
 
 void gyre__ports_free(gyre_group *group)
 {
     GYRE__EACH (link, &group->ports)
-        free_port(GYRE__OWNER(link, port, link));
+        free_port(GYRE__OWNER(link, gyre__port, link), 0);
 }
 
 static int listen_first(gyre_address *address, const gyre_listen_options *options)
@@ -95,8 +79,6 @@ static int listen_first(gyre_address *address, const gyre_listen_options *option
 /* The first socket allows sharing only once it listens, so of two processes that race for a port, one is refused. */
 static int listen_beside(int first, const gyre_address *address, gyre_listen_options options)
 {
-    if (address->any.sa_family == AF_UNIX)
-        return gyre__errno(fcntl(first, F_DUPFD_CLOEXEC, 0));
     options.share_port = true;
     int status = gyre__socket_set(first, SOL_SOCKET, SO_REUSEPORT, 1);
     return status < 0 ? status : gyre__socket_listen(address, &options);
@@ -106,21 +88,45 @@ int gyre_group_listen(gyre_group *group, gyre_address *address, const gyre_liste
                       gyre_client_fn *on_client, void *arg)
 {
     int status = address && on_client ? gyre__group_check_new(group) : -EINVAL;
-    if (status < 0)
+    if (status != 0)
         return status;
     options = options ? options : &(gyre_listen_options){0};
-    port *self = malloc(sizeof *self + group->size * sizeof self->doors[0]);
-    if (!self)
-        return -ENOMEM;
-    *self = (port){.on_client = on_client, .arg = arg};
-    for (unsigned i = 0; i < group->size; i++) {
-        int fd = i == 0 ? listen_first(address, options) : listen_beside(self->doors[0].fd, address, *options);
-        if (fd < 0) {
-            free_port(self);
-            return fd;
-        }
-        self->doors[self->door_count++] = (door){.port = self, .core = &group->cores[i].public, .fd = fd};
+    size_t wanted = address->any.sa_family == AF_UNIX ? 1 : accepting_cores(group);
+    int fds[GYRE_GROUP_LIMIT];
+    size_t count = 0;
+    do {
+        status = count == 0 ? listen_first(address, options) : listen_beside(fds[0], address, *options);
+        if (status >= 0)
+            fds[count++] = status;
+    } while (status >= 0 && count < wanted);
+    if (status >= 0)
+        status = add_port(group, fds, count, false, on_client, arg);
+    while (status < 0 && count > 0)
+        close(fds[--count]);
+    return status;
+}
+
+int gyre_group_adopt(gyre_group *group, const int *fds, size_t count, gyre_address *address, gyre_client_fn *on_client,
+                     void *arg)
+{
+    int status = fds && count > 0 && on_client ? gyre__group_check_new(group) : -EINVAL;
+    for (size_t i = 0; i < count && status == 0; i++) {
+        status = gyre__socket_check_listening(fds[i], address && i == 0 ? address : &(gyre_address){0});
+        gyre__socket_set(fds[i], IPPROTO_TCP, TCP_NODELAY, 1);
     }
-    gyre__list_push(&group->ports, &self->link);
-    return 0;
+    return status != 0 ? status : add_port(group, fds, count, true, on_client, arg);
+}
+
+size_t gyre_group_sockets(const gyre_group *group, int *fds, size_t capacity)
+{
+    size_t count = 0;
+    if (!group)
+        return 0;
+    GYRE__EACH (link, &group->ports) {
+        const gyre__port *self = GYRE__OWNER(link, gyre__port, link);
+        for (size_t i = 0; i < self->socket_count; i++, count++)
+            if (fds && count < capacity)
+                fds[count] = self->doors[i].fd;
+    }
+    return count;
 }

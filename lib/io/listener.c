@@ -15,6 +15,7 @@ struct gyre_listener {
     gyre__waitable base;
     int fd;
     gyre__descriptor_kind kind;
+    bool shared, stopped;
     gyre__request request;
     gyre__list waiting;
     size_t waiting_count;
@@ -59,10 +60,14 @@ static void serve_accept(gyre_listener *self)
     } else if (self->failure) {
         gyre__waitable_complete(&self->base, (gyre_result){.status = self->failure});
         self->failure = 0;
+    } else if (self->stopped) {
+        if (!gyre__request_busy(&self->request))
+            gyre__waitable_complete(&self->base, (gyre_result){.status = -ESHUTDOWN});
     } else if (!gyre__request_busy(&self->request) && !gyre__linked(&self->backoff.link)) {
         gyre__sqe accept_entry = {
             .opcode = IORING_OP_ACCEPT,
-            .ioprio = IORING_ACCEPT_MULTISHOT,
+            /* The kernel wakes whoever has waited longest, and a multishot accept never leaves the front. */
+            .ioprio = self->shared ? 0 : IORING_ACCEPT_MULTISHOT,
             .fd = self->fd,
             .accept_flags = SOCK_NONBLOCK | SOCK_CLOEXEC,
         };
@@ -134,13 +139,10 @@ static void start_close(gyre__handle *handle)
 
 static const gyre__handle_type listener_type = {.name = "listener", .requests = 1, .close = start_close};
 
-int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **out)
+int gyre__listener_create(gyre_loop *loop, int fd, bool shared, gyre_listener **out)
 {
-    int listening = 0;
     gyre_address address;
-    int status = gyre__errno(getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening}));
-    if (status == 0)
-        status = listening && out ? gyre__socket_address(fd, &address) : -EINVAL;
+    int status = out ? gyre__socket_check_listening(fd, &address) : -EINVAL;
     gyre__handle *handle = NULL;
     if (status == 0)
         status = gyre__handle_create(loop, &listener_type, sizeof(gyre_listener), &handle);
@@ -148,9 +150,15 @@ int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **out)
         return status;
     gyre_listener *self = *out = GYRE__OWNER(handle, gyre_listener, base.handle);
     self->fd = fd;
+    self->shared = shared;
     self->kind = gyre__descriptor_kind_of(address.any.sa_family);
     gyre__list_init(&self->waiting);
     return 0;
+}
+
+int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **out)
+{
+    return gyre__listener_create(loop, fd, true, out);
 }
 
 int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_options *options, gyre_listener **out)
@@ -159,7 +167,7 @@ int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_
     int fd = status < 0 ? status : gyre__socket_listen(address, options);
     if (fd < 0)
         return fd;
-    status = gyre_listener_adopt(loop, fd, out);
+    status = gyre__listener_create(loop, fd, false, out);
     if (status < 0)
         close(fd);
     return status;
@@ -171,6 +179,17 @@ int gyre_accept(gyre_listener *self, gyre_cancel *cancel, gyre_cb *cb, void *arg
     if (status == 0)
         serve_accept(self);
     return status;
+}
+
+int gyre_listener_stop(gyre_listener *self)
+{
+    int status = gyre__handle_check(self);
+    if (status < 0)
+        return status;
+    self->stopped = true;
+    gyre__ring_cancel(self->base.handle.loop->ring, &self->request);
+    serve_accept(self);
+    return 0;
 }
 
 int gyre_listener_close(gyre_listener *self, gyre_cb *cb, void *arg)

@@ -71,6 +71,14 @@ int gyre__socket_listen(const gyre_address *address, const gyre_listen_options *
     return status < 0 ? status : fd;
 }
 
+int gyre__socket_check_listening(int fd, gyre_address *address)
+{
+    int listening = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening}) < 0)
+        return -errno;
+    return listening ? gyre__socket_address(fd, address) : -EINVAL;
+}
+
 int gyre_stream_local_address(gyre_stream *stream, gyre_address *address)
 {
     return get_address(gyre_stream_fd(stream), address, false);

@@ -64,12 +64,22 @@ static void abort_with_loop(gyre__handle *handle)
     gyre__stream_abort(GYRE__OWNER(handle, gyre_stream, handle), -ECANCELED);
 }
 
+static bool holds_loop(const gyre__handle *handle, gyre_holder *holder)
+{
+    const gyre_stream *stream = (const gyre_stream *)handle;
+    bool reading = stream->read_state != GYRE__READ_IDLE && handle->referenced;
+    *holder = reading ? (gyre_holder){"read", (const void *)stream->read_cb, stream->read_arg}
+                      : (gyre_holder){.kind = "write"};
+    return reading || stream->writer;
+}
+
 static const gyre__handle_type stream_type = {
     .name = "stream",
     .requests = 2,
     .close = start_close,
     .abort = abort_with_loop,
     .report = report_close,
+    .holds_loop = holds_loop,
 };
 
 int gyre_stream_create(gyre_loop *loop, const gyre_stream_driver *driver, size_t state_bytes, gyre_stream **out)

@@ -20,6 +20,8 @@ const char *gyre_loop_explain(int status)
         return "not even the smallest ring fits in memory; raise the locked-memory limit (ulimit -l)";
     case -EMFILE:
         return "the process is out of descriptors; raise the limit (ulimit -n)";
+    case -ENXIO:
+        return "the list of CPUs is malformed, or names one outside the affinity mask; write it like 0,2-3";
     case -EINVAL:
         return "an option is out of range, or GYRE_DISABLE names an unknown feature; unset it, or set it to \"all\"";
     default: {

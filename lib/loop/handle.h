@@ -23,6 +23,9 @@ typedef struct gyre__handle_type {
 
     /** Takes the place of the plain gyre__call_back() of the close callback. May be NULL. */
     void (*report)(gyre__handle *handle, gyre_result result);
+
+    /** Whether the open handle keeps the loop running, other than by an operation, and for whom. May be NULL. */
+    bool (*holds_loop)(const gyre__handle *handle, gyre_holder *holder);
 } gyre__handle_type;
 
 /** The first member of every handle. */

@@ -60,9 +60,9 @@ static gyre_loop *allocate_loop(const gyre_loop_options *options)
     gyre_loop *loop = calloc(1, sizeof *loop);
     if (!loop)
         return NULL;
-    gyre__list *lists[] = {&loop->ticks,        &loop->microtasks,     &loop->flushes, &loop->ready,
-                           &loop->immediates,   &loop->closes,         &loop->hooks,   &loop->parts,
-                           &loop->open_handles, &loop->closing_handles};
+    gyre__list *lists[] = {&loop->ticks,      &loop->microtasks,   &loop->flushes,        &loop->ready,
+                           &loop->immediates, &loop->closes,       &loop->hooks,          &loop->parts,
+                           &loop->ops,        &loop->open_handles, &loop->closing_handles};
     for (size_t i = 0; i < GYRE__COUNT(lists); i++)
         gyre__list_init(lists[i]);
     gyre__buffers_init(&loop->buffers);
@@ -81,9 +81,10 @@ int gyre_loop_create(const gyre_loop_options *options, gyre_loop **out)
     gyre_loop *loop = allocate_loop(options);
     if (!loop)
         return -ENOMEM;
-    int status = gyre__ring_create(options->ring_entries ? options->ring_entries : DEFAULT_RING_ENTRIES,
-                                   options->receive_buffers ? options->receive_buffers : DEFAULT_RECEIVE_BUFFERS,
-                                   &loop->buffers, &loop->ring);
+    gyre_loop_options sized = *options;
+    sized.ring_entries = options->ring_entries ? options->ring_entries : DEFAULT_RING_ENTRIES;
+    sized.receive_buffers = options->receive_buffers ? options->receive_buffers : DEFAULT_RECEIVE_BUFFERS;
+    int status = gyre__ring_create(&sized, &loop->buffers, &loop->ring);
     if (status == 0)
         status = gyre__mailbox_create(loop->ring, &loop->mailbox);
     if (status == 0)
@@ -92,6 +93,7 @@ int gyre_loop_create(const gyre_loop_options *options, gyre_loop **out)
         free_loop(loop);
         return status;
     }
+    loop->board = gyre__mailbox_board(loop->mailbox);
     *out = loop;
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/slab.h"
 #include "loop/spin.h"
+#include "loop/stats.h"
 #include "loop/wheel.h"
 #include "ring/ring.h"
 
@@ -20,10 +21,18 @@ struct gyre__task {
     gyre__task_fn *run;
 };
 
+/** Told before and after each callback, with the ticks that follow it. */
+typedef struct gyre__observer {
+    void (*before)(struct gyre__observer *observer);
+    void (*after)(struct gyre__observer *observer);
+} gyre__observer;
+
 struct gyre_loop {
     uint64_t thread;
     gyre__ring *ring;
     gyre_mailbox *mailbox;
+    gyre__board *board;
+    gyre__observer *observer;
     gyre_cancel *root; /* The token above all others, which fires when the loop ends. */
     uint64_t linger_ns;
 
@@ -35,12 +44,14 @@ struct gyre_loop {
 
     gyre__list hooks;
     gyre__list open_handles, closing_handles;
+    gyre__list ops;
     gyre__list parts;
 
     size_t pending;    /* Work that keeps the loop running, and that even an ending loop waits for. */
     size_t references; /* Timers and gyre_loop_ref(), which keep it running until it ends. */
     size_t user_references, operations, handles, calls;
     uint64_t turns, batches, callbacks;
+    uint64_t looked_ns; /* When the last look for I/O ended; 0 while nobody runs the loop. */
     bool running, stop_asked, ending;
 
     gyre__spin spin;
@@ -107,6 +118,11 @@ void *gyre__loop_part(gyre_loop *loop, const gyre__part_type *type);
 
 /** Queues a hook of each of the loop's users, to run before this turn's submission. */
 void gyre__hooks_queue(gyre_loop *loop, gyre__list *queue);
+
+typedef void gyre__holder_fn(void *arg, const gyre_holder *holder);
+
+/** Reports the users' timers that keep the loop running. */
+void gyre__timers_report(gyre_loop *loop, gyre__holder_fn *fn, void *arg);
 
 /** Runs turns until nothing is pending, whether or not the loop is asked to stop. */
 int gyre__loop_settle(gyre_loop *loop);

@@ -34,7 +34,8 @@ struct gyre_mailbox {
     int bell;
     gyre__ring *ring;
     gyre__request listening;
-    post posts[GYRE_MAILBOX_LIMIT + 1];
+    alignas(CACHE_LINE_BYTES) gyre__board board;
+    alignas(CACHE_LINE_BYTES) post posts[GYRE_MAILBOX_LIMIT + 1];
 };
 
 static void on_bell(gyre__request *request, int result, unsigned flags)
@@ -61,6 +62,7 @@ int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **out)
     atomic_init(&mailbox->references, 1);
     mailbox->bell = bell;
     mailbox->ring = ring;
+    gyre__board_init(&mailbox->board);
     gyre__bell_listen(ring, &mailbox->listening, bell, on_bell);
     *out = mailbox;
     return 0;
@@ -115,6 +117,12 @@ void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *
     push(mailbox, task, 0);
 }
 
+bool gyre__mailbox_offer(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run)
+{
+    task->run = run;
+    return push(mailbox, task, CLOSED);
+}
+
 static uint64_t next_spare_word(uint64_t word, uint32_t index)
 {
     return ((word >> 32) + 1) << 32 | index;
@@ -161,13 +169,22 @@ int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
     post *self = take_post(mailbox);
     if (!self)
         return -ENOBUFS;
-    self->task.run = run_post;
     self->fn = fn;
     self->arg = arg;
-    if (push(mailbox, &self->task, CLOSED))
+    if (gyre__mailbox_offer(mailbox, &self->task, run_post))
         return 0;
     give_post(mailbox, self);
     return -ESHUTDOWN;
+}
+
+gyre__board *gyre__mailbox_board(const gyre_mailbox *mailbox)
+{
+    return (gyre__board *)&mailbox->board;
+}
+
+bool gyre__mailbox_closed(const gyre_mailbox *mailbox)
+{
+    return mailbox->top & CLOSED;
 }
 
 bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox)
@@ -177,7 +194,7 @@ bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox)
 
 bool gyre__mailbox_sleep(gyre_mailbox *mailbox)
 {
-    uintptr_t empty = atomic_load_explicit(&mailbox->top, memory_order_relaxed) & CLOSED;
+    uintptr_t empty = atomic_load_explicit(&mailbox->top, memory_order_relaxed) & FLAGS;
     return atomic_compare_exchange_strong(&mailbox->top, &empty, empty | ASLEEP);
 }
 

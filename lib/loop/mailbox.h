@@ -12,6 +12,11 @@ int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **mailbox);
  */
 void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
 
+/** As gyre__mailbox_send(), but refused like a user's post. @return Whether the task will run. */
+bool gyre__mailbox_offer(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
+
+gyre__board *gyre__mailbox_board(const gyre_mailbox *mailbox);
+bool gyre__mailbox_closed(const gyre_mailbox *mailbox);
 bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox);
 
 /** Asks senders to ring the bell, until the next collection. @return false if there is mail already. */

@@ -59,6 +59,7 @@ int gyre_op_begin(gyre_loop *loop, size_t state_bytes, gyre_op_cancel_fn *on_can
     op->size = size;
     gyre__watch_start(&op->watch, cancel ? cancel : loop->root, on_token);
     gyre__op_set_referenced(op, true);
+    gyre__list_push(&loop->ops, &op->link);
     loop->operations++;
     *out = op;
     return 0;
@@ -68,6 +69,7 @@ static void leave_loop(gyre_op *op)
 {
     assert(op->watch.token && !gyre__request_busy(&op->request));
     gyre__watch_stop(&op->watch);
+    gyre__unlink(&op->link);
     gyre__op_set_referenced(op, false);
     gyre__ring_unreserve(op->loop->ring, 1);
 }

@@ -11,6 +11,7 @@ typedef void gyre__step_fn(gyre_op *op, int result);
 
 struct gyre_op {
     gyre__watch watch; /* On the token until the operation completes, then in the ready queue. */
+    gyre__link link;   /* Among the loop's operations, until it completes. */
     gyre_loop *loop;
     gyre_cb *cb;
     void *arg;

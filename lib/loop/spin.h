@@ -27,7 +27,6 @@ typedef struct gyre__spin {
     unsigned rest_left; /* and until the next. */
     uint64_t round_start_ns, round_start_callbacks;
     double usual_rate; /* Callbacks per nanosecond in the round before the trial. */
-    uint64_t spins;
 } gyre__spin;
 
 /** Called once per wait, with the number of callbacks run so far. @return Whether to spin first. */

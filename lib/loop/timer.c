@@ -119,6 +119,16 @@ int gyre_timer_unref(gyre_timer *timer)
     return set_referenced(timer, false);
 }
 
+void gyre__timers_report(gyre_loop *loop, gyre__holder_fn *fn, void *arg)
+{
+    for (size_t i = 0; i < GYRE__COUNT(loop->wheel.slots); i++)
+        GYRE__EACH (link, &loop->wheel.slots[i].timers) {
+            const gyre_timer *timer = GYRE__OWNER(link, gyre_timer, timer.link);
+            if (timer->timer.fire == on_timer && timer->holds_loop)
+                fn(arg, &(gyre_holder){"timer", (const void *)timer->fn, timer->arg});
+        }
+}
+
 static void on_slept(gyre_loop *loop, gyre__timer *timer)
 {
     (void)loop;

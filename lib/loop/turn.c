@@ -1,5 +1,5 @@
 /* The turn. */
-#include "loop/loop.h"
+#include "base/probe.h"
 #include "loop/mailbox.h"
 
 /* Callbacks in one I/O phase. Operations that complete at once cannot hold up the other phases for longer. */
@@ -36,12 +36,29 @@ static void run_ticks(gyre_loop *loop)
     }
 }
 
+static void begin_callback(gyre_loop *loop)
+{
+    if (loop->observer)
+        loop->observer->before(loop->observer);
+}
+
+static void end_callback(gyre_loop *loop)
+{
+    run_ticks(loop);
+    if (!loop->observer)
+        return;
+    loop->observer->after(loop->observer);
+    run_ticks(loop);
+}
+
 static bool run_callback(gyre_loop *loop, gyre__list *queue)
 {
-    if (!run_first(loop, queue))
+    if (gyre__list_empty(queue))
         return false;
     loop->callbacks++;
-    run_ticks(loop);
+    begin_callback(loop);
+    run_first(loop, queue);
+    end_callback(loop);
     return true;
 }
 
@@ -61,19 +78,25 @@ static void run_timers(gyre_loop *loop)
         return;
     uint64_t now_ns = gyre_now_ns();
     for (gyre__timer *timer; (timer = gyre__wheel_expire(&loop->wheel, now_ns));) {
-        timer->fire(loop, timer);
         loop->callbacks++;
-        run_ticks(loop);
+        begin_callback(loop);
+        timer->fire(loop, timer);
+        end_callback(loop);
     }
 }
 
-static void run_hooks(gyre_loop *loop)
+/* Hooks run in every turn, so they do not count as callbacks: a turn may still wait after them. */
+static void gather_requests(gyre_loop *loop)
 {
     gyre__list due;
     gyre__list_init(&due);
     gyre__hooks_queue(loop, &due);
-    while (run_first(loop, &due))
-        run_ticks(loop);
+    while (!gyre__list_empty(&due)) {
+        begin_callback(loop);
+        run_first(loop, &due);
+        end_callback(loop);
+    }
+    run_all(loop, &loop->flushes);
 }
 
 static bool has_work(const gyre_loop *loop)
@@ -88,30 +111,32 @@ static bool is_alive(const gyre_loop *loop)
     return loop->pending > 0 || (loop->references > 0 && !loop->ending) || has_work(loop);
 }
 
-static uint64_t time_until_next_work(const gyre_loop *loop)
+static uint64_t time_until_next_work(const gyre_loop *loop, uint64_t now_ns)
 {
-    if (has_work(loop) || !is_alive(loop) || loop->stop_asked)
+    if (has_work(loop))
         return 0;
-    if (gyre__wheel_empty(&loop->wheel))
-        return UINT64_MAX;
-    uint64_t now_ns = gyre_now_ns();
-    return gyre__max(gyre__wheel_next_ns(&loop->wheel), now_ns) - now_ns;
+    return gyre__wheel_empty(&loop->wheel) ? UINT64_MAX : gyre__max(gyre__wheel_next_ns(&loop->wheel), now_ns) - now_ns;
+}
+
+static bool has_news(const gyre_loop *loop)
+{
+    return gyre__ring_has_news(loop->ring) || gyre__mailbox_has_mail(loop->mailbox);
 }
 
 /* @return How much of `timeout_ns` is left to sleep. */
 static uint64_t spin(gyre_loop *loop, uint64_t timeout_ns)
 {
     gyre__ring_enter(loop->ring, 0);
-    if (gyre__ring_has_news(loop->ring))
+    if (has_news(loop))
         return 0;
-    loop->spin.spins++;
     uint64_t start_ns = gyre_now_ns();
     uint64_t spun_ns = 0;
-    for (; spun_ns < gyre__min(timeout_ns, GYRE__SPIN_LIMIT_NS); spun_ns = gyre_now_ns() - start_ns) {
-        if (gyre__ring_has_news(loop->ring) || gyre__mailbox_has_mail(loop->mailbox))
-            return 0;
+    for (; !has_news(loop) && spun_ns < gyre__min(timeout_ns, GYRE__SPIN_LIMIT_NS); spun_ns = gyre_now_ns() - start_ns)
         gyre__relax();
-    }
+    gyre__board_add(&loop->board->spins, 1);
+    gyre__board_add(&loop->board->spin_ns, gyre__min(spun_ns, GYRE__SPIN_LIMIT_NS));
+    if (has_news(loop))
+        return 0;
     loop->spin.misses++;
     return timeout_ns == UINT64_MAX ? timeout_ns : timeout_ns - gyre__min(spun_ns, timeout_ns);
 }
@@ -125,12 +150,21 @@ static int submit_and_wait(gyre_loop *loop, uint64_t timeout_ns)
     return gyre__ring_enter(loop->ring, timeout_ns);
 }
 
+static int look_for_io(gyre_loop *loop, uint64_t timeout_ns)
+{
+    uint64_t now_ns = gyre_now_ns();
+    gyre__board_note_lag(loop->board, now_ns - loop->looked_ns);
+    gyre__board_post(loop);
+    timeout_ns = is_alive(loop) && !loop->stop_asked ? gyre__min(timeout_ns, time_until_next_work(loop, now_ns)) : 0;
+    int status = submit_and_wait(loop, timeout_ns);
+    loop->looked_ns = timeout_ns > 0 ? gyre_now_ns() : now_ns;
+    return status;
+}
+
 static int run_io(gyre_loop *loop, uint64_t timeout_ns)
 {
-    run_hooks(loop);
-    run_all(loop, &loop->flushes);
-    int status = submit_and_wait(loop, gyre__min(timeout_ns, time_until_next_work(loop)));
-
+    gather_requests(loop);
+    int status = look_for_io(loop, timeout_ns);
     gyre__ring_reap(loop->ring);
     gyre__mailbox_collect(loop->mailbox, &loop->ready);
     loop->batches++;
@@ -144,6 +178,7 @@ static int run_turn(gyre_loop *loop, uint64_t timeout_ns)
 {
     uint64_t callbacks = loop->callbacks;
     loop->turns++;
+    GYRE__PROBE(turn, loop, loop->turns);
     run_timers(loop);
     int status = run_io(loop, loop->callbacks == callbacks ? timeout_ns : 0);
     run_phase(loop, &loop->immediates);
@@ -159,7 +194,12 @@ static int enter_loop(gyre_loop *loop)
     if (loop->running)
         return -EBUSY;
     loop->running = true;
-    run_ticks(loop);
+    if (loop->looked_ns == 0)
+        loop->looked_ns = gyre_now_ns();
+    if (has_ticks(loop)) {
+        begin_callback(loop);
+        end_callback(loop);
+    }
     return 0;
 }
 
@@ -174,6 +214,7 @@ int gyre_loop_run(gyre_loop *loop)
             break;
     }
     loop->running = loop->stop_asked = false;
+    loop->looked_ns = 0;
     return status;
 }
 
@@ -186,6 +227,30 @@ int gyre_loop_run_once(gyre_loop *loop, uint64_t timeout_ns)
     status = run_turn(loop, ticks_first ? 0 : timeout_ns);
     loop->running = loop->stop_asked = false;
     return status < 0 ? status : is_alive(loop);
+}
+
+int gyre_loop_prepare(gyre_loop *loop, uint64_t *timeout_ns)
+{
+    int status = timeout_ns ? gyre_loop_fd(loop) : -EINVAL;
+    if (status >= 0)
+        status = enter_loop(loop);
+    if (status < 0)
+        return status;
+    gather_requests(loop);
+    status = gyre__ring_enter(loop->ring, 0);
+    bool may_sleep = !gyre__ring_has_news(loop->ring) && gyre__mailbox_sleep(loop->mailbox);
+    uint64_t now_ns = gyre_now_ns();
+    *timeout_ns = may_sleep ? time_until_next_work(loop, now_ns) : 0;
+    gyre__board_note_lag(loop->board, now_ns - loop->looked_ns);
+    loop->looked_ns = 0;
+    loop->running = false;
+    return status;
+}
+
+int gyre_loop_fd(const gyre_loop *loop)
+{
+    int status = gyre__loop_check(loop);
+    return status < 0 ? status : gyre__ring_pollable_fd(loop->ring);
 }
 
 int gyre__loop_settle(gyre_loop *loop)

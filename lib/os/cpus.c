@@ -3,6 +3,7 @@
 #include "base/util.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,55 @@ int gyre__cpus_allowed(cpu_set_t *cpus)
 {
     *cpus = before_pin;
     return pinned ? 0 : gyre__errno(sched_getaffinity(0, sizeof *cpus, cpus));
+}
+
+int gyre__thread_start_unpinned(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+    cpu_set_t cpus;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int status = gyre__cpus_allowed(&cpus);
+    if (status == 0)
+        status = -pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);
+    if (status == 0)
+        status = -pthread_attr_setsigmask_np(&attributes, &all);
+    if (status == 0)
+        status = -pthread_create(thread, &attributes, run, arg);
+    pthread_attr_destroy(&attributes);
+    return status;
+}
+
+static long next_number(const char **text)
+{
+    char *end = NULL;
+    long number = strtol(*text, &end, 10);
+    bool found = end != *text;
+    *text = end + strspn(end, " \t\r\n");
+    return found ? number : -1;
+}
+
+int gyre__cpus_choose(const char *list, cpu_set_t *cpus)
+{
+    cpu_set_t allowed = *cpus;
+    CPU_ZERO(cpus);
+    do {
+        long first = next_number(&list);
+        long last = first;
+        if (*list == '-') {
+            list++;
+            last = next_number(&list);
+        }
+        if (first < 0 || last < first || last >= CPU_SETSIZE)
+            return -ENXIO;
+        for (size_t cpu = (size_t)first; cpu <= (size_t)last; cpu++) {
+            if (!CPU_ISSET(cpu, &allowed))
+                return -ENXIO;
+            CPU_SET(cpu, cpus);
+        }
+    } while (*list++ == ',');
+    return list[-1] == '\0' ? 0 : -ENXIO;
 }
 
 int gyre__cpu_pin(int cpu)

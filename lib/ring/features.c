@@ -34,9 +34,13 @@ static bool has_no_iowait(gyre__ring *ring)
     return ring->uring.features & GYRE__FEAT_NO_IOWAIT;
 }
 
+/* Trying this request would start a kernel worker. */
 static bool has_ftruncate(gyre__ring *ring)
 {
-    return try_request(ring, (gyre__sqe){.opcode = GYRE__OP_FTRUNCATE, .fd = -1}) == -EBADF;
+    struct io_uring_probe *opcodes = io_uring_get_probe_ring(&ring->uring);
+    bool found = opcodes && io_uring_opcode_supported(opcodes, GYRE__OP_FTRUNCATE);
+    io_uring_free_probe(opcodes);
+    return found;
 }
 
 /* A feature with no probe is tried where it is used. */

@@ -1,6 +1,7 @@
 /* The request table, which leads each completion back to its owner. */
 #include "ring/state.h"
 
+#include "base/probe.h"
 #include "base/util.h"
 
 #include <assert.h>
@@ -99,6 +100,7 @@ static void dispatch(gyre__ring *ring, const struct io_uring_cqe *cqe)
     gyre__slot slot = ring->table.slots[index];
     if (!(cqe->flags & IORING_CQE_F_MORE))
         free_slot(ring, index);
+    GYRE__PROBE(completion, slot.complete, cqe->res);
     slot.complete(slot.request, cqe->res, cqe->flags);
 }
 

@@ -11,8 +11,7 @@
 #include "ring/features.h"
 #include "ring/kernel.h"
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <gyre/loop.h>
 
 typedef struct gyre__ring gyre__ring;
 typedef struct io_uring_sqe gyre__sqe;
@@ -29,9 +28,12 @@ typedef struct gyre__ring_counters {
     uint64_t system_calls, submissions, completions, requests;
 } gyre__ring_counters;
 
-/** @return 0, or one of the causes that gyre_loop_create() lists. */
-int gyre__ring_create(unsigned entries, unsigned receive_buffers, gyre__buffers *buffers, gyre__ring **ring);
+/** Takes options with their defaults filled in. @return 0, or one of the causes that gyre_loop_create() lists. */
+int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, gyre__ring **ring);
 void gyre__ring_destroy(gyre__ring *ring);
+
+/** @return The ring's descriptor, or -EINVAL unless it was made for an embedded loop. */
+int gyre__ring_pollable_fd(const gyre__ring *ring);
 
 bool gyre__ring_has(const gyre__ring *ring, gyre__feature feature);
 const gyre__ring_counters *gyre__ring_count(const gyre__ring *ring);

@@ -40,31 +40,33 @@ static int diagnose(int error)
     }
 }
 
-static int open_queues(gyre__ring *ring, unsigned entries, unsigned receive_buffers)
+/* Waking a foreign poll on a ring that defers its work takes an RCU grace period, some 17 ms. */
+static int open_queues(gyre__ring *ring, const gyre_loop_options *options)
 {
     struct io_uring_params params = {
-        .cq_entries = entries * COMPLETIONS_PER_ENTRY,
-        .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_TASKRUN_FLAG |
-                 IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
+        .cq_entries = options->ring_entries * COMPLETIONS_PER_ENTRY,
+        .flags = (options->embedded ? IORING_SETUP_COOP_TASKRUN : IORING_SETUP_DEFER_TASKRUN) |
+                 IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE,
     };
-    int status = io_uring_queue_init_params(entries, &ring->uring, &params);
+    int status = io_uring_queue_init_params(options->ring_entries, &ring->uring, &params);
     if (status < 0)
         return status;
-    status = gyre__receive_open(ring, receive_buffers);
+    status = gyre__receive_open(ring, options->receive_buffers);
     if (status < 0)
         io_uring_queue_exit(&ring->uring);
     return status;
 }
 
 /* Rings count against the user's locked-memory limit, which all of that user's processes share. */
-static int open_largest_queues(gyre__ring *ring, unsigned entries, unsigned receive_buffers)
+static int open_largest_queues(gyre__ring *ring, gyre_loop_options options)
 {
     for (;;) {
-        int status = open_queues(ring, entries, receive_buffers);
-        if (status != -ENOMEM || entries <= MIN_ENTRIES)
+        options.ring_entries = (unsigned)gyre__max(options.ring_entries, MIN_ENTRIES);
+        int status = open_queues(ring, &options);
+        if (status != -ENOMEM || options.ring_entries == MIN_ENTRIES)
             return diagnose(status);
-        entries = (unsigned)gyre__max(entries / 2, MIN_ENTRIES);
-        receive_buffers = (receive_buffers + 1) / 2;
+        options.ring_entries /= 2;
+        options.receive_buffers = (options.receive_buffers + 1) / 2;
     }
 }
 
@@ -84,13 +86,13 @@ static int configure(gyre__ring *ring)
     return 0;
 }
 
-int gyre__ring_create(unsigned entries, unsigned receive_buffers, gyre__buffers *buffers, gyre__ring **out)
+int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, gyre__ring **out)
 {
     gyre__ring *ring = calloc(1, sizeof *ring);
     if (!ring)
         return -ENOMEM;
     ring->receive.pool = buffers;
-    int status = open_largest_queues(ring, (unsigned)gyre__max(entries, MIN_ENTRIES), receive_buffers);
+    int status = open_largest_queues(ring, *options);
     if (status < 0) {
         free(ring);
         return status;
@@ -110,4 +112,9 @@ void gyre__ring_destroy(gyre__ring *ring)
     io_uring_queue_exit(&ring->uring);
     free(ring->table.slots);
     free(ring);
+}
+
+int gyre__ring_pollable_fd(const gyre__ring *ring)
+{
+    return ring->uring.flags & IORING_SETUP_COOP_TASKRUN ? ring->uring.ring_fd : -EINVAL;
 }

@@ -1,6 +1,8 @@
 /* The submission queue, and the one system call. */
 #include "ring/state.h"
 
+#include "base/probe.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -27,6 +29,7 @@ static void enter(gyre__ring *ring, unsigned wait_count, unsigned flags, void *a
     sq->sqe_head = sq->sqe_tail;
     io_uring_smp_store_release(sq->ktail, sq->sqe_tail);
     ring->counters.system_calls++;
+    GYRE__PROBE(submit, queued(ring), wait_count);
     int result = io_uring_enter2((unsigned)ring->uring.enter_ring_fd, queued(ring), wait_count,
                                  flags | ring->enter_flags, arg, arg_bytes);
     if (result >= 0)

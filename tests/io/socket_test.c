@@ -219,3 +219,20 @@ Test(socket, addresses_parse_as_people_type_them_and_print_plainly)
     for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++)
         cr_assert_eq(gyre_address_parse(bad[i], 80, &address), -EINVAL, "accepted '%s'", bad[i]);
 }
+
+Test(socket, a_stopped_listener_gives_what_it_took_and_leaves_the_rest_in_the_backlog)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    for (int i = 0; i < 5; i++)
+        close(connect_plainly(&address));
+    OK(close_stream(RUN(gyre_accept, listener).stream));
+    OK(gyre_listener_stop(listener));
+    for (int i = 1; i < 5; i++)
+        OK(close_stream(RUN(gyre_accept, listener).stream));
+    IS(RUN(gyre_accept, listener).status, -ESHUTDOWN);
+    close(connect_plainly(&address));
+    IS(RUN(gyre_accept, listener).status, -ESHUTDOWN);
+    OK(close(accept(gyre_listener_fd(listener), NULL, NULL)));
+    OK(gyre_listener_close(listener, NULL, NULL));
+}

@@ -13,12 +13,23 @@ static void allow_all_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static gyre_balance parse_balance(const char *text)
+{
+    static const char *const modes[] = {"reuseport", "round-robin", "least-loaded"};
+    for (gyre_balance mode = 0; mode <= GYRE_BALANCE_LEAST_LOADED; mode++)
+        if (strcasecmp(text, modes[mode]) == 0)
+            return mode;
+    cli_fail(CLI_BAD_ARGUMENT, "--balance takes reuseport, round-robin or least-loaded, not '%s'", text);
+}
+
 server server_create(cli_tool tool, unsigned default_port, int argc, char **argv)
 {
     server self = {0};
     gyre_group_options options = {.stop_on_signals = true};
     const char *host = "127.0.0.1";
     unsigned port = default_port;
+    const char *balance = "reuseport";
+    unsigned notice_seconds = 0;
     unsigned grace_seconds = 10;
     char port_help[64];
     snprintf(port_help, sizeof port_help, "port to listen on; 0 picks a free one (%u)", default_port);
@@ -26,9 +37,13 @@ server server_create(cli_tool tool, unsigned default_port, int argc, char **argv
         {"bind", "ADDR", "IP address to listen on; 0.0.0.0 or :: for all (127.0.0.1)", .text = &host},
         {"port", "N", port_help, .number = &port, .max = UINT16_MAX},
         {"threads", "N", "number of loops (one per CPU)", .number = &options.threads, .min = 1, GYRE_GROUP_LIMIT},
+        {"balance", "MODE", "reuseport, round-robin or least-loaded (reuseport)", .text = &balance},
+        {"share-port", NULL, "share the port with other processes that also ask", .on = &self.listen.share_port},
+        {"cpus", "LIST", "CPUs to run on, such as 0,2-3 (all allowed)", .text = &options.cpus},
         {"pin", NULL, "pin the loops even if some CPUs get none", .on = &options.always_pin},
         {"no-spin", NULL, "always sleep when idle", .on = &options.loop.never_spin},
-        {"grace", "SECONDS", "time to finish work after a signal (10)", .number = &grace_seconds, .min = 1, 86400},
+        {"notice", "SECONDS", "time to go on serving after a signal (0)", .number = &notice_seconds, .max = 86400},
+        {"grace", "SECONDS", "time to finish work after that (10)", .number = &grace_seconds, .min = 1, 86400},
         {0},
     };
     cli_parse(&tool, argc, argv);
@@ -36,10 +51,12 @@ server server_create(cli_tool tool, unsigned default_port, int argc, char **argv
         cli_fail(CLI_BAD_ARGUMENT, "--bind takes an IP address, such as 127.0.0.1 or ::1, not '%s'", host);
 
     allow_all_descriptors();
+    options.balance = parse_balance(balance);
+    options.notice_ns = notice_seconds * GYRE_SECOND;
     options.grace_ns = grace_seconds * GYRE_SECOND;
     int status = gyre_group_create(&options, &self.group);
     if (status < 0)
-        cli_fail(CLI_FAILED, "cannot start: %s", gyre_loop_explain(status));
+        cli_fail(status == -ENXIO ? CLI_BAD_ARGUMENT : CLI_FAILED, "cannot start: %s", gyre_loop_explain(status));
     return self;
 }
 

@@ -1,0 +1,41 @@
+/* A loop counts in plain variables of its own, and posts the figures on a board once per turn. */
+#ifndef GYRE_LOOP_STATS_H
+#define GYRE_LOOP_STATS_H
+
+#include <gyre/stats.h>
+
+#include <stdatomic.h>
+#include <time.h>
+
+/** Written by the loop alone, so without locked instructions. It lives in the mailbox, which outlives the loop. */
+typedef struct gyre__board {
+    _Atomic uint64_t spin_ns, spins, turns, callbacks, system_calls, submissions, completions;
+    _Atomic uint64_t requests, operations, handles, buffer_bytes;
+    _Atomic uint64_t lag_counts[GYRE_LAG_BUCKETS], lag_total_ns;
+    uint64_t created_ns, created_cpu_ns;
+    clockid_t cpu_clock;
+    int thread_id;
+} gyre__board;
+
+static inline uint64_t gyre__board_get(const _Atomic uint64_t *figure)
+{
+    return atomic_load_explicit(figure, memory_order_relaxed);
+}
+
+static inline void gyre__board_set(_Atomic uint64_t *figure, uint64_t value)
+{
+    atomic_store_explicit(figure, value, memory_order_relaxed);
+}
+
+static inline void gyre__board_add(_Atomic uint64_t *figure, uint64_t amount)
+{
+    gyre__board_set(figure, gyre__board_get(figure) + amount);
+}
+
+/** Called on the loop's thread. */
+void gyre__board_init(gyre__board *board);
+
+void gyre__board_post(const gyre_loop *loop);
+void gyre__board_note_lag(gyre__board *board, uint64_t lag_ns);
+
+#endif

@@ -1,0 +1,52 @@
+#include "support/net.h"
+
+SUITE(move);
+
+static int peer;
+
+static gyre_stream *half_read_stream(void)
+{
+    gyre_stream *stream = stream_with_peer(&peer);
+    IS(write(peer, "read unread", 11), 11);
+    expect_text(stream, "read ");
+    OK(gyre_write(stream, "before", 6, NULL, NULL, NULL));
+    return stream;
+}
+
+static void expect_whole(gyre_stream *stream)
+{
+    IS(write(peer, " new", 4), 4);
+    expect_text(stream, "unread new");
+    OK(RUN(gyre_write, stream, " after", 6).status);
+    char text[12];
+    IS(recv(peer, text, sizeof text, MSG_WAITALL), sizeof text);
+    OK(memcmp(text, "before after", sizeof text));
+    close(peer);
+    OK(close_stream(stream));
+}
+
+Test(move, a_stream_arrives_with_its_unread_bytes_and_its_writes_done)
+{
+    gyre_loop *other = NULL;
+    OK(gyre_loop_create(NULL, &other));
+    outcome arrived = {0}, left = {0};
+    OK(gyre_stream_move(half_read_stream(), gyre_loop_mailbox(other), record, &arrived, record, &left));
+    OK(wait_for(&left).status);
+    IS(arrived.calls, 0);
+    OK(gyre_loop_destroy(loop));
+    loop = other;
+    OK(wait_for(&arrived).status);
+    expect_whole(arrived.result.stream);
+}
+
+Test(move, a_stream_comes_back_from_a_loop_that_has_ended)
+{
+    gyre_loop *other = NULL;
+    OK(gyre_loop_create(NULL, &other));
+    outcome arrived = {0}, left = {0};
+    OK(gyre_stream_move(half_read_stream(), gyre_loop_mailbox(other), record, &arrived, record, &left));
+    OK(gyre_loop_destroy(other));
+    IS(wait_for(&left).status, -ESHUTDOWN);
+    IS(arrived.calls, 0);
+    expect_whole(left.result.stream);
+}
