@@ -18,7 +18,7 @@ GYRE_BEGIN_DECLS
 
 /** Zero means the default in every field: reading only. */
 typedef struct gyre_open_options {
-    int flags;     /**< As for open(2). O_CLOEXEC, O_NOCTTY and O_NONBLOCK are always added. */
+    int flags;     /**< As for open(2). O_CLOEXEC and O_NOCTTY are added, and a FIFO or device is not waited for. */
     unsigned mode; /**< Permissions of a new file, before the umask: 0666. */
     bool beneath;  /**< Refuses, with -EXDEV, a path or link that leads out of `dir`. */
 } gyre_open_options;

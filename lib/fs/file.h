@@ -28,9 +28,9 @@ typedef struct gyre__file_op {
     gyre__place at, to;
 } gyre__file_op;
 
-/** The most that one read or write request moves. */
+/** The most that one request moves. A cached read is copied on the loop's own thread, so it must be short. */
 enum {
-    GYRE__MAX_TRANSFER_BYTES = 1 << 30
+    GYRE__MAX_TRANSFER_BYTES = 4 << 20
 };
 
 /** Begins an operation on an open file. */

@@ -6,8 +6,7 @@
 #define DEFAULT_LIMIT_BYTES ((size_t)2 << 30)
 
 enum {
-    FIRST_GUESS_BYTES = 4096,
-    STEP_BYTES = 1 << 20 /* A cached read is copied inside the loop's system call, so a turn takes only this much. */
+    FIRST_GUESS_BYTES = 4096
 };
 
 typedef struct load {
@@ -62,7 +61,7 @@ static void read_more(gyre_op *op)
         .opcode = IORING_OP_READ,
         .fd = self->fd,
         .addr = (uintptr_t)(self->data + self->size),
-        .len = (uint32_t)gyre__min(self->capacity - self->size, STEP_BYTES),
+        .len = (uint32_t)gyre__min(self->capacity - self->size, GYRE__MAX_TRANSFER_BYTES),
         .off = self->size,
     };
     gyre__file_op_submit(op, &read_entry, on_read);

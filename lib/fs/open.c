@@ -1,6 +1,7 @@
 /* Opening a path. */
 #include "fs/file.h"
 
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 enum {
@@ -8,11 +9,26 @@ enum {
     MAX_OPEN_RACES = 16
 };
 
+/*
+ * Older kernels answer every request on a non-blocking file with -EAGAIN if its block device cannot promise not to
+ * wait, as dm-crypt cannot. Nothing shows that but the lack of a later feature.
+ */
+static void suit_older_kernel(const gyre_loop *loop, int fd, int flags)
+{
+    struct stat info;
+    if (flags & O_PATH || gyre__ring_has(loop->ring, GYRE__FTRUNCATE) || fstat(fd, &info) < 0)
+        return;
+    if (S_ISBLK(info.st_mode) || (S_ISREG(info.st_mode) && major(info.st_dev) != 0))
+        fcntl(fd, F_SETFL, flags & ~O_NONBLOCK);
+}
+
 static void submit_open(gyre_op *op);
 
 static void on_opened(gyre_op *op, int fd)
 {
     gyre__opening *self = gyre_op_state(op);
+    if (fd >= 0)
+        suit_older_kernel(op->loop, fd, (int)self->how.flags);
     /* A rename anywhere on the system makes the kernel unsure that ".." stayed beneath the folder. */
     if (fd == -EAGAIN && self->races++ < MAX_OPEN_RACES)
         submit_open(op);

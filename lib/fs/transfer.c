@@ -51,20 +51,31 @@ static void on_moved(gyre_op *op, int result)
     gyre__file_op_complete(op, (gyre_result){.status = result, .count = self->done});
 }
 
+static size_t pieces_for_one_request(const transfer *self)
+{
+    size_t count = 0;
+    for (size_t size = 0; count < gyre__min(self->count - self->first, IOV_MAX); count++) {
+        size += self->pieces[self->first + count].iov_len;
+        if (count > 0 && size > GYRE__MAX_TRANSFER_BYTES)
+            break;
+    }
+    return count;
+}
+
 static void submit_rest(gyre_op *op)
 {
     const transfer *self = gyre_op_state(op);
     const struct iovec *piece = &self->pieces[self->first];
-    size_t left = self->count - self->first;
+    size_t count = pieces_for_one_request(self);
     gyre__sqe entry = {.fd = gyre__place_fd(self->base.at), .off = self->offset + self->done};
-    if (left == 1) {
+    if (count == 1) {
         entry.opcode = self->writes ? IORING_OP_WRITE : IORING_OP_READ;
         entry.addr = (uintptr_t)piece->iov_base;
         entry.len = (uint32_t)gyre__min(piece->iov_len, GYRE__MAX_TRANSFER_BYTES);
     } else {
         entry.opcode = self->writes ? IORING_OP_WRITEV : IORING_OP_READV;
         entry.addr = (uintptr_t)piece;
-        entry.len = (uint32_t)gyre__min(left, IOV_MAX);
+        entry.len = (uint32_t)count;
     }
     gyre__file_op_submit(op, &entry, on_moved);
 }
