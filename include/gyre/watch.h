@@ -33,6 +33,12 @@ typedef void gyre_change_fn(void *arg, const gyre_change *change);
  */
 int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher);
 
+/**
+ * As gyre_watcher_open(), but hears only that the file, folder or symbolic link itself was moved or removed. For what
+ * is no folder, losing a name may come as GYRE_CHANGE_ATTRIBUTES.
+ */
+int gyre_watcher_open_self(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher);
+
 /** Frees a watcher. Its function is not called again. */
 int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg);
 

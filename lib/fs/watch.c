@@ -47,6 +47,7 @@ struct gyre_watcher {
     gyre__entry entry;
     gyre__link link, due;
     int watch; /* The kernel's number, which all watchers of one inode share. */
+    uint32_t events;
     gyre_change_fn *fn;
     void *arg;
 };
@@ -70,8 +71,12 @@ static unsigned kinds_of(uint32_t events)
     return kinds;
 }
 
-static uint32_t wanted_events(void)
+/* A file that is unlinked while it is open reports only its new link count. */
+static uint32_t wanted_events(int fd, bool only_self)
 {
+    struct stat info;
+    if (only_self)
+        return IN_MOVE_SELF | IN_DELETE_SELF | (fstat(fd, &info) == 0 && S_ISDIR(info.st_mode) ? 0 : IN_ATTRIB);
     uint32_t events = 0;
     for (size_t i = 0; i < GYRE__COUNT(meanings); i++)
         events |= meanings[i].events;
@@ -112,9 +117,12 @@ static void take_event(notifier *self)
     if (self->current.kinds & GYRE_CHANGE_RESCAN) {
         GYRE__EACH (link, &self->watchers)
             gyre__list_push(&self->due, &GYRE__OWNER(link, gyre_watcher, link)->due);
-    } else if (self->current.kinds) {
-        for (gyre__entry *entry = NULL; (entry = find_watch(self, event.wd, entry));)
-            gyre__list_push(&self->due, &GYRE__OWNER(entry, gyre_watcher, entry)->due);
+        return;
+    }
+    for (gyre__entry *entry = NULL; (entry = find_watch(self, event.wd, entry));) {
+        gyre_watcher *watcher = GYRE__OWNER(entry, gyre_watcher, entry);
+        if (event.mask & (watcher->events | IN_UNMOUNT))
+            gyre__list_push(&self->due, &watcher->due);
     }
 }
 
@@ -216,7 +224,20 @@ static void start_close(gyre__handle *handle)
     }
 }
 
-static const gyre__handle_type watcher_type = {.name = "watcher", .requests = 1, .close = start_close};
+static bool holds_loop(const gyre__handle *handle, gyre_holder *holder)
+{
+    const gyre_watcher *watcher = (const gyre_watcher *)handle;
+    holder->callback = (const void *)watcher->fn;
+    holder->arg = watcher->arg;
+    return handle->referenced;
+}
+
+static const gyre__handle_type watcher_type = {
+    .name = "watcher",
+    .requests = 1,
+    .close = start_close,
+    .holds_loop = holds_loop,
+};
 
 static int add_watch(gyre_watcher *watcher, int fd)
 {
@@ -227,7 +248,7 @@ static int add_watch(gyre_watcher *watcher, int fd)
         self->fd = gyre__errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
     if (self->fd < 0)
         return self->fd;
-    watcher->watch = gyre__errno(inotify_add_watch(self->fd, gyre__path_of(fd).text, wanted_events()));
+    watcher->watch = gyre__errno(inotify_add_watch(self->fd, gyre__path_of(fd).text, watcher->events | IN_MASK_ADD));
     if (watcher->watch < 0)
         return watcher->watch;
     int status = gyre__table_insert(&self->by_watch, &watcher->entry, gyre__hash_number((uint64_t)watcher->watch));
@@ -236,7 +257,7 @@ static int add_watch(gyre_watcher *watcher, int fd)
     return status;
 }
 
-int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **out)
+static int open_watcher(gyre_file *file, bool only_self, gyre_change_fn *fn, void *arg, gyre_watcher **out)
 {
     gyre__handle *handle = NULL;
     int status = fn && out ? gyre__handle_check(file) : -EINVAL;
@@ -245,6 +266,7 @@ int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watch
     if (status != 0)
         return status;
     gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
+    watcher->events = wanted_events(file->source.fd, only_self);
     status = add_watch(watcher, file->source.fd);
     if (status < 0) {
         gyre__handle_discard(handle);
@@ -257,6 +279,16 @@ int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watch
     keep_polling(watcher->notifier);
     *out = watcher;
     return 0;
+}
+
+int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher)
+{
+    return open_watcher(file, false, fn, arg, watcher);
+}
+
+int gyre_watcher_open_self(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher)
+{
+    return open_watcher(file, true, fn, arg, watcher);
 }
 
 int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg)

@@ -85,6 +85,33 @@ Test(watch, watchers_of_one_inode_share_an_instance_and_outlive_each_other)
     stop(&second);
 }
 
+static void watch_self(witness *self, const char *path)
+{
+    gyre_file *file = open_file(path, O_PATH | O_NOFOLLOW);
+    OK(gyre_watcher_open_self(file, on_change, self, &self->watcher));
+    close_file(file);
+}
+
+Test(watch, a_watcher_of_the_thing_itself_hears_nothing_else_and_deafens_no_other)
+{
+    OK(mkdir("folder", 0700));
+    OK(symlink("folder", "link"));
+    witness inside = {0}, folder = {0}, link = {0};
+    watch(&inside, "folder");
+    watch_self(&folder, "folder");
+    watch_self(&link, "link");
+    OK(mkdir("folder/a", 0700));
+    OK(rename("folder", "moved"));
+    expect_story(&inside, "+a - ");
+    expect_story(&folder, "- ");
+    IS(link.changes, 0);
+    OK(unlink("link"));
+    expect_story(&link, "a - ");
+    stop(&inside);
+    stop(&folder);
+    stop(&link);
+}
+
 static witness crowd[3];
 
 static void stop_crowd(witness *self)
@@ -224,11 +251,19 @@ Test(watch, a_function_that_makes_changes_cannot_hold_the_loop)
     loop = NULL;
 }
 
+static void keep_holder(void *kept, const gyre_holder *holder)
+{
+    *(gyre_holder *)kept = *holder;
+}
+
 Test(watch, only_a_referenced_watcher_keeps_the_loop_running)
 {
     witness folder = {0};
     watch(&folder, ".");
     IS(gyre_loop_run_once(loop, 0), 1);
+    gyre_holder holder = {0};
+    OK(gyre_loop_holders(loop, keep_holder, &holder));
+    cr_assert_eq(holder.arg, &folder);
     OK(gyre_watcher_unref(folder.watcher));
     OK(gyre_watcher_unref(folder.watcher));
     IS(gyre_loop_run_once(loop, 0), 0);
