@@ -4,8 +4,14 @@
 
 #include <unistd.h>
 
+enum {
+    FIRST_RETRY_MS = 1,
+    LONGEST_RETRY_MS = 50
+};
+
 typedef struct attempt {
     int fd;
+    uint64_t retry_ns;
     gyre_address address;
 } attempt;
 
@@ -19,6 +25,31 @@ static void on_connected(gyre_op *op, int status)
     if (status < 0)
         close(self->fd);
     gyre_op_complete(op, status < 0 ? (gyre_result){.status = status} : gyre__stream_result(stream));
+}
+
+static void connect_unix(gyre_op *op);
+
+static void on_retry_due(void *op, const gyre_result *result)
+{
+    if (result->status < 0)
+        on_connected(op, result->status);
+    else
+        connect_unix(op);
+}
+
+/* A Unix socket connects at once or finds the backlog full, and no poll tells when there is room again. */
+static void connect_unix(gyre_op *op)
+{
+    attempt *self = gyre_op_state(op);
+    int status = gyre__errno(connect(self->fd, &self->address.any, self->address.size));
+    if (status == -EAGAIN) {
+        self->retry_ns = gyre__max(2 * self->retry_ns, FIRST_RETRY_MS * GYRE_MILLISECOND);
+        self->retry_ns = gyre__min(self->retry_ns, LONGEST_RETRY_MS * GYRE_MILLISECOND);
+        status = gyre_sleep(op->loop, self->retry_ns, gyre_op_token(op), on_retry_due, op);
+        if (status == 0)
+            return;
+    }
+    on_connected(op, status);
 }
 
 static int open_socket(const gyre_address *local, const gyre_address *address)
@@ -55,7 +86,10 @@ int gyre_connect_from(gyre_loop *loop, const gyre_address *local, const gyre_add
         .addr = (uintptr_t)&self->address.any,
         .off = address->size,
     };
-    gyre__op_submit(op, &connect_entry, on_connected);
+    if (address->any.sa_family == AF_UNIX)
+        connect_unix(op);
+    else
+        gyre__op_submit(op, &connect_entry, on_connected);
     return 0;
 }
 

@@ -1,7 +1,10 @@
 /* Moving a stream's bytes through a descriptor. */
 #include "io/descriptor.h"
 
+#include "io/local.h"
 #include "io/writer.h"
+
+#include <gyre/local.h>
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -46,6 +49,8 @@ static void on_received(gyre__request *request, int result, unsigned flags)
     gyre__buffer *buffer = gyre__ring_take_buffer(ring_of(stream), flags);
     if (buffer)
         gyre__input_add(stream, buffer, result > 0 ? (size_t)result : 0);
+    if (self->has_inbox && result > 0)
+        gyre__inbox_collect(stream);
     self->more_input = flags & IORING_CQE_F_SOCK_NONEMPTY;
 
     if (result == -ENOBUFS) {
@@ -88,6 +93,11 @@ void gyre__descriptor_receive(gyre_stream *stream)
     if (gyre__request_busy(&self->receiving) || stream->input_ended)
         return;
     gyre__sqe sqe = receive_entry(self, ring_of(stream));
+    if (self->has_inbox) {
+        sqe.opcode = IORING_OP_RECVMSG;
+        sqe.addr = (uintptr_t)gyre__inbox_prepare(stream);
+        sqe.msg_flags = MSG_CMSG_CLOEXEC;
+    }
     gyre__ring_start(ring_of(stream), &self->receiving, &sqe, on_received);
 }
 
@@ -125,7 +135,7 @@ static void on_sent(gyre__request *request, int result, unsigned flags)
 static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t count)
 {
     gyre__descriptor *self = gyre__descriptor_of(stream);
-    bool single = count == 1;
+    bool single = count == 1 && !stream->writer->message.msg_control;
     gyre__sqe sqe = {
         .fd = self->fd,
         .addr = single ? (uintptr_t)pieces->iov_base : (uintptr_t)pieces,
@@ -141,6 +151,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     } else {
         sqe.opcode = single ? IORING_OP_WRITE : IORING_OP_WRITEV;
         sqe.off = UINT64_MAX;
+        sqe.rw_flags = self->appends ? RWF_APPEND : 0;
         /* A terminal that nobody drains would block the loop itself. */
         sqe.flags = self->kind == GYRE__DEVICE ? IOSQE_ASYNC : 0;
     }
@@ -168,7 +179,7 @@ static void shut_down(gyre_stream *stream)
 {
     gyre__descriptor *self = gyre__descriptor_of(stream);
     int status = 0;
-    if (gyre__descriptor_is_socket(self)) {
+    if (gyre__descriptor_is_socket(self) && !self->standard) {
         status = gyre__errno(shutdown(self->fd, SHUT_WR));
     } else if (self->kind == GYRE__PIPE && (fcntl(self->fd, F_GETFL) & O_ACCMODE) == O_WRONLY) {
         close(self->fd);
@@ -209,7 +220,8 @@ static const gyre_stream_driver descriptor_driver = {
 
 int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind, gyre_stream **stream)
 {
-    int status = gyre_stream_create(loop, &descriptor_driver, sizeof(gyre__descriptor), stream);
+    size_t state_bytes = kind == GYRE__TCP ? sizeof(gyre__descriptor) : sizeof(gyre__local);
+    int status = gyre_stream_create(loop, &descriptor_driver, state_bytes, stream);
     if (status < 0)
         return status;
     *gyre__descriptor_of(*stream) = (gyre__descriptor){.fd = fd, .kind = (uint8_t)kind};
@@ -228,9 +240,14 @@ gyre__descriptor_kind gyre__descriptor_kind_of(int family)
     return family == AF_UNIX ? GYRE__UNIX : GYRE__TCP;
 }
 
+gyre__descriptor *gyre__descriptor_under(gyre_stream *stream)
+{
+    return gyre_stream_state(stream, &descriptor_driver);
+}
+
 int gyre__descriptor_socket(gyre_stream *stream)
 {
-    const gyre__descriptor *self = gyre_stream_state(stream, &descriptor_driver);
+    const gyre__descriptor *self = gyre__descriptor_under(stream);
     return self && gyre__descriptor_is_socket(self) ? self->fd : -1;
 }
 
@@ -240,7 +257,7 @@ static int socket_option(int fd, int option)
     return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value}) < 0 ? -errno : value;
 }
 
-static int classify(int fd)
+int gyre__descriptor_classify(int fd)
 {
     struct stat info;
     if (fstat(fd, &info) < 0)
@@ -258,8 +275,24 @@ static int classify(int fd)
 
 int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream)
 {
-    int kind = classify(fd);
+    int kind = gyre__descriptor_classify(fd);
     return kind < 0 ? kind : gyre__descriptor_create(loop, fd, (gyre__descriptor_kind)kind, stream);
+}
+
+int gyre_stream_share(gyre_stream *stream)
+{
+    int fd = gyre_stream_fd(stream);
+    if (fd < 0)
+        return fd;
+    gyre__descriptor *self = gyre__descriptor_under(stream);
+    if (!self)
+        return -EOPNOTSUPP;
+    if (gyre__descriptor_is_socket(self))
+        self->kind = GYRE__SHARED_SOCKET;
+    /* What it read ahead would be lost to the other process. */
+    if (stream->read_state != GYRE__READ_WAITING)
+        gyre__ring_cancel(ring_of(stream), &self->receiving);
+    return fd;
 }
 
 int gyre_stream_detach(gyre_stream *stream, gyre_cb *cb, void *arg)
@@ -267,7 +300,7 @@ int gyre_stream_detach(gyre_stream *stream, gyre_cb *cb, void *arg)
     int status = gyre__handle_check(stream);
     if (status < 0)
         return status;
-    if (stream->driver != &descriptor_driver)
+    if (stream->driver != &descriptor_driver || gyre__descriptor_of(stream)->has_inbox)
         return -EOPNOTSUPP;
     stream->detaching = true;
     return gyre_stream_close(stream, cb, arg);

@@ -17,8 +17,12 @@ typedef struct gyre__descriptor {
     int fd;
     gyre__request receiving, sending;
     uint8_t kind;
-    bool more_input; /* The kernel said so with the last bytes. */
-    bool releasing;  /* The last stage of closing has begun. */
+    bool more_input;   /* The kernel said so with the last bytes. */
+    bool releasing;    /* The last stage of closing has begun. */
+    bool standard : 1; /* A copy of 0, 1 or 2, which other processes go on using. */
+    bool appends : 1;
+    bool has_inbox : 1;
+    bool has_saved_mode : 1;
     struct gyre__linger *linger;
 } gyre__descriptor;
 
@@ -27,6 +31,12 @@ int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind,
 
 /** @return The kind of a connection that gyre accepts or makes in an address family. */
 gyre__descriptor_kind gyre__descriptor_kind_of(int family);
+
+/** @return The kind of any open descriptor, or a negative errno if it cannot be a stream. */
+int gyre__descriptor_classify(int fd);
+
+/** @return The state of a stream, or NULL if it has another driver. */
+gyre__descriptor *gyre__descriptor_under(gyre_stream *stream);
 
 /** @return The socket that a stream writes straight to, or -1. */
 int gyre__descriptor_socket(gyre_stream *stream);

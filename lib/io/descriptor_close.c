@@ -5,7 +5,7 @@
  * peer has not yet received. So a socket lingers first: it sends its FIN and drops input until the peer ends too, or
  * has acknowledged everything and gone quiet.
  */
-#include "io/descriptor.h"
+#include "io/local.h"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -44,6 +44,10 @@ static void close_when_idle(gyre_stream *stream)
     gyre__descriptor *self = gyre__descriptor_of(stream);
     if (gyre__request_busy(&self->receiving) || gyre__request_busy(&self->sending))
         return;
+    if (self->has_inbox)
+        gyre__inbox_free(stream);
+    if (self->has_saved_mode)
+        gyre__terminal_restore(stream);
     if (stream->detaching || self->fd < 0) {
         gyre_stream_closed(stream, 0);
         return;

@@ -1,6 +1,8 @@
 /* The bytes on a stream's write queue. */
 #include "io/writer.h"
 
+#include "io/local.h"
+
 enum {
     /* Up to here a copy costs less than another piece in the send. */
     COPY_MAX_BYTES = 2048,
@@ -36,9 +38,17 @@ gyre__segment *gyre__segment_create(gyre__writer *writer, size_t capacity)
     return segment;
 }
 
+static void drop_parcel(gyre__writer *writer, gyre__segment *segment)
+{
+    if (segment->parcel)
+        gyre__parcel_free(loop_of(writer), segment->parcel);
+    segment->parcel = NULL;
+}
+
 void gyre__segment_free(gyre__writer *writer, gyre__segment *segment)
 {
     gyre__unlink(&segment->link);
+    drop_parcel(writer, segment);
     if (segment->buffer)
         gyre__buffer_release(&loop_of(writer)->buffers, segment->buffer);
     if (segment->source)
@@ -108,6 +118,16 @@ int gyre__segments_add_range(gyre__writer *writer, gyre__source *source, uint64_
     return size ? add_whole(writer, (gyre__segment){.offset = offset, .size = size, .source = source}) : 0;
 }
 
+int gyre__segments_add_parcel(gyre__writer *writer, const char *byte, gyre__parcel *parcel)
+{
+    gyre__segment *segment = gyre__segment_create(writer, 1);
+    if (!segment)
+        return -ENOMEM;
+    segment->parcel = parcel;
+    gyre__list_push(&writer->segments, &segment->link);
+    return add_copy(writer, byte, 1);
+}
+
 static uint64_t shrink(gyre__writer *writer, gyre__segment *segment, uint64_t size)
 {
     size = gyre__min(size, segment->size);
@@ -121,6 +141,7 @@ static uint64_t shrink(gyre__writer *writer, gyre__segment *segment, uint64_t si
 
 uint64_t gyre__segment_advance(gyre__writer *writer, gyre__segment *segment, uint64_t size)
 {
+    drop_parcel(writer, segment);
     if (segment->source)
         segment->offset += gyre__min(size, segment->size);
     else
@@ -148,6 +169,8 @@ static size_t count_pieces(const gyre__writer *writer)
     GYRE__EACH (link, &writer->segments) {
         if (gyre__segment_at(link)->source || count == MAX_PIECES || bytes >= MAX_SEND_BYTES)
             break;
+        if (gyre__segment_at(link)->parcel && count > 0)
+            break;
         bytes += gyre__segment_at(link)->size;
         count++;
     }
@@ -170,6 +193,8 @@ uint64_t gyre__segments_describe(gyre__writer *writer)
         bytes += pieces[i].iov_len;
     }
     writer->message = (struct msghdr){.msg_iov = pieces, .msg_iovlen = count};
+    if (gyre__segment_at(writer->segments.next)->parcel)
+        gyre__parcel_attach(gyre__segment_at(writer->segments.next)->parcel, &writer->message);
     writer->more_follows = link != &writer->segments && gyre__segment_at(link)->source;
     return bytes;
 }

@@ -17,7 +17,7 @@ static int open_writer(gyre_stream *stream, const gyre_cancel *cancel, gyre__wri
 }
 
 /* From here on, a write that is refused leaves a gap in what the caller meant to send, and so fails the later ones. */
-static int begin_write(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer)
+int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer)
 {
     int status = check_writable(stream);
     if (status < 0)
@@ -30,7 +30,7 @@ static int begin_write(gyre_stream *stream, const gyre_cancel *cancel, gyre__wri
     return status;
 }
 
-static int end_write(gyre__writer *writer, uint64_t start, int status, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+int gyre__write_end(gyre__writer *writer, uint64_t start, int status, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     if (status == 0 && (cb || cancel))
         status = gyre__writer_wait(writer, (gyre__waiter){.start = start, .end = writer->queued}, cancel, cb, arg);
@@ -39,7 +39,7 @@ static int end_write(gyre__writer *writer, uint64_t start, int status, gyre_canc
     return status;
 }
 
-static int add_piece(gyre__writer *writer, const void *data, size_t size, bool borrow)
+int gyre__write_piece(gyre__writer *writer, const void *data, size_t size, bool borrow)
 {
     uint32_t limit_bytes = writer->stream->write_limit_bytes;
     if ((!data && size > 0) || size > INT64_MAX)
@@ -53,13 +53,13 @@ int gyre_writev(gyre_stream *stream, const struct iovec *pieces, size_t count, g
                 void *arg)
 {
     gyre__writer *writer = NULL;
-    int status = begin_write(stream, cancel, &writer);
+    int status = gyre__write_begin(stream, cancel, &writer);
     if (status < 0)
         return status;
     uint64_t start = writer->queued;
     for (size_t i = 0; i < count && status == 0; i++)
-        status = pieces ? add_piece(writer, pieces[i].iov_base, pieces[i].iov_len, cb != NULL) : -EINVAL;
-    return end_write(writer, start, status, cancel, cb, arg);
+        status = pieces ? gyre__write_piece(writer, pieces[i].iov_base, pieces[i].iov_len, cb != NULL) : -EINVAL;
+    return gyre__write_end(writer, start, status, cancel, cb, arg);
 }
 
 int gyre_write(gyre_stream *stream, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -71,13 +71,13 @@ int gyre__write_range(gyre_stream *stream, gyre__source *source, uint64_t offset
                       gyre_cb *cb, void *arg)
 {
     gyre__writer *writer = NULL;
-    int status = begin_write(stream, cancel, &writer);
+    int status = gyre__write_begin(stream, cancel, &writer);
     if (status < 0)
         return status;
     uint64_t start = writer->queued;
     bool valid = source && gyre__add_clamped(gyre__max(offset, start), size) <= INT64_MAX;
     status = valid ? gyre__segments_add_range(writer, source, offset, size) : -EINVAL;
-    return end_write(writer, start, status, cancel, cb, arg);
+    return gyre__write_end(writer, start, status, cancel, cb, arg);
 }
 
 static int wait_behind_writes(gyre_stream *stream, gyre__waiter_kind kind, size_t keep_bytes, gyre_cancel *cancel,

@@ -35,7 +35,8 @@ typedef struct gyre__segment {
     };
     gyre__buffer *buffer;
     gyre__source *source;
-    bool extensible; /* The rest of the buffer is this segment's too. */
+    struct gyre__parcel *parcel; /* Descriptors that leave with the first byte, which therefore begins a send. */
+    bool extensible;             /* The rest of the buffer is this segment's too. */
 } gyre__segment;
 
 typedef enum gyre__write_step {
@@ -96,6 +97,11 @@ static inline gyre__segment *gyre__segment_at(gyre__link *link)
 
 /* write.c */
 
+/** The steps of a public call that writes: begin, add pieces from `start` on, and end with the first failure. */
+int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer);
+int gyre__write_piece(gyre__writer *writer, const void *data, size_t size, bool borrow);
+int gyre__write_end(gyre__writer *writer, uint64_t start, int status, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
 /** The whole of a public call that writes a range of a file. */
 int gyre__write_range(gyre_stream *stream, gyre__source *source, uint64_t offset, uint64_t size, gyre_cancel *cancel,
                       gyre_cb *cb, void *arg);
@@ -124,6 +130,9 @@ void gyre__writer_linger(gyre__writer *writer);
 /** Queues bytes. With `borrow`, the caller keeps them valid until they have left. */
 int gyre__segments_add(gyre__writer *writer, const char *data, size_t size, bool borrow);
 int gyre__segments_add_range(gyre__writer *writer, gyre__source *source, uint64_t offset, uint64_t size);
+
+/** Queues one byte, and on success owns the parcel that leaves with it. */
+int gyre__segments_add_parcel(gyre__writer *writer, const char *byte, struct gyre__parcel *parcel);
 
 /** @return A segment in no list, with an empty buffer of its own; or NULL. */
 gyre__segment *gyre__segment_create(gyre__writer *writer, size_t capacity);

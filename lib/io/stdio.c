@@ -1,0 +1,56 @@
+/*
+ * Standard input and output. Their open files are shared with the shell and its other children, so their flags are left
+ * alone: the ring does not need O_NONBLOCK to wait for a pipe or a socket.
+ */
+#include "io/descriptor.h"
+
+#include <gyre/local.h>
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Opening the master of a pseudo-terminal again would make a new terminal. */
+static bool can_reopen(int fd)
+{
+    return isatty(fd) && ioctl(fd, TIOCGPTN, &(unsigned){0}) < 0;
+}
+
+/* A terminal does need O_NONBLOCK, or a read blocks when another process takes the input first. It gets its own file.
+ */
+static int open_copy(int fd)
+{
+    int copy = -1;
+    if (can_reopen(fd)) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        copy = open(path, (fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    }
+    return copy >= 0 ? copy : gyre__errno(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+/* The ring does not lock a file's position, so after `>log 2>&1` two writers could both write at the same one. */
+static bool should_append(int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && lseek(fd, 0, SEEK_CUR) >= info.st_size;
+}
+
+int gyre_stdio_open(gyre_loop *loop, int fd, gyre_stream **stream)
+{
+    int kind = fd >= 0 && fd <= STDERR_FILENO ? gyre__descriptor_classify(fd) : -EINVAL;
+    int copy = kind < 0 ? kind : open_copy(fd);
+    if (copy < 0)
+        return copy;
+    kind = kind == GYRE__TCP ? GYRE__SHARED_SOCKET : kind;
+    int status = gyre__descriptor_create(loop, copy, (gyre__descriptor_kind)kind, stream);
+    if (status < 0) {
+        close(copy);
+        return status;
+    }
+    gyre__descriptor_of(*stream)->standard = true;
+    gyre__descriptor_of(*stream)->appends = should_append(copy);
+    return 0;
+}

@@ -1,0 +1,106 @@
+/* The parent's side of the descriptors that a child starts with. */
+#include "os/launch.h"
+
+#include "io/descriptor.h"
+
+#include <gyre/local.h>
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int open_null(gyre__child_fds *self, int number)
+{
+    int fd = gyre__errno(open("/dev/null", O_RDWR | O_CLOEXEC));
+    self->opened[number] = fd >= 0;
+    return fd;
+}
+
+/* If the parent was started without a standard descriptor, that number may be its ring or a connection by now. */
+static int open_default(gyre__child_fds *self, int number)
+{
+    return fcntl(number, F_GETFD) == 0 ? number : open_null(self, number);
+}
+
+/* The child's end stays blocking, which is what programs expect. */
+static int open_channel(gyre__child_fds *self, int number, gyre_loop *loop, gyre_child_fd_kind kind)
+{
+    bool socket = kind == GYRE_CHILD_SOCKET;
+    int ends[2];
+    if ((socket ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) < 0)
+        return -errno;
+    int ours = ends[kind == GYRE_CHILD_READS];
+    int theirs = ends[kind != GYRE_CHILD_READS];
+    fcntl(ours, F_SETFL, O_NONBLOCK);
+    int status = gyre__descriptor_create(loop, ours, socket ? GYRE__UNIX : GYRE__PIPE, &self->made[number]);
+    if (status < 0) {
+        close(ours);
+        close(theirs);
+        return status;
+    }
+    self->opened[number] = true;
+    return theirs;
+}
+
+/* Of the standard streams, only a terminal has flags of its own. */
+static int share_stream(gyre_stream *stream, int number)
+{
+    int fd = gyre_stream_share(stream);
+    if (fd < 0 || number > STDERR_FILENO)
+        return fd;
+    if (!gyre__descriptor_of(stream)->standard || isatty(fd))
+        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+    return fd;
+}
+
+static int open_source(gyre__child_fds *self, int number, gyre_loop *loop, const gyre_child_fd *wish)
+{
+    switch (wish->kind) {
+    case GYRE_CHILD_DEFAULT:
+        return open_default(self, number);
+    case GYRE_CHILD_NULL:
+        return open_null(self, number);
+    case GYRE_CHILD_READS:
+    case GYRE_CHILD_WRITES:
+    case GYRE_CHILD_SOCKET:
+        return wish->made ? open_channel(self, number, loop, wish->kind) : -EINVAL;
+    case GYRE_CHILD_FD:
+        return wish->fd;
+    case GYRE_CHILD_STREAM:
+        return share_stream(wish->stream, number);
+    case GYRE_CHILD_SAME:
+        return wish->fd >= 0 && wish->fd < number && self->sources[wish->fd] >= 0 ? self->sources[wish->fd] : -EINVAL;
+    }
+    return -EINVAL;
+}
+
+int gyre__child_fds_open(gyre__child_fds *self, gyre_loop *loop, const gyre_child_fd *wishes)
+{
+    *self = (gyre__child_fds){0};
+    /* First of all, since a new pipe could take the number of a descriptor that is not open. */
+    for (int i = 0; i < GYRE_CHILD_FDS_LIMIT; i++)
+        if (wishes[i].kind == GYRE_CHILD_FD && fcntl(wishes[i].fd, F_GETFD) < 0)
+            return -EBADF;
+    for (int i = 0; i < GYRE_CHILD_FDS_LIMIT; i++) {
+        self->sources[i] = -1;
+        if (i > STDERR_FILENO && wishes[i].kind == GYRE_CHILD_DEFAULT)
+            continue;
+        self->sources[i] = open_source(self, i, loop, &wishes[i]);
+        if (self->sources[i] < 0)
+            return self->sources[i];
+        self->count = i + 1;
+    }
+    return 0;
+}
+
+void gyre__child_fds_finish(const gyre__child_fds *self, const gyre_child_fd *wishes, bool started)
+{
+    for (int i = 0; i < self->count; i++) {
+        if (self->opened[i])
+            close(self->sources[i]);
+        if (self->made[i] && started)
+            *wishes[i].made = self->made[i];
+        else if (self->made[i])
+            gyre_stream_close(self->made[i], NULL, NULL);
+    }
+}
