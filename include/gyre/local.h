@@ -76,6 +76,8 @@ int gyre_stream_share(gyre_stream *stream);
 /**
  * Makes a stream of the standard descriptor 0, 1 or 2, be it a terminal, pipe, file or socket. It never blocks the
  * loop, and changes no flag that other processes see. Shutting it down or closing it leaves `fd` open and usable.
+ *
+ * @return 0, or -EBADF if the process was started without that descriptor.
  */
 int gyre_stdio_open(gyre_loop *loop, int fd, gyre_stream **stream);
 

@@ -38,13 +38,21 @@ static bool should_append(int fd)
     return fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && lseek(fd, 0, SEEK_CUR) >= info.st_size;
 }
 
+/* If the process was started without the descriptor, its number may be a ring or a connection by now. */
+static int classify_standard(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return -EINVAL;
+    int kind = fcntl(fd, F_GETFD) == 0 ? gyre__descriptor_classify(fd) : -EBADF;
+    return kind == GYRE__TCP ? GYRE__SHARED_SOCKET : kind;
+}
+
 int gyre_stdio_open(gyre_loop *loop, int fd, gyre_stream **stream)
 {
-    int kind = fd >= 0 && fd <= STDERR_FILENO ? gyre__descriptor_classify(fd) : -EINVAL;
+    int kind = classify_standard(fd);
     int copy = kind < 0 ? kind : open_copy(fd);
     if (copy < 0)
         return copy;
-    kind = kind == GYRE__TCP ? GYRE__SHARED_SOCKET : kind;
     int status = gyre__descriptor_create(loop, copy, (gyre__descriptor_kind)kind, stream);
     if (status < 0) {
         close(copy);

@@ -23,7 +23,7 @@ static void close_channel(void)
 /* Sends descriptors that carry the numbers from `first` on. */
 static int send_numbered(const void *data, size_t size, unsigned first, size_t count)
 {
-    int fds[GYRE_WRITE_FDS_LIMIT + 1];
+    int fds[GYRE_WRITE_FDS_LIMIT + 1] = {0};
     for (size_t i = 0; i < count; i++)
         fds[i] = eventfd(first + i + 1, EFD_NONBLOCK);
     int status = gyre_write_fds(sender, data, size, fds, count, NULL, NULL, NULL);

@@ -197,6 +197,7 @@ Test(process, does_not_get_the_ring_in_place_of_a_missing_input)
     gyre_loop *other;
     OK(gyre_loop_create(NULL, &other));
     IS(fcntl(0, F_GETFD), FD_CLOEXEC);
+    IS(gyre_stdio_open(loop, 0, &(gyre_stream *){NULL}), -EBADF);
     EXPECT_OUTPUT("/dev/null\n", ARGS("readlink", "/proc/self/fd/0"), 0);
     OK(gyre_loop_destroy(other));
     OK(dup2(input, 0) | close(input));
