@@ -1,0 +1,179 @@
+/*
+ * An HTTP/1.1 server over any stream. Link with libgyre-http.
+ *
+ * A handler gets one request of a connection at a time, and may answer at once or later. The request, with every text
+ * that it lends, lives until one of the calls marked "Ends the request", which do so even when they return an error.
+ */
+#ifndef GYRE_HTTP_H
+#define GYRE_HTTP_H
+
+#include <gyre/socket.h>
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_http_server gyre_http_server;
+typedef struct gyre_http_request gyre_http_request;
+
+/** One header line. Both texts end in a NUL, and the value has no white space around it. */
+typedef struct gyre_http_field {
+    const char *name, *value;
+    uint32_t name_bytes, value_bytes;
+} gyre_http_field;
+
+/** Takes over a request whose head has arrived. */
+typedef void gyre_http_handler(void *arg, gyre_http_request *request);
+
+/** Told of an answer, the server's own refusals included. `request` can only be looked at, until this returns. */
+typedef void gyre_http_log_fn(void *arg, const gyre_http_request *request, int status, uint64_t body_bytes);
+
+/** Zero means the default in every field but `handler`. UINT64_MAX turns a timeout or the body limit off. */
+typedef struct gyre_http_server_options {
+    gyre_http_handler *handler;
+    void *arg;
+    bool in_fiber; /**< Runs the handler as a fiber, under the request's token, so that it can await. */
+    gyre_http_log_fn *log;
+    void *log_arg;
+    gyre_cancel *stop;         /**< Stops the server when it fires, as gyre_http_server_close() does. */
+    bool keep_encoded_slashes; /**< Leaves "%2F" in a path as it is. Otherwise it gets 400. */
+    size_t head_limit_bytes;   /**< A longer head gets 431: 32 KiB, at most 256 KiB. */
+    uint64_t body_limit_bytes; /**< A longer request body gets 413: 64 MiB. */
+    uint64_t head_timeout_ns;  /**< For a whole head, however it trickles in: 30 s. */
+    uint64_t body_timeout_ns;  /**< For the next bytes of a request body: 60 s. */
+    uint64_t idle_timeout_ns;  /**< Between requests: 75 s. */
+    uint64_t send_timeout_ns;  /**< For a client that takes nothing of its answer: 60 s. */
+} gyre_http_server_options;
+
+/** Creates a server with no connections yet. It belongs to `loop`, so a group has one on each core. */
+int gyre_http_server_create(gyre_loop *loop, const gyre_http_server_options *options, gyre_http_server **server);
+
+/** Serves a connection, and on success owns `stream`. `peer` is the client's address, or NULL for the stream's own. */
+int gyre_http_server_adopt(gyre_http_server *server, gyre_stream *stream, const gyre_address *peer);
+
+/**
+ * Serves every connection of `listener`, and on success owns it. It is closed when the server stops.
+ *
+ * @return 0, or -ECANCELED once the server has stopped.
+ */
+int gyre_http_server_accept(gyre_http_server *server, gyre_listener *listener);
+
+/**
+ * Stops the server, and frees it once its connections have closed.
+ *
+ * A stopped server finishes the answers under way, and each further answer closes its connection. So that no request
+ * already on its way is lost, a connection is closed as idle only 250 ms after its last answer, or 1 s after it began.
+ */
+int gyre_http_server_close(gyre_http_server *server, gyre_cb *cb, void *arg);
+
+/* Looking at a request. In one that was refused for its syntax, what could not be read is "". */
+
+const char *gyre_http_method(const gyre_http_request *request);
+
+/** The target as it was sent, such as "/a%20b/../c?d=e". */
+const char *gyre_http_target(const gyre_http_request *request);
+
+/** The target's path, decoded once, without "//", "." and "..". It is "*" for `OPTIONS *`, and "" for CONNECT. */
+const char *gyre_http_path(const gyre_http_request *request);
+
+/** What follows the target's "?", still encoded, or "". */
+const char *gyre_http_query(const gyre_http_request *request);
+
+/** The host, with any port, from the target if that is absolute and else from Host; or "". */
+const char *gyre_http_host(const gyre_http_request *request);
+
+/** "HTTP/1.1" or "HTTP/1.0". */
+const char *gyre_http_version(const gyre_http_request *request);
+
+/** @return The value of the first header with this name, in any letter case, or NULL. */
+const char *gyre_http_header(const gyre_http_request *request, const char *name);
+
+/** @return All `count` headers, in the order sent. */
+const gyre_http_field *gyre_http_headers(const gyre_http_request *request, size_t *count);
+
+/** @return 0, or an error where the stream has no address or has lost it. */
+int gyre_http_peer(const gyre_http_request *request, gyre_address *address);
+
+gyre_loop *gyre_http_loop(const gyre_http_request *request);
+
+/**
+ * A token for the work that the request causes. It fires when the client leaves or the connection fails. A client that
+ * has only ended its writing side looks the same, so an answer given all the same is still sent.
+ */
+gyre_cancel *gyre_http_token(gyre_http_request *request);
+
+/* The request's body. What a handler leaves unread is skipped, or the connection is closed. */
+
+/**
+ * Reads the next bytes of the body, and first tells a client that waits for it to continue.
+ *
+ * The result lends `count` bytes at `data` until the next read or the end of the request. A count of 0 is the end of
+ * the body. After -EBADMSG (malformed), -EMSGSIZE (past the limit) or -ETIMEDOUT from the server's own deadline, the
+ * server has answered with 400, 413 or 408, and the handler has only to end the request.
+ *
+ * @return 0, or -EBUSY while another read is pending.
+ */
+int gyre_http_read(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** As gyre_http_read(), for all the rest of the body. The result owns `data`, from malloc, with a NUL behind it. */
+int gyre_http_read_all(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/*
+ * Answering. The server writes Date and the framing itself, and leaves out the body for HEAD, 204 and 304. A body with
+ * no Content-Type is plain UTF-8 text. `status` is from 200 to 599.
+ */
+
+/**
+ * Adds a header to the answer. "Connection: close" closes the connection afterwards.
+ *
+ * @return 0, -EALREADY once the answer has begun, -ENOBUFS past 64 KiB in all, or -EINVAL for a name that is no token,
+ *   a value with a control character, Content-Length, Transfer-Encoding, Date or any other Connection.
+ */
+int gyre_http_add_header(gyre_http_request *request, const char *name, const char *value);
+
+/** Ends the request with a whole answer, whose body is copied and under 2 GiB. A bad argument makes the answer 500. */
+int gyre_http_respond(gyre_http_request *request, int status, const void *body, size_t size);
+
+/** Ends the request with one line of text that names the status, such as "404 Not Found". */
+int gyre_http_respond_status(gyre_http_request *request, int status);
+
+/** Ends the request with `size` bytes of a file, from `offset`. The file may be closed at once. */
+int gyre_http_respond_file(gyre_http_request *request, int status, gyre_file *file, uint64_t offset, uint64_t size);
+
+#define GYRE_HTTP_UNKNOWN_SIZE UINT64_MAX
+
+/**
+ * Sends the head of an answer whose body of `size` bytes follows in writes. One of unknown size goes in chunks.
+ *
+ * @return 0, or -EALREADY once the answer has begun.
+ */
+int gyre_http_begin(gyre_http_request *request, int status, uint64_t size);
+
+/**
+ * Writes part of the body, as gyre_write() and gyre_write_file() do. Waiting for the callback gives back-pressure.
+ *
+ * @return 0, -EINVAL before gyre_http_begin(), -EMSGSIZE past the size given there, or the connection's failure.
+ */
+int gyre_http_write(gyre_http_request *request, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb,
+                    void *arg);
+int gyre_http_write_file(gyre_http_request *request, gyre_file *file, uint64_t offset, uint64_t size,
+                         gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Ends the request and its body. One short of its size is aborted with -ENODATA, and one never begun gets 500. */
+int gyre_http_end(gyre_http_request *request);
+
+/** Ends the request by resetting its connection, so that the client cannot take half an answer for a whole one. */
+int gyre_http_abort(gyre_http_request *request);
+
+/**
+ * Ends the request with 101 and hands over its connection; for CONNECT, with 200 and a NULL `protocol`. The result owns
+ * `stream`, whose reads begin with what followed the request.
+ *
+ * @return 0, or -EPROTO, having answered 400, if the client did not ask for `protocol` or the body is still unread.
+ */
+int gyre_http_upgrade(gyre_http_request *request, const char *protocol, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** @return The words that go with a status, such as "Not Found", or "". */
+const char *gyre_http_reason(int status);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,192 @@
+/* Listing a folder: reading its names, looking at each, and sending the page as fast as the client takes it. */
+#include "http/page.h"
+
+#include <limits.h>
+
+enum {
+    FOLDER_LIMIT = 200000,
+    LOOP_LIMIT = 1000000,
+    LANES = 32,
+    BATCH_BYTES = 16 << 10,
+};
+
+typedef struct lane {
+    struct listing *listing;
+    gyre__http_row *row;
+} lane;
+
+typedef struct listing {
+    gyre_http_files *files;
+    gyre_http_request *request;
+    const char *path;
+    gyre_file *folder;
+    gyre__http_row *rows;
+    size_t count, room;
+    size_t next; /* The row to be looked at, and later to be sent. */
+    size_t busy_lanes;
+    int error;
+    lane lanes[LANES];
+} listing;
+
+static void destroy(listing *self)
+{
+    if (self->folder)
+        gyre_file_close(self->folder, NULL, NULL);
+    for (size_t i = 0; i < self->count; i++)
+        free(self->rows[i].name);
+    self->files->listed_entries -= self->count;
+    gyre__http_files_release(self->files);
+    free(self->rows);
+    free(self);
+}
+
+static void fail(listing *self, int error)
+{
+    gyre__http_respond_error(self->request, error);
+    destroy(self);
+}
+
+static void send_batch(void *arg, const gyre_result *result)
+{
+    listing *self = arg;
+    char text[BATCH_BYTES];
+    char *at = text;
+    for (; self->next < self->count && at + GYRE__HTTP_ROW_BYTES <= text + sizeof text; self->next++)
+        at = self->rows[self->next].mode ? gyre__http_put_row(at, &self->rows[self->next]) : at;
+    int status = result->status;
+    if (status == 0)
+        status = gyre_http_write(self->request, text, (size_t)(at - text), NULL, NULL, NULL);
+    /* An empty write calls back when those before it have left. */
+    if (status == 0 && self->next < self->count)
+        status = gyre_http_write(self->request, "", 0, NULL, send_batch, self);
+    if (status == 0 && self->next < self->count)
+        return;
+    if (status == 0)
+        gyre__http_end_page(self->request);
+    else
+        gyre_http_abort(self->request);
+    destroy(self);
+}
+
+static void send_page(listing *self)
+{
+    if (self->count > 0)
+        qsort(self->rows, self->count, sizeof *self->rows, gyre__http_compare_rows);
+    self->next = 0;
+    send_batch(self, &(gyre_result){.status = gyre__http_begin_page(self->request, *self->path != '\0')});
+}
+
+static int open_below_root(const listing *self, const char *path, int flags, gyre_cb *cb, void *arg)
+{
+    const gyre__http_cache *cache = &self->files->cache;
+    gyre_open_options options = {.flags = flags, .beneath = cache->beneath};
+    return cache->root ? gyre_file_open(cache->loop, cache->root, path, &options, NULL, cb, arg) : cache->root_error;
+}
+
+static void on_row_opened(void *arg, const gyre_result *result);
+
+/* A name is opened as a request for it would be, so the page shows nothing of what lies outside the root. */
+static void look_at_next(lane *worker)
+{
+    listing *self = worker->listing;
+    if (self->error == 0 && self->next < self->count) {
+        char path[PATH_MAX + NAME_MAX + 1];
+        worker->row = &self->rows[self->next++];
+        *gyre__put(gyre__put(path, self->path), worker->row->name) = '\0';
+        self->error = open_below_root(self, path, O_PATH, on_row_opened, worker);
+        if (self->error == 0)
+            return;
+    }
+    if (--self->busy_lanes > 0)
+        return;
+    if (self->error < 0)
+        fail(self, self->error);
+    else
+        send_page(self);
+}
+
+static void on_row_opened(void *arg, const gyre_result *result)
+{
+    lane *worker = arg;
+    gyre__http_version version = {0};
+    uint32_t mode = 0;
+    if (result->status == 0 && gyre__http_identify(result->file, &version, &mode) == 0 &&
+        (S_ISREG(mode) || S_ISDIR(mode)))
+        *worker->row = (gyre__http_row){worker->row->name, version.size, version.modified_ns, mode};
+    if (gyre__http_status_for(result->status) == 503)
+        worker->listing->error = result->status;
+    gyre_result_release(result);
+    look_at_next(worker);
+}
+
+static void look_at_rows(listing *self)
+{
+    self->busy_lanes = LANES;
+    for (size_t i = 0; i < LANES; i++) {
+        self->lanes[i].listing = self;
+        look_at_next(&self->lanes[i]);
+    }
+}
+
+static int add_row(listing *self, const char *name)
+{
+    if (self->count == FOLDER_LIMIT || self->files->listed_entries == LOOP_LIMIT)
+        return self->count == FOLDER_LIMIT ? -E2BIG : -ENOBUFS;
+    if (self->count == self->room) {
+        gyre__http_row *rows = reallocarray(self->rows, 2 * self->room + 64, sizeof *rows);
+        if (!rows)
+            return -ENOMEM;
+        self->rows = rows;
+        self->room = 2 * self->room + 64;
+    }
+    self->rows[self->count] = (gyre__http_row){.name = strndup(name, NAME_MAX)};
+    if (!self->rows[self->count].name)
+        return -ENOMEM;
+    self->count++;
+    self->files->listed_entries++;
+    return 0;
+}
+
+static void on_names(void *arg, const gyre_result *result)
+{
+    static const char too_large[] = "403 Forbidden: this folder has too many entries to list\n";
+    listing *self = arg;
+    const gyre_entry *entries = result->data;
+    int status = result->status;
+    for (size_t i = 0; status == 0 && i < result->count; i++)
+        status = gyre__http_files_hide(self->files, entries[i].name) ? 0 : add_row(self, entries[i].name);
+    if (status == 0 && result->count > 0)
+        status = gyre_file_list(self->folder, NULL, on_names, self);
+    if (status == -E2BIG) {
+        gyre_http_respond(self->request, 403, too_large, sizeof too_large - 1);
+        destroy(self);
+    } else if (status < 0) {
+        fail(self, status);
+    } else if (result->count == 0) {
+        look_at_rows(self);
+    }
+    gyre_result_release(result);
+}
+
+static void on_folder_opened(void *arg, const gyre_result *result)
+{
+    listing *self = arg;
+    self->folder = result->file;
+    int status = result->status < 0 ? result->status : gyre_file_list(self->folder, NULL, on_names, self);
+    if (status < 0)
+        fail(self, status);
+}
+
+void gyre__http_list(gyre_http_files *files, gyre_http_request *request, const char *folder)
+{
+    listing *self = malloc(sizeof *self);
+    if (!self) {
+        gyre__http_respond_error(request, -ENOMEM);
+        return;
+    }
+    *self = (listing){.files = files, .request = request, .path = folder};
+    files->owner.holds++;
+    int status = open_below_root(self, *folder ? folder : ".", O_DIRECTORY, on_folder_opened, self);
+    if (status < 0)
+        fail(self, status);
+}

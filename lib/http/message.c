@@ -1,0 +1,174 @@
+#include "http/message.h"
+
+#include "base/list.h"
+#include "base/util.h"
+
+/* `size` counts the line's LF. */
+static int check_line(const char *line, size_t size)
+{
+    bool ends_well = size >= 2 && memchr(line, '\r', size) == line + size - 2;
+    return ends_well && !gyre__is_blank(line[0]) ? 0 : -EBADMSG;
+}
+
+int gyre__http_scan_head(gyre__http_scan *scan, gyre__span input, size_t limit_bytes)
+{
+    for (;;) {
+        size_t limit = scan->start_line_bytes ? limit_bytes : gyre__min(limit_bytes, GYRE__HTTP_START_LINE_LIMIT_BYTES);
+        size_t size = gyre__min(input.size, limit);
+        const char *end = memchr(input.data + scan->scanned_bytes, '\n', size - scan->scanned_bytes);
+        scan->scanned_bytes = (uint32_t)(end ? (size_t)(end + 1 - input.data) : size);
+        if (!end && size == limit)
+            return scan->start_line_bytes ? -EMSGSIZE : -ENAMETOOLONG;
+        if (!end)
+            return 0;
+
+        size_t line_bytes = scan->scanned_bytes - scan->line_start;
+        if (check_line(input.data + scan->line_start, line_bytes) < 0)
+            return -EBADMSG;
+        scan->line_start = scan->scanned_bytes;
+        if (!scan->start_line_bytes)
+            scan->start_line_bytes = (uint16_t)line_bytes;
+        else if (line_bytes == 2)
+            return (int)scan->scanned_bytes;
+        else if (++scan->field_count > GYRE__HTTP_FIELD_LIMIT)
+            return -EMSGSIZE;
+    }
+}
+
+static gyre__http_message *message_of(llhttp_t *parser)
+{
+    return GYRE__OWNER(parser, gyre__http_message, parser);
+}
+
+/* Once a body has begun these are trailers, which are dropped. */
+static int on_name(llhttp_t *parser, const char *at, size_t size)
+{
+    gyre__http_message *message = message_of(parser);
+    if (message->body_end)
+        return 0;
+    if (size == 0 || at[size] != ':' || memchr(at, ' ', size) || message->field_count == message->field_room)
+        return HPE_USER;
+    message->fields[message->field_count++] = (gyre_http_field){at, at + size, (uint32_t)size, 0};
+    return 0;
+}
+
+static int on_value(llhttp_t *parser, const char *at, size_t size)
+{
+    gyre__http_message *message = message_of(parser);
+    gyre__span value = gyre__span_trim((gyre__span){at, size});
+    if (message->body_end || value.size == 0)
+        return 0;
+    message->fields[message->field_count - 1].value = value.data;
+    message->fields[message->field_count - 1].value_bytes = (uint32_t)value.size;
+    return 0;
+}
+
+static int on_head(llhttp_t *parser)
+{
+    gyre__http_message *message = message_of(parser);
+    message->keep_alive = llhttp_should_keep_alive(parser);
+    message->chunked = parser->flags & F_CHUNKED;
+    message->declared_bytes = parser->flags & F_CONTENT_LENGTH ? parser->content_length : 0;
+    return message->bodiless;
+}
+
+/* Checks what lies between the pieces of content: chunk sizes, their extensions and trailers. */
+static bool examine_framing(gyre__http_message *message, const char *end)
+{
+    for (; message->examined < end; message->examined++) {
+        bool paired = (message->last_framing == '\r') == (*message->examined == '\n');
+        if (!paired || ++message->framing_bytes > GYRE__HTTP_FRAMING_LIMIT_BYTES)
+            return false;
+        message->last_framing = *message->examined;
+    }
+    return true;
+}
+
+static int on_content(llhttp_t *parser, const char *at, size_t size)
+{
+    gyre__http_message *message = message_of(parser);
+    if (!examine_framing(message, at))
+        return HPE_USER;
+    if (at != message->body_end)
+        memmove(message->body_end, at, size);
+    message->body_end += size;
+    message->examined = at + size;
+    message->framing_bytes = size > 0 ? 0 : message->framing_bytes;
+    return 0;
+}
+
+static int on_complete(llhttp_t *parser)
+{
+    message_of(parser)->complete = true;
+    return HPE_PAUSED;
+}
+
+static const llhttp_settings_t settings = {
+    .on_header_field = on_name,
+    .on_header_value = on_value,
+    .on_headers_complete = on_head,
+    .on_body = on_content,
+    .on_message_complete = on_complete,
+};
+
+static bool execute(gyre__http_message *message, const char *data, size_t size)
+{
+    return llhttp_execute(&message->parser, data, size) == HPE_OK || message->complete;
+}
+
+static int check_codings(const gyre__http_message *message)
+{
+    const gyre_http_field *field = gyre__http_find(message, "transfer-encoding", NULL);
+    if (!field)
+        return 0;
+    if (!message->chunked || message->parser.http_minor == 0 || gyre__http_find(message, "content-length", NULL))
+        return -EBADMSG;
+    bool alone = gyre__span_is(gyre__http_value(field), "chunked") && !gyre__http_find(message, field->name, field);
+    return alone ? 0 : -EPROTONOSUPPORT;
+}
+
+int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line, char *lines,
+                          size_t size)
+{
+    llhttp_init(&message->parser, type, &settings);
+    bool parsed = execute(message, start_line.data, start_line.size) && execute(message, lines, size);
+    for (const gyre_http_field *field = message->fields; field < message->fields + message->field_count; field++) {
+        lines[field->name + field->name_bytes - lines] = '\0';
+        lines[field->value + field->value_bytes - lines] = '\0';
+    }
+    return parsed && message->field_count == message->field_room ? check_codings(message) : -EBADMSG;
+}
+
+ssize_t gyre__http_parse_body(gyre__http_message *message, char *data, size_t size, size_t *used_bytes)
+{
+    message->examined = message->body_end = data;
+    if (!execute(message, data, size))
+        return -EBADMSG;
+    const char *end = message->complete ? llhttp_get_error_pos(&message->parser) : data + size;
+    *used_bytes = (size_t)(end - data);
+    return examine_framing(message, end) ? message->body_end - data : -EBADMSG;
+}
+
+bool gyre__http_lists(const gyre__http_message *message, const char *name, const char *word)
+{
+    for (const gyre_http_field *field = NULL; (field = gyre__http_find(message, name, field));)
+        for (gyre__span rest = gyre__http_value(field); rest.size > 0;)
+            if (gyre__span_is(gyre__span_cut(&rest, ','), word))
+                return true;
+    return false;
+}
+
+bool gyre__http_is_name(const char *name)
+{
+    const char *at = name;
+    while (at && gyre__is_token_char(*at))
+        at++;
+    return at != name && *at == '\0';
+}
+
+bool gyre__http_is_value(const char *value)
+{
+    while (value && (!gyre__is_control(*value) || *value == '\t'))
+        value++;
+    return value && *value == '\0';
+}

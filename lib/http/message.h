@@ -1,0 +1,93 @@
+/*
+ * What requests and responses share: finding the end of a head, and parsing its fields and the body with llhttp.
+ *
+ * A head is parsed only once it is whole, so how its bytes were split cannot matter. The rules that differ between
+ * llhttp's versions and builds, on line ends, folding and spaces before a colon, are checked here.
+ */
+#ifndef GYRE_HTTP_MESSAGE_H
+#define GYRE_HTTP_MESSAGE_H
+
+#include "http/text.h"
+
+#include <gyre/http.h>
+
+#include <llhttp.h>
+#include <sys/types.h>
+
+enum {
+    GYRE__HTTP_START_LINE_LIMIT_BYTES = 8192 + 64,
+    GYRE__HTTP_FIELD_LIMIT = 256,
+    GYRE__HTTP_FRAMING_LIMIT_BYTES = 32 << 10, /* Between the chunks of a body, or behind them. */
+};
+
+/** How far the search for the end of a head has come. It starts zeroed. */
+typedef struct gyre__http_scan {
+    uint32_t scanned_bytes, line_start;
+    uint16_t start_line_bytes; /* With its CRLF. */
+    uint16_t field_count;
+} gyre__http_scan;
+
+/**
+ * Looks for the end of the head that `input` begins with, going on from the last call.
+ *
+ * @return The head's size, 0 if more is needed, -EBADMSG, -ENAMETOOLONG for its first line, or -EMSGSIZE.
+ */
+int gyre__http_scan_head(gyre__http_scan *scan, gyre__span input, size_t limit_bytes);
+
+typedef struct gyre__http_message {
+    llhttp_t parser;
+    gyre_http_field *fields; /* The user's array, with room for the count that the scan found. */
+    uint32_t field_count, field_room;
+    bool complete;   /* The body has ended, or there is none. */
+    bool keep_alive; /* The sender will take another message on this connection. */
+    bool chunked;
+    bool bodiless;           /* Set by the user for the answer to HEAD. */
+    uint64_t declared_bytes; /* Content-Length, or 0. */
+
+    char *body_end;       /* While a body is parsed: where its next bytes are moved to, */
+    const char *examined; /* and how far its framing has been checked. */
+    uint32_t framing_bytes;
+    char last_framing;
+} gyre__http_message;
+
+/**
+ * Parses a head into a zeroed message that has its `fields` and `field_room`. `lines` is all that follows the start
+ * line; the fields point into it, and NULs are written to it. The caller reads the real start line, and passes one
+ * that llhttp takes and that has the same version and, in a response, status.
+ *
+ * @return 0, -EBADMSG, or -EPROTONOSUPPORT for a transfer coding beside chunked.
+ */
+int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line, char *lines,
+                          size_t size);
+
+/**
+ * Parses `size` bytes of a body, or as many as belong to it, and tells in `used_bytes` how many that was. The content
+ * is moved together at `data`.
+ *
+ * @return The size of the content, or -EBADMSG.
+ */
+ssize_t gyre__http_parse_body(gyre__http_message *message, char *data, size_t size, size_t *used_bytes);
+
+/** Finds the first field with this name, or the next one behind `after` unless that is NULL. */
+static inline const gyre_http_field *gyre__http_find(const gyre__http_message *message, const char *name,
+                                                     const gyre_http_field *after)
+{
+    for (size_t i = after ? (size_t)(after - message->fields) + 1 : 0; i < message->field_count; i++)
+        if (gyre__span_is((gyre__span){message->fields[i].name, message->fields[i].name_bytes}, name))
+            return &message->fields[i];
+    return NULL;
+}
+
+static inline gyre__span gyre__http_value(const gyre_http_field *field)
+{
+    return (gyre__span){field->value, field->value_bytes};
+}
+
+/** Whether `word` is in the comma-separated list that the fields with this name make up. */
+bool gyre__http_lists(const gyre__http_message *message, const char *name, const char *word);
+
+/** Whether a user's texts can be sent as the name and the value of a field without changing the message around them. */
+bool gyre__http_is_name(const char *name);
+bool gyre__http_is_value(const char *value);
+
+#endif

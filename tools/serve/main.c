@@ -1,0 +1,122 @@
+/* gyre-serve: serves a folder over HTTP or HTTPS, with a loop on every core. */
+#include "common/server.h"
+#include "serve/log.h"
+#include "serve/tls.h"
+
+#include <gyre/http_files.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What the command line asked for, which all cores share. */
+typedef struct site {
+    server server;
+    const char *folder, *log_path;
+    gyre_http_files_options files;
+    gyre_http_server_options http;
+    tls_settings tls;
+} site;
+
+/* What one core serves with. */
+typedef struct worker {
+    gyre_http_files *files;
+    gyre_http_server *http;
+    access_log *log;
+    tls_acceptor tls;
+} worker;
+
+static void on_client(void *arg, gyre_core *core, gyre_stream *client)
+{
+    const site *self = arg;
+    worker *own = core->user;
+    int status =
+        self->tls.context ? tls_serve(&own->tls, client, NULL) : gyre_http_server_adopt(own->http, client, NULL);
+    if (status < 0)
+        gyre_stream_close(client, NULL, NULL);
+}
+
+static void finish_core(void *arg, gyre_core *core)
+{
+    (void)arg;
+    worker *own = core->user;
+    gyre_http_server_close(own->http, NULL, NULL);
+    gyre_http_files_close(own->files, NULL, NULL);
+    access_log_close(own->log);
+    free(own);
+}
+
+static int start_worker(const site *self, gyre_core *core, worker *own)
+{
+    int status = gyre_http_files_create(core->loop, self->folder, &self->files, &own->files);
+    if (status == -EINVAL)
+        cli_fail(CLI_BAD_ARGUMENT, "--cache-control takes one line of at most 256 bytes");
+    if (status < 0)
+        cli_fail(CLI_BAD_ARGUMENT, "cannot serve '%s': %s", self->folder, strerror(-status));
+    if (self->log_path)
+        status = access_log_open(core->loop, self->log_path, &own->log);
+    gyre_http_server_options options = self->http;
+    options.handler = gyre_http_files_serve;
+    options.arg = own->files;
+    options.log = own->log ? access_log_write : NULL;
+    options.log_arg = own->log;
+    options.stop = core->stopping;
+    if (status == 0)
+        status = gyre_http_server_create(core->loop, &options, &own->http);
+    return status == 0 && self->tls.context ? tls_start(&own->tls, &self->tls, core, own->http) : status;
+}
+
+/* The server is announced only when every core is ready, also for SIGHUP. */
+static int start_core(void *arg, gyre_core *core)
+{
+    const site *self = arg;
+    core->user = calloc(1, sizeof(worker));
+    int status = core->user ? start_worker(self, core, core->user) : -ENOMEM;
+    if (status < 0 && core->user)
+        finish_core(arg, core);
+    if (status == 0 && core->index + 1 == gyre_group_size(core->group))
+        server_announce(&self->server, self->tls.context ? "gyre-serve is listening on https://"
+                                                         : "gyre-serve is listening on http://");
+    return status;
+}
+
+static void read_arguments(site *self, int argc, char **argv)
+{
+    unsigned cache_mib = 128;
+    unsigned idle_seconds = 0;
+    unsigned timeout_seconds = 0;
+    const cli_flag flags[] = {
+        {"list", NULL, "list folders that have no index.html", .on = &self->files.list},
+        {"hidden", NULL, "serve names that begin with a dot", .on = &self->files.show_hidden},
+        {"follow-links", NULL, "follow links that are absolute or leave DIR", .on = &self->files.follow_links},
+        {"no-precompressed", NULL, "never send NAME.br or NAME.gz for NAME", .on = &self->files.no_precompressed},
+        {"cache-control", "TEXT", "Cache-Control header for files", .text = &self->files.cache_control},
+        {"cache", "MIB", "memory for each loop's file cache; 0 for none (128)", .number = &cache_mib, .max = 1 << 20},
+        {"idle", "SECONDS", "time that an idle connection is kept (75)", .number = &idle_seconds, .min = 1, 86400},
+        {"timeout", "SECONDS", "time for a request's head (30), or a stalled client (60)", .number = &timeout_seconds,
+         .min = 1, 86400},
+        {"log", "FILE", "access log, reopened on SIGHUP; - for standard output", .text = &self->log_path},
+        {"tls-cert", "FILE", "serve HTTPS with this PEM certificate chain", .text = &self->tls.certificate_file},
+        {"tls-key", "FILE", "its PEM key, unless that is in the same file", .text = &self->tls.key_file},
+        {0},
+    };
+    cli_tool tool = {"Serves the folder DIR, or the working folder, over HTTP.", "DIR", &self->folder, flags, NULL};
+    self->server = server_create(tool, 8080, argc, argv);
+    self->files.cache_bytes = (size_t)cache_mib << 20;
+    self->files.no_cache = cache_mib == 0;
+    self->http.idle_timeout_ns = idle_seconds * GYRE_SECOND;
+    self->http.head_timeout_ns = self->http.body_timeout_ns = self->http.send_timeout_ns =
+        timeout_seconds * GYRE_SECOND;
+}
+
+int main(int argc, char **argv)
+{
+    static site self = {.folder = "."};
+    read_arguments(&self, argc, argv);
+    tls_load(&self.tls);
+    if (self.log_path)
+        access_log_check(self.log_path);
+    server_listen(&self.server, on_client, &self);
+    int status = server_run(&self.server, start_core, finish_core, &self);
+    tls_unload(&self.tls);
+    return status;
+}
