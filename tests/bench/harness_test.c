@@ -1,0 +1,65 @@
+/* These rows need no peer. No figure is judged here. */
+#include "support/program.h"
+
+SUITE(harness);
+
+static const char bench[] = TOOL("gyre-bench");
+
+static void expect_in(const char *text, const char *words)
+{
+    cr_assert_not_null(strstr(text, words), "no '%s' in: %s", words, text);
+}
+
+static void need_two_cpus(void)
+{
+    if (strcmp(run_shell("nproc").output, "1\n") == 0)
+        cr_skip_test("gyre-bench needs two CPUs");
+}
+
+Test(harness, a_row_becomes_a_table_and_json_and_a_chart)
+{
+    need_two_cpus();
+    transcript run = run_program(ARGS(bench, "Statist*", "--slices", "2", "--slice-ms", "5", "--json", "out.json"));
+    cr_assert_eq(run.status, 0, "%s%s", run.output, run.errors);
+    expect_in(run.output, "| statistics ");
+    expect_in(run.output, "x CPU |");
+    expect_in(run_shell("cat out.json").output, "\"goal\": 0.99, \"met\": ");
+    expect_in(run_program(ARGS(bench, "--chart", "out.json")).output, "CPU vs. unread</tspan>");
+}
+
+Test(harness, a_contestant_that_fails_is_named_and_fails_the_run)
+{
+    need_two_cpus();
+    transcript run = run_program(ARGS(bench, "echo-64", "--only", "gyre", "--wrap", "sh -c 'echo broken >&2'"));
+    IS(run.status, 1);
+    expect_in(run.output, "- FAILED: gyre in echo-64: broken\n");
+}
+
+Test(harness, a_missing_program_is_noted_once_and_skipped)
+{
+    need_two_cpus();
+    transcript run = run_program(ARGS(bench, "echo-64, pool-1", "--only", "gyre", "--wrap", "not-installed"));
+    IS(run.status, 0);
+    const char *note = strstr(run.output, "- Skipped: ");
+    cr_assert_not_null(note, "%s", run.output);
+    expect_in(note, "not-installed");
+    cr_assert_null(strstr(note + 1, "- Skipped: "));
+}
+
+Test(harness, the_chart_shows_the_best_peer_and_keeps_text_as_text)
+{
+    write_text_file("in.json", "{\"lines\": [\n"
+                               "{\"title\": \"a < b\", \"contestant\": \"slow\", \"ratio\": 9, \"goal\": 2},\n"
+                               "{\"title\": \"a < b\", \"contestant\": \"fast\", \"ratio\": 1.5, \"goal\": 2}]}");
+    transcript run = run_program(ARGS(bench, "--chart", "in.json"));
+    expect_in(run.output, ">a &#60; b<");
+    expect_in(run.output, "vs. fast<");
+    cr_assert_null(strstr(run.output, "slow"));
+}
+
+Test(harness, an_unknown_row_is_refused)
+{
+    transcript run = run_program(ARGS(bench, "echo-64,eco-1"));
+    IS(run.status, 2);
+    cr_assert_str_eq(run.errors, "gyre-bench: no row is called 'eco-1'; see --list\n");
+}

@@ -1,0 +1,48 @@
+#include "bench/bare/workloads.h"
+
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <ucontext.h>
+
+int listen_plainly(void)
+{
+    gyre_address address = server_address();
+    int fd = socket(address.any.sa_family, SOCK_STREAM, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    CHECK(bind(fd, &address.any, address.size) == 0 && listen(fd, INT_MAX) == 0);
+    return fd;
+}
+
+static ucontext_t outer, inner;
+
+static void bounce(void)
+{
+    for (;;) {
+        slice.operations += 2;
+        swapcontext(&inner, &outer);
+    }
+}
+
+static void set_up_switch(void)
+{
+    static char stack[64 << 10];
+    pin_thread(shape.server_cpu);
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&inner, bounce, 0);
+}
+
+static void run_switch(void)
+{
+    while (slice.operations % 4096 || now_ns() < slice.deadline_ns)
+        swapcontext(&outer, &inner);
+}
+
+const workload workloads[] = {
+    {"echo", serve_echo_on_ring, NULL},
+    {"http", serve_http_on_ring, NULL},
+    {"threads", serve_with_threads, NULL},
+    {"switch", set_up_switch, run_switch},
+    {0},
+};

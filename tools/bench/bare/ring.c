@@ -1,0 +1,145 @@
+/* The floor: a ring that answers each receive with one send. It parses nothing, and trusts the load to take turns. */
+#include "bench/bare/workloads.h"
+
+#include <liburing.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+enum {
+    RING_ENTRIES = 4096,
+    MAX_BUFFER_BYTES = 256 << 10
+};
+
+typedef union tag {
+    uint64_t user_data;
+    struct {
+        enum {
+            ACCEPT,
+            RECEIVE,
+            SEND,
+            CLOSE
+        } step : 16;
+        uint16_t buffer;
+        int fd;
+    };
+} tag;
+
+static struct io_uring ring;
+static struct io_uring_buf_ring *offered;
+static char *buffers;
+static unsigned buffer_bytes, buffer_count = 2;
+static bool streaming; /* A message takes many sends, so the next receive waits for the last send. */
+static char *reply;    /* NULL to echo. */
+static size_t reply_bytes;
+
+static struct io_uring_sqe *next_request(tag what)
+{
+    if (io_uring_sq_space_left(&ring) == 0)
+        MUST(io_uring_submit(&ring));
+    struct io_uring_sqe *request = io_uring_get_sqe(&ring);
+    request->user_data = what.user_data;
+    return request;
+}
+
+static void offer(uint16_t buffer)
+{
+    io_uring_buf_ring_add(offered, buffers + (size_t)buffer * buffer_bytes, buffer_bytes, buffer, (int)buffer_count - 1,
+                          0);
+    io_uring_buf_ring_advance(offered, 1);
+}
+
+static void receive(int fd)
+{
+    struct io_uring_sqe *request = next_request((tag){.step = RECEIVE, .fd = fd});
+    io_uring_prep_recv(request, fd, NULL, 0, 0);
+    request->ioprio = streaming ? 0 : IORING_RECV_MULTISHOT;
+    request->flags = IOSQE_BUFFER_SELECT;
+    request->buf_group = 0;
+}
+
+static void on_receive(int fd, const struct io_uring_cqe *done)
+{
+    uint16_t buffer = (uint16_t)(done->flags >> IORING_CQE_BUFFER_SHIFT);
+    if (done->res > 0)
+        io_uring_prep_send(next_request((tag){.step = SEND, .buffer = buffer, .fd = fd}), fd,
+                           reply ? reply : buffers + (size_t)buffer * buffer_bytes,
+                           reply ? reply_bytes : (size_t)done->res, MSG_WAITALL);
+    else if (done->flags & IORING_CQE_F_BUFFER)
+        offer(buffer);
+    if (done->res == -ENOBUFS || (done->res > 0 && !streaming && !(done->flags & IORING_CQE_F_MORE)))
+        receive(fd);
+    else if (done->res <= 0)
+        io_uring_prep_close(next_request((tag){.step = CLOSE}), fd);
+}
+
+static void on_completion(const struct io_uring_cqe *done)
+{
+    tag what = {.user_data = done->user_data};
+    if (what.step == ACCEPT) {
+        receive((int)MUST(done->res));
+        if (!(done->flags & IORING_CQE_F_MORE))
+            io_uring_prep_multishot_accept(next_request(what), what.fd, NULL, NULL, 0);
+    } else if (what.step == RECEIVE) {
+        on_receive(what.fd, done);
+    } else if (what.step == SEND) {
+        offer(what.buffer);
+        if (streaming)
+            receive(what.fd);
+    }
+}
+
+static void set_up_ring(void)
+{
+    struct io_uring_params options = {.cq_entries = 8 * RING_ENTRIES,
+                                      .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                                               IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_CQSIZE};
+    MUST(io_uring_queue_init_params(RING_ENTRIES, &ring, &options));
+    MUST(io_uring_register_ring_fd(&ring));
+    while (buffer_count < shape.count)
+        buffer_count *= 2;
+    buffers = allocate(buffer_count, buffer_bytes);
+    offered = mmap(NULL, buffer_count * sizeof(struct io_uring_buf), PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)offered, .ring_entries = buffer_count};
+    MUST(io_uring_register_buf_ring(&ring, &registration, 0));
+    for (unsigned buffer = 0; buffer < buffer_count; buffer++)
+        offer((uint16_t)buffer);
+}
+
+static void serve(void)
+{
+    pin_thread(shape.server_cpu);
+    set_up_ring();
+    int listener = listen_plainly();
+    io_uring_prep_multishot_accept(next_request((tag){.step = ACCEPT, .fd = listener}), listener, NULL, NULL, 0);
+    for (unsigned wait_for = variant_is("spin") ? 0 : 1;;) {
+        io_uring_submit_and_wait(&ring, wait_for); /* With nothing to do and no wait, this only reads the flags. */
+        struct io_uring_cqe *done;
+        unsigned head, count = 0;
+        io_uring_for_each_cqe(&ring, head, done)
+        {
+            on_completion(done);
+            count++;
+        }
+        io_uring_cq_advance(&ring, count);
+    }
+}
+
+void serve_echo_on_ring(void)
+{
+    streaming = shape.size > MAX_BUFFER_BYTES;
+    buffer_bytes = (unsigned)smaller(shape.size, MAX_BUFFER_BYTES);
+    serve();
+}
+
+void serve_http_on_ring(void)
+{
+    FILE *text = open_memstream(&reply, &reply_bytes);
+    for (uint64_t i = 0; i < shape.depth; i++) {
+        fprintf(text, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", (size_t)shape.size);
+        fwrite(pattern_at(0), 1, shape.size, text);
+    }
+    fclose(text);
+    buffer_bytes = 4096;
+    serve();
+}

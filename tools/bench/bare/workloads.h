@@ -1,0 +1,13 @@
+/* bench-bare: what the kernel does with no library on top. */
+#ifndef GYRE_BENCH_BARE_H
+#define GYRE_BENCH_BARE_H
+
+#include "bench/shared/workload.h"
+
+int listen_plainly(void);
+
+void serve_echo_on_ring(void);
+void serve_http_on_ring(void);
+void serve_with_threads(void);
+
+#endif

@@ -1,0 +1,44 @@
+# gyre-bench and the programs that it starts. `make bench ROWS='echo-*' BENCH_FLAGS='--slices 5'` runs some rows.
+
+BENCH := $(BUILD)/bin/gyre-bench
+BENCH_SHARED := $(BUILD)/obj/tools/bench/shared.a
+BENCH_SCRIPTS := $(patsubst tools/bench/scripts/%,$(BUILD)/bench/%,$(wildcard tools/bench/scripts/*.sh))
+BENCH_PEERS := $(abspath $(BUILD))/peers
+BENCH_LIBUV := $(wildcard $(BENCH_PEERS)/include/uv.h)
+
+# Without the peers, the libuv program still compiles for `make lint` against the distribution's headers.
+$(BUILD)/obj/tools/bench/libuv/%: private LOCAL_FLAGS = -iquote tools $(if $(BENCH_LIBUV),-isystem $(BENCH_PEERS)/include)
+$(call objects,tools/bench/libuv): $(BENCH_LIBUV)
+
+$(BENCH_SHARED): $(call objects,tools/bench/shared)
+	rm -f $@ && $(AR) qcs $@ $^
+
+$(BENCH): private LIBS = -lm
+$(BENCH): $(call objects,tools/bench/harness) $(TOOLS_COMMON) $(ARCHIVES)
+	$(LINK_PROGRAM)
+
+$(BUILD)/bench/bench-%: private LIBS = -lm $(call package_flags,--libs,openssl) $(PEER_LIBS)
+$(BUILD)/bench/bench-libuv: private PEER_LIBS = $(BENCH_PEERS)/lib/libuv.so -Wl,-rpath,$(BENCH_PEERS)/lib
+$(BUILD)/bench/bench-%: $$(call objects,tools/bench/$$*) $(BENCH_SHARED) $(TOOLS_COMMON) $(ARCHIVES)
+	$(LINK_PROGRAM)
+
+$(BUILD)/bench/%.sh: tools/bench/scripts/%.sh
+	install -D $< $@
+
+BENCH_OWN := $(BENCH) $(BENCH_SCRIPTS) $(addprefix $(BUILD)/bench/bench-,load bare gyre)
+
+$(BUILD)/tests/bench: $(BUILD)/obj/tools/bench/harness/figures.o $(BUILD)/obj/tools/bench/shared/histogram.o | $(BENCH_OWN)
+$(BUILD)/obj/tests/bench/%: private BASE_FLAGS += -iquote tools
+
+# Whether there is a libuv program to build is known only once the peers are in place.
+.PHONY: bench bench-programs bench-built
+bench-programs:
+	@tools/bench/peers.sh "$(BENCH_PEERS)" "$(PEERS)"
+	@$(MAKE) bench-built
+
+bench-built: all $(BENCH_OWN) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
+	@:
+
+bench: bench-programs
+	$(BENCH) $(if $(ROWS),'$(ROWS)') --json $(BUILD)/bench.json $(BENCH_FLAGS)
+	@$(BENCH) --chart $(BUILD)/bench.json >$(BUILD)/bench.svg || rm $(BUILD)/bench.svg

@@ -1,0 +1,33 @@
+#include "bench/gyre/workloads.h"
+
+#include "bench/shared/timers.h"
+
+gyre_loop *loop;
+
+/* A group does the pinning, so that gyre knows which CPUs its pool may have. Slices then drive a loop directly. */
+void start_loop(void)
+{
+    gyre_group *group;
+    MUST(gyre_group_create(&(gyre_group_options){.threads = 1, .always_pin = true}, &group));
+    MUST(gyre_loop_create(NULL, &loop));
+}
+
+const workload workloads[] = {
+    {"echo", serve_echo, NULL},
+    {"pieces", serve_pieces, NULL},
+    {"slow", serve_slowly, NULL},
+    {"hashing", serve_beside_hashing, NULL},
+    {"read", set_up_read, run_read},
+    {"read-whole", start_loop, run_read_whole},
+    {"stat", start_loop, run_stat},
+    {"append", set_up_append, run_append},
+    {"post", set_up_post, run_post},
+    {"scale", NULL, run_scale},
+    {"queue", set_up_queue, run_queue},
+    {"timers", set_up_timers, timers_run_slice},
+    {"pool", start_loop, run_pool},
+    {"yield", set_up_yield, run_yield},
+    {"switch", set_up_switch, run_switch},
+    {"park", start_loop, run_park},
+    {0},
+};

@@ -1,0 +1,119 @@
+/* Timers, pool jobs, child processes and fibers. */
+#include "bench/gyre/workloads.h"
+
+#include "bench/shared/timers.h"
+
+static gyre_timer **timers;
+
+static void on_timer(void *arg)
+{
+    (void)arg;
+    timers_count_firing();
+}
+
+static void start_timer(uint64_t index, uint64_t delay_ms)
+{
+    MUST(gyre_timer_start(timers[index], delay_ms * GYRE_MILLISECOND, 0));
+}
+
+static void stop_timer(uint64_t index)
+{
+    MUST(gyre_timer_stop(timers[index]));
+}
+
+static void run_once(void)
+{
+    MUST(gyre_loop_run_once(loop, 0));
+}
+
+void set_up_timers(void)
+{
+    start_loop();
+    timers = allocate(shape.count, sizeof(gyre_timer *));
+    for (uint64_t i = 0; i < shape.count; i++)
+        MUST(gyre_timer_create(loop, on_timer, NULL, &timers[i]));
+    timers_set_up((timer_calls){start_timer, stop_timer, run_once});
+}
+
+static gyre_result add_one(void *arg)
+{
+    job *self = arg;
+    return (gyre_result){.count = self->offset + 1};
+}
+
+static int start_job(job *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return gyre_pool_run(loop, add_one, self, cancel, cb, arg);
+}
+
+static void finish_job(job *self, const gyre_result *result)
+{
+    self->offset++;
+    CHECK(result->count == self->offset);
+}
+
+void run_pool(void)
+{
+    run_jobs((operation){start_job, finish_job});
+}
+
+static void keep_yielding(void *arg)
+{
+    (void)arg;
+    while (gyre_fiber_yield() == 0)
+        slice.operations++;
+}
+
+void set_up_yield(void)
+{
+    start_loop();
+    for (uint64_t i = 0; i < shape.count; i++)
+        MUST(gyre_fiber_spawn(loop, keep_yielding, NULL, NULL, NULL, NULL));
+}
+
+void run_yield(void)
+{
+    while (slice.operations == 0 || now_ns() < slice.deadline_ns)
+        run_once();
+}
+
+static gyre_fiber *bouncer;
+
+static void bounce(void *arg)
+{
+    (void)arg;
+    bouncer = gyre_fiber_self();
+    while (gyre_fiber_suspend(0).status == 0)
+        slice.operations += 2;
+}
+
+void set_up_switch(void)
+{
+    start_loop();
+    MUST(gyre_fiber_spawn(loop, bounce, NULL, NULL, NULL, NULL));
+    run_once();
+    CHECK(bouncer);
+}
+
+void run_switch(void)
+{
+    const gyre_result done = {0};
+    while (slice.operations % 4096 || now_ns() < slice.deadline_ns)
+        gyre_fiber_resume(bouncer, &done);
+}
+
+static void park(void *parked)
+{
+    ++*(uint64_t *)parked;
+    gyre_fiber_sleep(3600 * GYRE_SECOND);
+}
+
+void run_park(void)
+{
+    static uint64_t spawned, parked;
+    for (; spawned < shape.count; spawned++)
+        MUST(gyre_fiber_spawn(loop, park, &parked, NULL, NULL, NULL));
+    while (parked < spawned)
+        run_once();
+    slice.operations = parked;
+}

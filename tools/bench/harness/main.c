@@ -1,0 +1,200 @@
+/* gyre-bench: races gyre against its peers, row by row. README.md has the method. */
+#include "bench/harness/child.h"
+#include "bench/harness/report.h"
+#include "common/cli.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const char separators[] = ", \t\r\n";
+
+static bool matches(const char *patterns, const row *which)
+{
+    char copy[1024];
+    snprintf(copy, sizeof copy, "%s", patterns);
+    char *rest = copy;
+    for (const char *pattern; (pattern = strsep(&rest, separators));) {
+        if (fnmatch(pattern, which->name, FNM_CASEFOLD) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void check_patterns(const char *patterns)
+{
+    char copy[1024];
+    if ((size_t)snprintf(copy, sizeof copy, "%s", patterns) >= sizeof copy)
+        cli_fail(CLI_BAD_ARGUMENT, "the list of rows is longer than %zu bytes", sizeof copy - 1);
+    char *rest = copy;
+    for (const char *pattern; (pattern = strsep(&rest, separators));) {
+        const row *which = rows;
+        while (*pattern && which->name && !matches(pattern, which))
+            which++;
+        if (!which->name)
+            cli_fail(CLI_BAD_ARGUMENT, "no row is called '%s'; see --list", pattern);
+    }
+}
+
+static int list_rows(const char *patterns)
+{
+    for (const row *which = rows; which->name; which++) {
+        if (!matches(patterns, which))
+            continue;
+        printf("%-24s %s (", which->name, which->title);
+        for (int i = 0; i < MAX_CONTESTANTS && which->contestants[i].name; i++)
+            printf("%s%s", i ? ", " : "", which->contestants[i].name);
+        printf(")\n");
+    }
+    return 0;
+}
+
+static FILE *open_or_fail(const char *path, const char *mode)
+{
+    FILE *file = fopen(path, mode);
+    if (!file)
+        cli_fail(CLI_BAD_ARGUMENT, "cannot open %s: %s", path, strerror(errno));
+    return file;
+}
+
+static int draw_chart(const char *path)
+{
+    FILE *file = open_or_fail(path, "re");
+    char *json = NULL;
+    size_t size = 0;
+    bool drawn = getdelim(&json, &size, '\0', file) > 0 && chart_draw(json, stdout);
+    free(json);
+    fclose(file);
+    if (!drawn)
+        cli_fail(CLI_FAILED, "%s holds no ratio with a goal, as --json writes them", path);
+    return 0;
+}
+
+/* Servers get the first CPU that we may use, as gyre would choose for one loop, and the load gets the second. */
+static void choose_cpus(void)
+{
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    if (CPU_COUNT(&allowed) < 2)
+        cli_fail(CLI_FAILED, "two CPUs are needed: one for the server and one for the load");
+    const char *names[] = {"SERVER_CPU", "LOAD_CPU"};
+    for (size_t cpu = 0, found = 0; found < 2; cpu++) {
+        char number[16];
+        snprintf(number, sizeof number, "%zu", cpu);
+        if (CPU_ISSET(cpu, &allowed))
+            setenv(names[found++], number, 1);
+    }
+}
+
+/* The programs of the rows are found beside this one, and their files go on the disk of the build. */
+static void enter_build_folder(void)
+{
+    char program[PATH_MAX], *path;
+    if (!realpath("/proc/self/exe", program))
+        cli_fail(CLI_FAILED, "cannot find the build folder: %s", strerror(errno));
+    const char *build = dirname(dirname(program));
+    if (chdir(build) < 0 || asprintf(&path, "%s/bench:%s/bin:%s/examples:%s/peers/sbin:%s:/usr/sbin", build, build,
+                                     build, build, getenv("PATH")) < 0)
+        cli_fail(CLI_FAILED, "cannot enter %s: %s", build, strerror(errno));
+    setenv("PATH", path, 1);
+    free(path);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+static void run_row(const row *which, const race_options *options, report *table)
+{
+    static standings result;
+    char folder[] = "bench-XXXXXX";
+    if (!mkdtemp(folder) || chdir(folder) < 0)
+        cli_fail(CLI_FAILED, "cannot make a folder in the build folder: %s", strerror(errno));
+    race_run(which, options, &result);
+    if (chdir("..") == 0)
+        nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (!race_interrupted)
+        report_row(table, &result);
+}
+
+static void on_interrupt(int number)
+{
+    race_interrupted = number;
+}
+
+static void prepare(char *setting, size_t size)
+{
+    choose_cpus();
+    enter_build_folder();
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    child describer = child_start("exec setting.sh");
+    if (!child_read_line(&describer, setting, size))
+        cli_fail(CLI_FAILED, "the programs of the rows are not built: run make bench-programs");
+    child_end(&describer, NULL, 0);
+    signal(SIGINT, on_interrupt);
+    signal(SIGTERM, on_interrupt);
+}
+
+static int run_rows(const char *patterns, const race_options *options, const char *json_path)
+{
+    FILE *json = json_path ? open_or_fail(json_path, "we") : NULL;
+    char setting[1024];
+    prepare(setting, sizeof setting);
+    report table;
+    report_begin(&table, json, setting, options);
+    for (const row *which = rows; which->name && !race_interrupted; which++) {
+        if (matches(patterns, which))
+            run_row(which, options, &table);
+    }
+    report_end(&table);
+    if (json && fclose(json) != 0)
+        cli_fail(CLI_FAILED, "cannot write %s: %s", json_path, strerror(errno));
+    if (table.lines == 0 && options->only && !race_interrupted)
+        cli_fail(CLI_BAD_ARGUMENT, "those rows have no contestant called '%s'; see --list", options->only);
+    return table.failures || race_interrupted ? CLI_FAILED : 0;
+}
+
+int main(int argc, char **argv)
+{
+    race_options options = {.slices = 15, .slice_ms = 120, .wrap = ""};
+    const char *patterns = "*", *json_path = NULL, *chart_path = NULL;
+    unsigned seconds = 0;
+    bool list = false;
+    const cli_flag flags[] = {
+        {"list", NULL, "show the rows and their contestants", .on = &list},
+        {"slices", "N", "slices for each contestant (15)", .number = &options.slices, .min = 1, MAX_SLICES},
+        {"slice-ms", "N", "length of a slice (120)", .number = &options.slice_ms, .min = 1, 60000},
+        {"json", "FILE", "also write the results as JSON", .text = &json_path},
+        {"chart", "FILE", "run nothing, and print an SVG chart of that JSON", .text = &chart_path},
+        {"only", "NAME", "run just this contestant", .text = &options.only},
+        {"seconds", "N", "run one slice of this length", .number = &seconds, .min = 1, 600},
+        {"wrap", "COMMAND", "with --only: start it under a command, such as perf record", .text = &options.wrap},
+        {0},
+    };
+    cli_parse(&(cli_tool){"Races gyre against its peers. ROWS are names or globs, with commas between.", "ROWS",
+                          &patterns, .flags = flags},
+              argc, argv);
+    if (*options.wrap && !options.only)
+        cli_fail(CLI_BAD_ARGUMENT, "--wrap needs --only");
+    if (seconds) {
+        options.slices = 1;
+        options.slice_ms = seconds * 1000;
+    }
+    check_patterns(patterns);
+    if (chart_path)
+        return draw_chart(chart_path);
+    return list ? list_rows(patterns) : run_rows(patterns, &options, json_path);
+}

@@ -1,0 +1,43 @@
+/* A row of the table: one piece of work, and the programs that compete at it. */
+#ifndef GYRE_BENCH_ROW_H
+#define GYRE_BENCH_ROW_H
+
+#include <stdbool.h>
+
+enum {
+    MAX_CONTESTANTS = 6
+};
+
+typedef enum metric {
+    RATE,      /* Operations per second. */
+    CPU,       /* Nanoseconds per operation, over all threads. */
+    P99,       /* Nanoseconds. */
+    MEMORY,    /* Resident anonymous bytes. */
+    FOOTPRINT, /* Bytes that each idle connection or fiber adds. */
+    WAKEUPS,   /* Per second. */
+    METRICS
+} metric;
+
+typedef struct contestant {
+    const char *name;
+    const char *command; /* For sh, in the row's folder. */
+    double goal;         /* How many times better than this one the first contestant should be; 0 for no goal. */
+    double memory_goal;  /* The same for MEMORY, beside the row's own metric. */
+    const char *shape;   /* Overrides the row's. */
+} contestant;
+
+typedef struct row {
+    const char *name;
+    const char *title;
+    metric metric;
+    const char *load;  /* The workload of bench-load that drives these servers, or NULL if they drive themselves. */
+    const char *shape; /* Environment variables for every program of the row: see shared/workload.h. */
+    contestant contestants[MAX_CONTESTANTS]; /* The first is compared with each of the others. */
+    const char *backend;                     /* A server that the contestants call, at $BACKEND_PORT. */
+    double limit;                            /* For FOOTPRINT and WAKEUPS: the most that the first may show. */
+} row;
+
+/** Ends in a zeroed one. */
+extern const row rows[];
+
+#endif

@@ -1,0 +1,61 @@
+#include "bench/libuv/workloads.h"
+
+#include "bench/shared/timers.h"
+
+#include <stdio.h>
+
+uv_loop_t *loop;
+
+static void (*start_job)(job *self);
+
+static void do_nothing(uv_work_t *work)
+{
+    (void)work;
+}
+
+void start_loop(void)
+{
+    static uv_work_t work;
+    loop = uv_default_loop();
+    MUST(uv_queue_work(loop, &work, do_nothing, NULL));
+    uv_run(loop, UV_RUN_DEFAULT);
+    pin_thread(shape.server_cpu);
+}
+
+void job_next(job *self)
+{
+    if (lane_next(&self->lane))
+        start_job(self);
+}
+
+void run_jobs(void (*start)(job *self))
+{
+    static job *jobs;
+    if (!jobs)
+        jobs = allocate(shape.count, sizeof *jobs);
+    start_job = start;
+    for (uint64_t i = 0; i < shape.count; i++)
+        job_next(&jobs[i]);
+    uv_run(loop, UV_RUN_DEFAULT);
+}
+
+static void print_version(void)
+{
+    puts(uv_version_string());
+}
+
+const workload workloads[] = {
+    {"echo", serve_echo, NULL},
+    {"hashing", serve_beside_hashing, NULL},
+    {"read", set_up_read, run_read},
+    {"read-whole", start_loop, run_read_whole},
+    {"stat", start_loop, run_stat},
+    {"append", set_up_append, run_append},
+    {"post", set_up_post, run_post},
+    {"udp", set_up_udp, run_udp},
+    {"timers", set_up_timers, timers_run_slice},
+    {"pool", start_loop, run_pool},
+    {"spawn", start_loop, run_spawn},
+    {"version", print_version, NULL},
+    {0},
+};

@@ -1,0 +1,70 @@
+#include "bench/load/wire.h"
+
+#include "bench/shared/workload.h"
+
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* One cipher is offered, so that every server does the same work. */
+static SSL *shake_hands(int fd)
+{
+    static SSL_CTX *context;
+    if (!context) {
+        context = SSL_CTX_new(TLS_client_method());
+        SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+        SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+        SSL_CTX_set_read_ahead(context, 1);
+    }
+    SSL *tls = SSL_new(context);
+    if (!tls || !SSL_set_fd(tls, fd) || SSL_connect(tls) != 1)
+        cli_fail(CLI_FAILED, "the TLS handshake failed");
+    CHECK(fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
+    return tls;
+}
+
+wire wire_open(void)
+{
+    gyre_address address = server_address();
+    wire self = {.fd = socket(address.any.sa_family, SOCK_STREAM, 0)};
+    if (self.fd < 0 || connect(self.fd, &address.any, address.size) < 0)
+        cli_fail(CLI_FAILED, "cannot connect: %s", strerror(errno));
+    if (!shape.local)
+        setsockopt(self.fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (shape.tls)
+        self.tls = shake_hands(self.fd);
+    return self;
+}
+
+void wire_close(wire *self)
+{
+    SSL_free(self->tls);
+    close(self->fd);
+}
+
+static size_t moved(const wire *self, ssize_t result)
+{
+    if (result > 0)
+        return (size_t)result;
+    int cause = self->tls ? SSL_get_error(self->tls, (int)result) : SSL_ERROR_SYSCALL;
+    if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE || (!self->tls && result < 0 && errno == EAGAIN))
+        return 0;
+    cli_fail(CLI_FAILED, "the connection ended: %s", result == 0 ? "closed by the server" : strerror(errno));
+}
+
+size_t wire_send(wire *self, const void *data, size_t size)
+{
+    return moved(self, self->tls ? SSL_write(self->tls, data, (int)size) : send(self->fd, data, size, MSG_DONTWAIT));
+}
+
+size_t wire_receive(wire *self, void *data, size_t size)
+{
+    return moved(self, self->tls ? SSL_read(self->tls, data, (int)size) : recv(self->fd, data, size, MSG_DONTWAIT));
+}
+
+bool wire_holds_more(const wire *self)
+{
+    return self->tls && SSL_has_pending(self->tls);
+}

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Says in one line what the figures are measured on. It runs in the build folder.
+
+version() {
+    name=$1
+    shift
+    command -v "$1" >/dev/null || return 0
+    printf ', %s %s' "$name" "$("$@" 2>&1 | grep -Eo '[0-9]+\.[0-9]+(\.[0-9]+)?' | head -n 1)"
+}
+
+printf '%s x %s, ' "$(nproc)" "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | head -n 1)"
+printf 'Linux %s, %s' "$(uname -r)" "$(df --output=fstype . | tail -n 1)"
+version gyre gyre-bench --version
+version libuv bench-libuv version
+version nginx nginx -v
+version h2o h2o --version
+version lighttpd lighttpd -v
+version fio fio --version
+version Node.js node --version
+echo

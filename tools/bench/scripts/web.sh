@@ -1,0 +1,92 @@
+#!/bin/sh
+# Becomes the named web server: one thread on the server's CPU, serving ./site with no log, tuned for speed.
+set -eu
+
+pinned() {
+    exec taskset -c "$SERVER_CPU" "$@"
+}
+
+tls=${TLS:-}
+if [ -n "$tls" ] && [ ! -f cert.pem ]; then
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem
+fi
+
+# The argument is the block that says what to serve.
+run_nginx() {
+    cat >"$PORT.conf" <<END
+${2:-}
+daemon off; master_process off; pid $PORT.pid; error_log stderr;
+events { worker_connections 12000; }
+$1
+END
+    pinned nginx -p "$PWD" -e stderr -c "$PORT.conf"
+}
+
+nginx_site() {
+    echo "http {
+        access_log off; keepalive_requests 1000000000; keepalive_timeout 600; $1
+        client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; scgi_temp_path .; uwsgi_temp_path .;
+        ${tls:+ssl_certificate cert.pem; ssl_certificate_key key.pem;}
+        server { listen 127.0.0.1:$PORT backlog=4096 ${tls:+ssl}; root site; }
+    }"
+}
+
+nginx_cache='open_file_cache max=4096 inactive=600s;'
+
+case $1 in
+gyre)
+    pinned gyre-serve site --port "$PORT" --threads 1 ${tls:+--tls-cert cert.pem --tls-key key.pem}
+    ;;
+nginx)
+    run_nginx "$(nginx_site 'sendfile on; tcp_nopush on;')"
+    ;;
+nginx-cache)
+    run_nginx "$(nginx_site "sendfile on; tcp_nopush on; $nginx_cache")"
+    ;;
+nginx-copy)
+    run_nginx "$(nginx_site "sendfile off; output_buffers 2 128k; $nginx_cache")"
+    ;;
+nginx-proxy)
+    run_nginx "stream { server { listen 127.0.0.1:$PORT; proxy_pass 127.0.0.1:$BACKEND_PORT; proxy_buffer_size 64k; } }" \
+        "load_module \"$PWD/../peers/lib/nginx/modules/ngx_stream_module.so\";"
+    ;;
+h2o)
+    cat >"$PORT.conf" <<END
+$([ "$(id -u)" != 0 ] || echo 'user: root')
+num-threads: 1
+max-connections: 12000
+http1-request-timeout: 600
+listen:
+  host: 127.0.0.1
+  port: $PORT
+  ${tls:+"ssl: {certificate-file: cert.pem, key-file: key.pem, ocsp-update-interval: 0, neverbleed: OFF}"}
+hosts: {default: {paths: {/: {file.dir: site}}}}
+END
+    pinned h2o -c "$PORT.conf"
+    ;;
+lighttpd)
+    cat >"$PORT.conf" <<END
+server.document-root = "$PWD/site"
+server.bind = "127.0.0.1"
+server.port = $PORT
+server.max-fds = 16384
+server.max-keep-alive-requests = 65535
+server.max-keep-alive-idle = 600
+mimetype.assign = (".bin" => "application/octet-stream")
+END
+    [ -z "$tls" ] || cat >>"$PORT.conf" <<END
+server.modules = ("mod_openssl")
+ssl.engine = "enable"
+ssl.pemfile = "$PWD/cert.pem"
+ssl.privkey = "$PWD/key.pem"
+END
+    pinned lighttpd -D -f "$PORT.conf"
+    ;;
+node)
+    pinned node -e "
+        const body = require('fs').readFileSync('site/0.bin');
+        const head = {'Content-Type': 'text/plain', 'Content-Length': body.length};
+        require('http').createServer({keepAliveTimeout: 600000}, (request, reply) => reply.writeHead(200, head).end(body))
+            .listen($PORT, '127.0.0.1');"
+    ;;
+esac
