@@ -117,8 +117,8 @@ int gyre_fiber_spawn(gyre_loop *loop, gyre_fn *fn, void *fn_arg, gyre_cancel *ca
     self->fn = fn;
     self->arg = fn_arg;
     self->suspended = true;
-    gyre__context_init(&self->context, self->stack->bottom, (size_t)((char *)self->stack - self->stack->bottom), true,
-                       fiber_main);
+    gyre__context_init(&self->context, self->stack->bottom, (size_t)((char *)self->stack - self->stack->bottom),
+                       gyre__ring_has(loop->ring, GYRE__FAST_SWITCH), fiber_main);
     gyre__op_set_referenced(op, false);
     gyre__queue(&loop->ready, &self->task, resume_task);
     return 0;
