@@ -345,15 +345,16 @@ static rewrite *prepare(gyre_op *op, gyre__place destination, const gyre_replace
 int gyre_path_replace(gyre_loop *loop, gyre_file *dir, const char *path, const void *data, size_t size,
                       const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    if (!data && size > 0)
+    if ((!data && size > 0) || size > INT64_MAX)
         return -EINVAL;
     gyre_op *op = NULL;
-    int status = gyre__path_op_begin(loop, (gyre__place){dir, path}, NULL, sizeof(rewrite), cancel, cb, arg, &op);
+    size_t state_bytes = sizeof(rewrite) + (cb ? 0 : size);
+    int status = gyre__path_op_begin(loop, (gyre__place){dir, path}, NULL, state_bytes, cancel, cb, arg, &op);
     if (status < 0)
         return status;
     rewrite *self = prepare(op, gyre__file_op_of(op)->at, options);
     if (size > 0)
-        self->data = data;
+        self->data = cb ? data : memcpy(self + 1, data, size);
     self->size = size;
     gyre__errand_start(op, GYRE__STORE, O_PATH | O_NOFOLLOW, on_old_found);
     return 0;

@@ -80,16 +80,16 @@ static void submit_rest(gyre_op *op)
     gyre__file_op_submit(op, &entry, on_moved);
 }
 
-static int check_pieces(const struct iovec *pieces, size_t count, uint64_t offset)
+static int check_pieces(const struct iovec *pieces, size_t count, uint64_t offset, uint64_t *size)
 {
     if (count > 0 && !pieces)
         return -EINVAL;
     for (size_t i = 0; i < count; i++) {
         if (!pieces[i].iov_base && pieces[i].iov_len > 0)
             return -EINVAL;
-        offset = gyre__add_clamped(offset, pieces[i].iov_len);
+        *size = gyre__add_clamped(*size, pieces[i].iov_len);
     }
-    return offset > INT64_MAX ? -EINVAL : 0;
+    return gyre__add_clamped(offset, *size) > INT64_MAX ? -EINVAL : 0;
 }
 
 /* The ring would ignore the offset on a pipe, and wait there for input that may never come. */
@@ -100,21 +100,35 @@ static bool has_offsets(gyre_file *file)
     return file->has_offsets;
 }
 
+/* Without a callback a writer cannot know when its memory is free, so the bytes are copied too. */
+static void take_pieces(transfer *self, const struct iovec *pieces, size_t count, bool copies)
+{
+    char *copy = (char *)(self->pieces + count);
+    for (size_t i = 0; i < count; i++) {
+        if (pieces[i].iov_len == 0)
+            continue;
+        self->pieces[self->count++] = (struct iovec){copies ? copy : pieces[i].iov_base, pieces[i].iov_len};
+        if (copies)
+            copy = mempcpy(copy, pieces[i].iov_base, pieces[i].iov_len);
+    }
+}
+
 static int start(gyre_file *file, bool writes, const struct iovec *pieces, size_t count, uint64_t offset,
                  gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
-    int status = check_pieces(pieces, count, offset);
+    uint64_t size = 0;
+    int status = check_pieces(pieces, count, offset, &size);
+    bool copies = writes && !cb;
+    size_t state_bytes = sizeof(transfer) + count * sizeof *pieces + (copies ? size : 0);
     if (status == 0)
-        status = gyre__file_op_begin(file, sizeof(transfer) + count * sizeof *pieces, cancel, cb, arg, &op);
+        status = gyre__file_op_begin(file, state_bytes, cancel, cb, arg, &op);
     if (status != 0)
         return status;
     transfer *self = gyre_op_state(op);
     self->writes = writes;
     self->offset = offset;
-    for (size_t i = 0; i < count; i++)
-        if (pieces[i].iov_len > 0)
-            self->pieces[self->count++] = pieces[i];
+    take_pieces(self, pieces, count, copies);
     if (has_offsets(file))
         submit_rest(op);
     else

@@ -70,6 +70,19 @@ Test(file, a_large_file_is_read_whole_from_a_cold_cache)
     close_file(file);
 }
 
+Test(file, bytes_written_with_no_callback_are_copied)
+{
+    char data[] = "text";
+    gyre_file *file = open_file("file", O_WRONLY | O_CREAT);
+    OK(gyre_file_writev(file, (struct iovec[]){{data + 2, 2}, {NULL, 0}, {data, 2}}, 3, 0, NULL, NULL, NULL));
+    OK(gyre_path_replace(loop, NULL, "whole", data, 4, NULL, NULL, NULL, NULL));
+    memset(data, '?', 4);
+    close_file(file);
+    OK(gyre_loop_run(loop));
+    expect_file_text("file", "xtte");
+    expect_file_text("whole", "text");
+}
+
 Test(file, offsets_reach_past_4_gib)
 {
     const uint64_t far = UINT64_C(5) << 30;

@@ -123,7 +123,8 @@ static void step_file(void)
         SAME(fallocate(fd, how, offset, size), gyre_file_allocate, file, how, offset, size);
         break;
     case 2:
-        agree(RUN(gyre_file_advise, file, advice, offset, size), -posix_fadvise(fd, offset, size, advice), "fadvise");
+        agree(RUN(gyre_file_advise, file, advice, offset, size), -posix_fadvise(fd, offset, (off_t)size, advice),
+              "fadvise");
         break;
     case 3:
         SAME(fchmod(fd, mode), gyre_file_chmod, file, mode);
@@ -232,7 +233,7 @@ static void compare_content(void)
     expect_same_bytes(RUN(gyre_path_read, loop, dir, name, MAX_BYTES), read_plainly(), "read");
 
     long long length = realpath(name, plain) ? (long long)strlen(plain) : -errno;
-    memcpy(plain, ours_root, strlen(ours_root));
+    *stpcpy(plain, ours_root) = '/';
     expect_same_bytes(RUN(gyre_path_realpath, loop, dir, name), length, "realpath");
 
     gyre_result listed = RUN(gyre_path_list, loop, dir, name);

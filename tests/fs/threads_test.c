@@ -125,7 +125,8 @@ static void expect_threads_within(const cpu_set_t *allowed)
     DIR *threads = opendir("/proc/self/task");
     for (const struct dirent *entry; (entry = readdir(threads));) {
         cpu_set_t used, both;
-        if (entry->d_name[0] == '.' || sched_getaffinity(strtol(entry->d_name, NULL, 10), sizeof used, &used) < 0)
+        if (entry->d_name[0] == '.' ||
+            sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof used, &used) < 0)
             continue;
         CPU_AND(&both, &used, allowed);
         IS(CPU_EQUAL(&both, &used), true);
