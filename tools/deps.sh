@@ -9,7 +9,11 @@ for goal in "$@"; do
         packages="$packages libcriterion-dev curl strace wget aria2 wrk openssl nginx-light nodejs gdb dnsmasq-base"
         ;;
     lint)
-        packages="$packages libcriterion-dev clang clang-format clang-tidy shellcheck"
+        packages="$packages libcriterion-dev clang clang-format clang-tidy shellcheck libuv1-dev"
+        ;;
+    bench* | profile)
+        packages="$packages h2o lighttpd lighttpd-mod-openssl fio nodejs dnsmasq-base openssl"
+        packages="$packages linux-perf libdevel-nytprof-perl"
         ;;
     esac
 done
@@ -37,6 +41,11 @@ installed libllhttp-dev || installed node-llhttp || missing="$missing libllhttp-
 as_root apt-get update
 if [ -z "$(apt-cache madison libllhttp-dev)" ]; then
     missing=$(echo "$missing" | sed s/libllhttp-dev/node-llhttp/)
+fi
+# The servers among them are only run by the tests and benchmarks, so installing them may not start them.
+if [ ! -e /usr/sbin/policy-rc.d ]; then
+    trap 'as_root rm -f /usr/sbin/policy-rc.d' EXIT
+    printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin /usr/sbin/policy-rc.d
 fi
 # shellcheck disable=SC2086 # One word per package.
 as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing

@@ -47,6 +47,15 @@ int gyre_stream_create(gyre_loop *loop, const gyre_stream_driver *driver, size_t
 /** @return The driver's memory, or NULL if the stream has another driver. */
 void *gyre_stream_state(gyre_stream *stream, const gyre_stream_driver *driver);
 
+/**
+ * Marks a stream as owned by the driver of a newer one, which aborts and closes it. An ending loop then leaves it
+ * writable, so that the stream above can finish its close.
+ */
+int gyre_stream_claim(gyre_stream *stream);
+
+/** @return 0, or the failure or abort that refuses later writes. It tells `close` whether the output is whole. */
+int gyre_stream_write_status(const gyre_stream *stream);
+
 /** Copies bytes to the end of the stream's input. Past 1 GiB unread, or out of memory, the input ends in an error. */
 void gyre_stream_deliver(gyre_stream *stream, const void *data, size_t size);
 

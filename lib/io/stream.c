@@ -61,7 +61,9 @@ void gyre__stream_abort(gyre_stream *stream, int status)
 
 static void abort_with_loop(gyre__handle *handle)
 {
-    gyre__stream_abort(GYRE__OWNER(handle, gyre_stream, handle), -ECANCELED);
+    gyre_stream *stream = GYRE__OWNER(handle, gyre_stream, handle);
+    if (!stream->claimed)
+        gyre__stream_abort(stream, -ECANCELED);
 }
 
 static bool holds_loop(const gyre__handle *handle, gyre_holder *holder)
@@ -116,8 +118,21 @@ int gyre_stream_abort(gyre_stream *stream)
 {
     int status = gyre__loop_check(gyre_stream_loop(stream));
     if (status == 0)
-        gyre__stream_abort(stream, -ECONNABORTED);
+        gyre__stream_abort(stream, stream->claimed && gyre__stream_loop(stream)->ending ? -ECANCELED : -ECONNABORTED);
     return status;
+}
+
+int gyre_stream_claim(gyre_stream *stream)
+{
+    int status = gyre__handle_check(stream);
+    if (status == 0)
+        stream->claimed = true;
+    return status;
+}
+
+int gyre_stream_write_status(const gyre_stream *stream)
+{
+    return stream ? stream->write_status : -EINVAL;
 }
 
 void *gyre_stream_state(gyre_stream *stream, const gyre_stream_driver *driver)

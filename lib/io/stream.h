@@ -35,6 +35,7 @@ struct gyre_stream {
     bool shut_down : 1;     /* By the caller. */
     bool shutdown_sent : 1; /* To the driver. */
     bool piped : 1;
+    bool claimed : 1;
     bool detaching : 1;
     bool driver_closing : 1;
     uint64_t state[];

@@ -7,9 +7,14 @@ static int check_writable(const gyre_stream *stream)
     return status < 0 ? status : stream->write_status;
 }
 
-static int open_writer(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer)
+static gyre_cancel *token_for(const gyre_stream *stream, gyre_cancel *cancel)
 {
-    int status = gyre__cancel_check(gyre__stream_loop(stream), cancel);
+    return !cancel && stream->claimed ? gyre__stream_loop(stream)->lasting : cancel;
+}
+
+static int open_writer(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **writer)
+{
+    int status = gyre__cancel_check(gyre__stream_loop(stream), token_for(stream, cancel));
     if (status < 0)
         return status;
     *writer = gyre__writer_open(stream);
@@ -17,7 +22,11 @@ static int open_writer(gyre_stream *stream, const gyre_cancel *cancel, gyre__wri
 }
 
 /* From here on, a write that is refused leaves a gap in what the caller meant to send, and so fails the later ones. */
+<<<<<<< ours
 int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer)
+=======
+static int begin_write(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **writer)
+>>>>>>> theirs
 {
     int status = check_writable(stream);
     if (status < 0)
@@ -33,7 +42,8 @@ int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writ
 int gyre__write_end(gyre__writer *writer, uint64_t start, int status, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     if (status == 0 && (cb || cancel))
-        status = gyre__writer_wait(writer, (gyre__waiter){.start = start, .end = writer->queued}, cancel, cb, arg);
+        status = gyre__writer_wait(writer, (gyre__waiter){.start = start, .end = writer->queued},
+                                   token_for(writer->stream, cancel), cb, arg);
     if (status < 0)
         gyre__writer_cut(writer, start, status);
     return status;
@@ -90,7 +100,8 @@ static int wait_behind_writes(gyre_stream *stream, gyre__waiter_kind kind, size_
     if (status != 0)
         return status;
     uint64_t end = writer->queued - gyre__min(keep_bytes, writer->queued);
-    return gyre__writer_wait(writer, (gyre__waiter){.start = end, .end = end, .kind = kind}, cancel, cb, arg);
+    return gyre__writer_wait(writer, (gyre__waiter){.start = end, .end = end, .kind = kind}, token_for(stream, cancel),
+                             cb, arg);
 }
 
 int gyre_drain(gyre_stream *stream, size_t keep_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg)

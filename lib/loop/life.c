@@ -88,6 +88,8 @@ int gyre_loop_create(const gyre_loop_options *options, gyre_loop **out)
     if (status == 0)
         status = gyre__mailbox_create(loop->ring, &loop->mailbox);
     if (status == 0)
+        status = gyre_cancel_create(loop, NULL, &loop->lasting); /* Before there is a root to be its parent. */
+    if (status == 0)
         status = gyre_cancel_create(loop, NULL, &loop->root);
     if (status < 0) {
         free_loop(loop);
