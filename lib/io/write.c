@@ -22,11 +22,7 @@ static int open_writer(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **
 }
 
 /* From here on, a write that is refused leaves a gap in what the caller meant to send, and so fails the later ones. */
-<<<<<<< ours
-int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer)
-=======
-static int begin_write(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **writer)
->>>>>>> theirs
+int gyre__write_begin(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **writer)
 {
     int status = check_writable(stream);
     if (status < 0)

@@ -98,7 +98,7 @@ static inline gyre__segment *gyre__segment_at(gyre__link *link)
 /* write.c */
 
 /** The steps of a public call that writes: begin, add pieces from `start` on, and end with the first failure. */
-int gyre__write_begin(gyre_stream *stream, const gyre_cancel *cancel, gyre__writer **writer);
+int gyre__write_begin(gyre_stream *stream, gyre_cancel *cancel, gyre__writer **writer);
 int gyre__write_piece(gyre__writer *writer, const void *data, size_t size, bool borrow);
 int gyre__write_end(gyre__writer *writer, uint64_t start, int status, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 

@@ -31,14 +31,10 @@ struct gyre_loop {
     uint64_t thread;
     gyre__ring *ring;
     gyre_mailbox *mailbox;
-<<<<<<< ours
     gyre__board *board;
     gyre__observer *observer;
-    gyre_cancel *root; /* The token above all others, which fires when the loop ends. */
-=======
     gyre_cancel *root;    /* The token above all others, which fires when the loop ends. */
     gyre_cancel *lasting; /* One that never fires. */
->>>>>>> theirs
     uint64_t linger_ns;
 
     /* Queues of tasks. */
