@@ -1,6 +1,6 @@
 # Each folder of tests/ is one criterion program. SUITES="loop io" chooses some; TEST_FLAGS go to criterion.
 
-ALL_SUITES := $(filter-out support $(MISSING) $(if $(filter http,$(MISSING)),serve), \
+ALL_SUITES := $(filter-out support threads $(MISSING) $(if $(filter http,$(MISSING)),serve), \
 	$(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/*/*.c))))))
 SUITES ?= $(ALL_SUITES)
 TEST_SUPPORT := $(BUILD)/obj/tests/support.a
@@ -37,3 +37,5 @@ test-minimal: test-programs
 
 test-sanitized:
 	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-plain
+
+-include tests/*/build.mk

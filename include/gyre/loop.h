@@ -50,7 +50,8 @@ int gyre_loop_feature(const gyre_loop *loop, unsigned index, gyre_feature *featu
  * Posts already accepted run, pending operations are cancelled and get their callbacks, streams that are closing finish
  * their close, and handles still open are aborted and closed.
  *
- * @return 0, or -EBUSY from inside one of the loop's callbacks.
+ * @return 0, -EBUSY from inside one of the loop's callbacks, or the error with which the kernel refused the ring. Then
+ *   the loop is not freed, and operations that the kernel still holds neither call back nor give up their memory.
  */
 int gyre_loop_destroy(gyre_loop *loop);
 

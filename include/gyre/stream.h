@@ -82,6 +82,14 @@ int gyre_stream_close(gyre_stream *stream, gyre_cb *cb, void *arg);
  */
 int gyre_stream_abort(gyre_stream *stream);
 
+/**
+ * Keeps a stream valid for an operation of your own that uses it across several steps. Its owner may still close it:
+ * then calls on it fail with -EBADF, and the close callback waits for the matching gyre_stream_release(). Release it
+ * just after gyre_op_complete(), and the operation calls back first.
+ */
+int gyre_stream_hold(gyre_stream *stream);
+int gyre_stream_release(gyre_stream *stream);
+
 /** Makes a stream of a connected socket, pipe, terminal or file, and on success owns `fd`. Its flags stay the same. */
 int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream);
 

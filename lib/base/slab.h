@@ -1,12 +1,16 @@
 /*
  * The slab: small objects of any size for one thread, with no header and no call to malloc in the steady state.
  * Freed objects wait for reuse by size, and all memory goes back at once when the slab is freed.
+ *
+ * Under AddressSanitizer each object is an allocation of its own instead, so that reuse cannot hide a stale pointer.
  */
 #ifndef GYRE_BASE_SLAB_H
 #define GYRE_BASE_SLAB_H
 
+#include "base/list.h"
 #include "base/util.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -17,6 +21,15 @@ enum {
     GYRE__SLAB_KINDS = GYRE__SLAB_FINE_KINDS + 5,
     GYRE__SLAB_PAGE_BYTES = 4 * GYRE__SLAB_MAX_BYTES,
 };
+
+static inline size_t gyre__slab_kind(size_t size)
+{
+    if (size <= GYRE__SLAB_FINE_BYTES)
+        return (size - 1) / GYRE__SLAB_STEP_BYTES;
+    return GYRE__SLAB_FINE_KINDS - 1 + gyre__log2_up(size) - gyre__log2_up(GYRE__SLAB_FINE_BYTES);
+}
+
+#ifndef GYRE__ASAN
 
 typedef struct gyre__slab_node {
     struct gyre__slab_node *next;
@@ -29,13 +42,6 @@ typedef struct gyre__slab {
     size_t page_left_bytes;
 } gyre__slab;
 
-static inline size_t gyre__slab_kind(size_t size)
-{
-    if (size <= GYRE__SLAB_FINE_BYTES)
-        return (size - 1) / GYRE__SLAB_STEP_BYTES;
-    return GYRE__SLAB_FINE_KINDS - 1 + gyre__log2_up(size) - gyre__log2_up(GYRE__SLAB_FINE_BYTES);
-}
-
 static inline void *gyre__slab_carve(gyre__slab *slab, size_t kind)
 {
     size_t size = kind < GYRE__SLAB_FINE_KINDS ? (kind + 1) * GYRE__SLAB_STEP_BYTES
@@ -44,7 +50,6 @@ static inline void *gyre__slab_carve(gyre__slab *slab, size_t kind)
         gyre__slab_node *page = malloc(GYRE__SLAB_STEP_BYTES + GYRE__SLAB_PAGE_BYTES);
         if (!page)
             return NULL;
-        GYRE__POISON((char *)page + GYRE__SLAB_STEP_BYTES, GYRE__SLAB_PAGE_BYTES);
         page->next = slab->pages;
         slab->pages = page;
         slab->page_left_bytes = GYRE__SLAB_PAGE_BYTES;
@@ -54,33 +59,22 @@ static inline void *gyre__slab_carve(gyre__slab *slab, size_t kind)
     return object;
 }
 
-/** @return `size` bytes, which are not zeroed, or NULL. `size` is at least that of a pointer. */
-static inline void *gyre__slab_take(gyre__slab *slab, size_t size)
+static inline void *gyre__slab_pop(gyre__slab *slab, size_t size)
 {
-    if (size > GYRE__SLAB_MAX_BYTES)
-        return malloc(size);
     size_t kind = gyre__slab_kind(size);
     gyre__slab_node *spare = slab->spare[kind];
-    void *object = spare ? spare : gyre__slab_carve(slab, kind);
-    if (object)
-        GYRE__UNPOISON(object, size);
-    if (spare)
-        slab->spare[kind] = spare->next;
-    return object;
+    if (!spare)
+        return gyre__slab_carve(slab, kind);
+    slab->spare[kind] = spare->next;
+    return spare;
 }
 
-/** Gives back an object, with the size that it was taken with. */
-static inline void gyre__slab_give(gyre__slab *slab, void *object, size_t size)
+static inline void gyre__slab_push(gyre__slab *slab, void *object, size_t size)
 {
-    if (size > GYRE__SLAB_MAX_BYTES) {
-        free(object);
-        return;
-    }
     gyre__slab_node **spare = &slab->spare[gyre__slab_kind(size)];
     gyre__slab_node *node = object;
     node->next = *spare;
     *spare = node;
-    GYRE__POISON(object, size);
 }
 
 static inline void gyre__slab_free(gyre__slab *slab)
@@ -90,6 +84,63 @@ static inline void gyre__slab_free(gyre__slab *slab)
         free(page);
     }
     *slab = (gyre__slab){0};
+}
+
+#else
+
+typedef struct gyre__slab_node {
+    gyre__link link;
+    size_t kind;
+    max_align_t object[];
+} gyre__slab_node;
+
+typedef struct gyre__slab {
+    gyre__list nodes;
+    size_t count;
+} gyre__slab;
+
+static inline void *gyre__slab_pop(gyre__slab *slab, size_t size)
+{
+    gyre__slab_node *node = malloc(sizeof *node + size);
+    if (!node)
+        return NULL;
+    if (slab->count++ == 0)
+        gyre__list_init(&slab->nodes);
+    gyre__list_push(&slab->nodes, &node->link);
+    node->kind = gyre__slab_kind(size);
+    return node->object;
+}
+
+static inline void gyre__slab_push(gyre__slab *slab, void *object, size_t size)
+{
+    gyre__slab_node *node = GYRE__OWNER(object, gyre__slab_node, object);
+    assert(node->kind == gyre__slab_kind(size));
+    gyre__unlink(&node->link);
+    slab->count--;
+    free(node);
+}
+
+static inline void gyre__slab_free(gyre__slab *slab)
+{
+    for (; slab->count > 0; slab->count--)
+        free(gyre__list_pop(&slab->nodes));
+}
+
+#endif
+
+/** @return `size` bytes, which are not zeroed, or NULL. `size` is at least that of a pointer. */
+static inline void *gyre__slab_take(gyre__slab *slab, size_t size)
+{
+    return size > GYRE__SLAB_MAX_BYTES ? malloc(size) : gyre__slab_pop(slab, size);
+}
+
+/** Gives back an object, with the size that it was taken with. */
+static inline void gyre__slab_give(gyre__slab *slab, void *object, size_t size)
+{
+    if (size > GYRE__SLAB_MAX_BYTES)
+        free(object);
+    else
+        gyre__slab_push(slab, object, size);
 }
 
 #endif

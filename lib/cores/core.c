@@ -111,6 +111,6 @@ void gyre__core_run(gyre__core *core)
 void gyre__core_destroy(gyre__core *core)
 {
     if (core->public.loop)
-        gyre_loop_destroy(core->public.loop);
+        gyre__group_note(core->public.group, gyre_loop_destroy(core->public.loop));
     core->public.loop = NULL;
 }

@@ -9,8 +9,10 @@ enum {
 /* One inner operation is pending at a time, under a token of the pipe's own that a broken destination fires too. */
 typedef struct transfer {
     gyre_stream *from, *to; /* Each is NULL once it is broken. */
+    gyre_stream *held_from, *held_to;
     gyre_cancel *cancel;
     size_t count;
+    bool all_read;
 } transfer;
 
 static void finish(gyre_op *op, int status)
@@ -22,6 +24,9 @@ static void finish(gyre_op *op, int status)
         self->to->feeder = NULL;
     gyre_cancel_destroy(self->cancel);
     gyre_op_complete(op, (gyre_result){.status = status, .count = self->count});
+    if (self->held_from)
+        gyre_stream_release(self->held_from);
+    gyre_stream_release(self->held_to);
 }
 
 static void on_shut_down(void *op, const gyre_result *result)
@@ -50,6 +55,16 @@ static void on_room(void *op, const gyre_result *result)
         finish(op, status);
 }
 
+/* The window bounds what a pipe queues, so a write limit that is smaller must not fail it. */
+static int write_past_limit(gyre_stream *to, const gyre_result *in)
+{
+    uint32_t limit_bytes = to->write_limit_bytes;
+    to->write_limit_bytes = UINT32_MAX;
+    int status = gyre_write(to, in->data, in->count, NULL, NULL, NULL);
+    to->write_limit_bytes = limit_bytes;
+    return status;
+}
+
 static int pass_on(gyre_op *op, const gyre_result *in)
 {
     transfer *self = gyre_op_state(op);
@@ -57,12 +72,15 @@ static int pass_on(gyre_op *op, const gyre_result *in)
         gyre_stream_unread(self->from, in->count);
         return gyre_cancel_status(self->cancel);
     }
-    if (in->count == 0)
+    self->all_read = in->count == 0;
+    if (self->all_read)
         return gyre_shutdown(self->to, self->cancel, on_shut_down, op);
-    self->count += in->count;
-    int status = gyre_write(self->to, in->data, in->count, NULL, NULL, NULL);
-    if (status < 0)
+    int status = write_past_limit(self->to, in);
+    if (status < 0) {
+        gyre_stream_unread(self->from, in->count);
         return status;
+    }
+    self->count += in->count;
     if (gyre_stream_queued_bytes(self->to) > WINDOW_BYTES)
         return gyre_drain(self->to, WINDOW_BYTES / 2, self->cancel, on_room, op);
     return read_more(op);
@@ -93,8 +111,13 @@ void gyre__pipe_lose_source(gyre_stream *stream)
     transfer *self = gyre_op_state(stream->read_arg);
     stream->piped = false;
     self->from = NULL;
-    if (stream->read_state != GYRE__READ_IDLE || !stream->input_ended || stream->input_bytes > 0)
+    if (!self->all_read) {
         gyre__cancel_fire(self->cancel, stream->abort_status ? stream->abort_status : -ECANCELED);
+        return;
+    }
+    /* What is left concerns only `to`, whose peer may take any time. */
+    self->held_from = NULL;
+    gyre_stream_release(stream);
 }
 
 static int check_ends(const gyre_stream *from, const gyre_stream *to)
@@ -118,7 +141,7 @@ int gyre_pipe(gyre_stream *from, gyre_stream *to, gyre_cancel *cancel, gyre_cb *
     if (status != 0)
         return status;
     transfer *self = gyre_op_state(op);
-    *self = (transfer){.from = from, .to = to};
+    *self = (transfer){.from = from, .to = to, .held_from = from, .held_to = to};
     status = gyre_cancel_create(op->loop, cancel, &self->cancel);
     if (status == 0)
         status = read_more(op);
@@ -131,5 +154,7 @@ int gyre_pipe(gyre_stream *from, gyre_stream *to, gyre_cancel *cancel, gyre_cb *
     /* Its inner operations keep the loop running, unless `from` is unreferenced. */
     gyre__op_set_referenced(op, false);
     to->feeder = op;
+    gyre_stream_hold(from);
+    gyre_stream_hold(to);
     return 0;
 }

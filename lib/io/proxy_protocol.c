@@ -30,8 +30,10 @@ static void on_read(void *op, const gyre_result *in)
         self->wanted_bytes = in->count;
         size = read_more(op);
     }
-    if (size != 0)
-        gyre_op_complete(op, size < 0 ? (gyre_result){.status = size} : (gyre_result){.count = (size_t)size});
+    if (size == 0)
+        return;
+    gyre_op_complete(op, size < 0 ? (gyre_result){.status = size} : (gyre_result){.count = (size_t)size});
+    gyre_stream_release(self->stream);
 }
 
 int gyre_read_origin(gyre_stream *stream, gyre_origin *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -45,5 +47,7 @@ int gyre_read_origin(gyre_stream *stream, gyre_origin *origin, gyre_cancel *canc
     status = read_more(op);
     if (status < 0)
         gyre_op_abandon(op);
+    else
+        gyre_stream_hold(stream);
     return status;
 }

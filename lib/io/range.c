@@ -4,15 +4,21 @@
  */
 #include "io/writer.h"
 
+/* Each load looks through what lies ahead, so a run of tiny ranges is sent in groups. */
+enum {
+    MAX_SEGMENTS_AHEAD = 64
+};
+
 static gyre__segment *first_range(const gyre__writer *writer, uint64_t *bytes_ahead)
 {
+    size_t segments_ahead = 0;
     *bytes_ahead = 0;
     GYRE__EACH (link, &writer->segments) {
         gyre__segment *segment = gyre__segment_at(link);
         if (segment->source)
             return segment;
         *bytes_ahead += segment->size;
-        if (*bytes_ahead >= GYRE__RANGE_CHUNK_BYTES)
+        if (*bytes_ahead >= GYRE__RANGE_CHUNK_BYTES || ++segments_ahead == MAX_SEGMENTS_AHEAD)
             break;
     }
     return NULL;

@@ -30,10 +30,38 @@ static void start_close(gyre__handle *handle)
     gyre__stream_continue_close(stream);
 }
 
+static void end_close_unless_held(gyre_stream *stream)
+{
+    if (!stream->driver && stream->holds == 0)
+        gyre__handle_closed(&stream->handle, stream->write_status);
+}
+
 void gyre_stream_closed(gyre_stream *stream, int status)
 {
     stream->driver = NULL;
-    gyre__handle_closed(&stream->handle, stream->write_status ? stream->write_status : status);
+    if (stream->write_status == 0)
+        stream->write_status = (int16_t)status;
+    end_close_unless_held(stream);
+}
+
+int gyre_stream_hold(gyre_stream *stream)
+{
+    int status = gyre__handle_check(stream);
+    if (status == 0)
+        stream->holds++;
+    return status;
+}
+
+int gyre_stream_release(gyre_stream *stream)
+{
+    int status = gyre__loop_check(gyre_stream_loop(stream));
+    if (status < 0)
+        return status;
+    if (stream->holds == 0)
+        return -EINVAL;
+    stream->holds--;
+    end_close_unless_held(stream);
+    return 0;
 }
 
 static void report_close(gyre__handle *handle, gyre_result result)

@@ -27,6 +27,7 @@ struct gyre_stream {
     gyre_op *feeder;             /* The pipe that writes to this stream. */
 
     uint32_t input_bytes, read_min_bytes, write_limit_bytes;
+    uint32_t holds;
     int16_t input_status; /* How the input ended. */
     int16_t write_status; /* The first failure, which fails every later write. */
     int16_t abort_status;

@@ -46,6 +46,8 @@ static void free_loop(gyre_loop *loop)
     GYRE__EACH (link, &loop->parts) {
         part *self = GYRE__OWNER(link, part, link);
         self->type->destroy(loop, self->state);
+        gyre__unlink(link);
+        gyre__give(loop, self, sizeof *self + self->type->size);
     }
     if (loop->ring)
         gyre__ring_destroy(loop->ring);
@@ -106,7 +108,13 @@ int gyre__loop_end(gyre_loop *loop)
     gyre__mailbox_close(loop->mailbox);
     gyre__handles_abort(&loop->open_handles);
     gyre__cancel_fire(loop->root, -ECANCELED);
-    return gyre__loop_settle(loop);
+    /* Without its ring a turn cannot wait, but it still runs what needs no ring, and other loops may wait for that. */
+    for (;;) {
+        uint64_t callbacks = loop->callbacks;
+        int status = gyre__loop_settle(loop);
+        if (status == 0 || loop->callbacks == callbacks)
+            return status;
+    }
 }
 
 int gyre_loop_destroy(gyre_loop *loop)

@@ -113,8 +113,13 @@ void gyre__buffer_release(gyre__buffers *pool, gyre__buffer *buffer)
         return;
     GYRE__POISON(buffer->data, buffer->capacity);
     pool->used_bytes -= buffer->capacity;
+#ifdef GYRE__ASAN
+    /* At the back, where it stays poisoned for longest. */
+    gyre__list_push(spares_of(pool, buffer->block->shift), &buffer->link);
+#else
     /* At the front, where the next taker finds it while it is still in the cache. */
     gyre__link_after(spares_of(pool, buffer->block->shift), &buffer->link);
+#endif
     if (--buffer->block->used == 0)
         retire_block(pool, buffer->block);
 }

@@ -74,6 +74,10 @@ void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe 
     ring->table.slots[index].complete = complete;
     ring->table.slots[index].request = request;
     ring->counters.requests++;
+#ifdef GYRE__ASAN
+    ring->table.slots[index].entry = *sqe;
+    gyre__entry_check_memory(sqe);
+#endif
 
     gyre__sqe *entry = gyre__ring_next_entry(ring);
     *entry = *sqe;
@@ -98,6 +102,9 @@ static void dispatch(gyre__ring *ring, const struct io_uring_cqe *cqe)
         return;
     assert(cqe->user_data == name_of(ring, index));
     gyre__slot slot = ring->table.slots[index];
+#ifdef GYRE__ASAN
+    gyre__entry_check_memory(&slot.entry);
+#endif
     if (!(cqe->flags & IORING_CQE_F_MORE))
         free_slot(ring, index);
     GYRE__PROBE(completion, slot.complete, cqe->res);

@@ -2,6 +2,7 @@
 #ifndef GYRE_RING_STATE_H
 #define GYRE_RING_STATE_H
 
+#include "base/util.h"
 #include "ring/ring.h"
 
 #include <liburing.h>
@@ -12,13 +13,22 @@ typedef struct gyre__slot {
     gyre__request *request;
     uint32_t generation;
     uint32_t next_free;
+#ifdef GYRE__ASAN
+    gyre__sqe entry;
+#endif
 } gyre__slot;
+
+#ifdef GYRE__ASAN
+/** Has AddressSanitizer report any memory that `entry` names and that is not live. */
+void gyre__entry_check_memory(const gyre__sqe *entry);
+#endif
 
 struct gyre__ring {
     struct io_uring uring;
     unsigned features;
     unsigned enter_flags;
     int failure;
+    unsigned setbacks; /* Calls in a row that the kernel had no resources for. */
     gyre__ring_counters counters;
 
     struct {

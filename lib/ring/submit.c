@@ -4,8 +4,16 @@
 #include "base/probe.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
+#include <unistd.h>
+
+enum {
+    /* A kernel that is short of resources is tried again at this pace, and given up after some ten seconds. */
+    SETBACK_PAUSE_US = 1000,
+    SETBACK_LIMIT = 10000,
+    /* The kernel adds a timeout to the present in 63 bits, and where that overflows it does not wait at all. */
+    LONGEST_WAIT_SECONDS = INT32_MAX,
+};
 
 static unsigned queued(const gyre__ring *ring)
 {
@@ -17,35 +25,46 @@ static bool kernel_holds_completions(const gyre__ring *ring)
     return IO_URING_READ_ONCE(*ring->uring.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
 }
 
-static bool is_passing(int error)
+/* A call that has submitted anything returns that count, however its wait ended. */
+static void note_empty_call(gyre__ring *ring, int result)
 {
-    return error == -ETIME || error == -EINTR || error == -EAGAIN || error == -EBUSY || error == -ENOMEM;
+    bool wait_ended = result == 0 || result == -ETIME || result == -EINTR;
+    bool passing = wait_ended || result == -EAGAIN || result == -EBUSY || result == -ENOMEM;
+    if (wait_ended && queued(ring) == 0)
+        ring->setbacks = 0;
+    else if (passing && ++ring->setbacks < SETBACK_LIMIT)
+        usleep(SETBACK_PAUSE_US);
+    else
+        ring->failure = wait_ended ? -EAGAIN : result;
 }
 
 /* Called directly because liburing 2.3 has no way to pass newer flags. */
 static void enter(gyre__ring *ring, unsigned wait_count, unsigned flags, void *arg, size_t arg_bytes)
 {
     struct io_uring_sq *sq = &ring->uring.sq;
+#ifdef GYRE__ASAN
+    for (unsigned i = sq->sqe_head; i != sq->sqe_tail; i++)
+        gyre__entry_check_memory(&sq->sqes[i & sq->ring_mask]);
+#endif
     sq->sqe_head = sq->sqe_tail;
     io_uring_smp_store_release(sq->ktail, sq->sqe_tail);
     ring->counters.system_calls++;
     GYRE__PROBE(submit, queued(ring), wait_count);
     int result = io_uring_enter2((unsigned)ring->uring.enter_ring_fd, queued(ring), wait_count,
                                  flags | ring->enter_flags, arg, arg_bytes);
-    if (result >= 0)
+    if (result > 0) {
         ring->counters.submissions += (unsigned)result;
-    else if (!is_passing(result))
-        ring->failure = result;
+        ring->setbacks = 0;
+    } else {
+        note_empty_call(ring, result);
+    }
 }
 
 /* Submitting without asking for events runs no completion, so it is safe inside any callback. */
 void gyre__ring_make_room(gyre__ring *ring, unsigned count)
 {
-    for (bool again = false; !ring->failure && queued(ring) + count > ring->uring.sq.ring_entries; again = true) {
-        if (again)
-            sched_yield();
+    while (!ring->failure && queued(ring) + count > ring->uring.sq.ring_entries)
         enter(ring, 0, 0, NULL, 0);
-    }
 }
 
 /* A ring that has failed is never entered again, so its entries may be overwritten. */
@@ -64,7 +83,8 @@ int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns)
     if (timeout_ns == UINT64_MAX) {
         enter(ring, 1, IORING_ENTER_GETEVENTS, NULL, 0);
     } else if (timeout_ns > 0) {
-        struct __kernel_timespec timeout = {(long long)(timeout_ns / 1000000000), (long long)(timeout_ns % 1000000000)};
+        uint64_t seconds = gyre__min(timeout_ns / 1000000000, LONGEST_WAIT_SECONDS);
+        struct __kernel_timespec timeout = {(long long)seconds, (long long)(timeout_ns % 1000000000)};
         struct io_uring_getevents_arg arg = {.ts = (uintptr_t)&timeout};
         enter(ring, 1, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &arg, sizeof arg);
     } else if (queued(ring) > 0 || kernel_holds_completions(ring)) {

@@ -105,3 +105,29 @@ Test(pipe, ends_when_either_stream_is_closed_or_aborted)
         OK(gyre_loop_run(loop));
     }
 }
+
+Test(pipe, is_not_failed_by_a_write_limit_below_its_window)
+{
+    connect_all();
+    outcome piped = {0};
+    OK(gyre_stream_set_write_limit(back, 1024));
+    OK(gyre_pipe(front, back, NULL, record, &piped));
+    OK(gyre_write(client, data, 1 << 20, NULL, NULL, NULL));
+    OK(gyre_shutdown(client, NULL, NULL, NULL));
+    expect_pattern_from(server, 1 << 20, 0);
+    OK(wait_for(&piped).status);
+    close_all();
+}
+
+Test(pipe, leaves_unread_what_its_destination_refused)
+{
+    connect_all();
+    outcome piped = {0};
+    OK(gyre_pipe(front, back, NULL, record, &piped));
+    OK(gyre_shutdown(back, NULL, NULL, NULL));
+    OK(gyre_write(client, "kept", 4, NULL, NULL, NULL));
+    IS(wait_for(&piped).status, -EPIPE);
+    IS(piped.result.count, 0);
+    expect_text(front, "kept");
+    close_all();
+}

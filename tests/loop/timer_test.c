@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include <pthread.h>
+
 SUITE(timer);
 
 typedef struct probe {
@@ -157,5 +159,31 @@ Test(timer, the_wheel_agrees_with_a_sorted_list)
         } else {
             expire_as_the_model_does(&wheel, all, now_ns += span_ns / 64);
         }
+    }
+}
+
+static void fire(void *token)
+{
+    OK(gyre_cancel_fire(token));
+}
+
+static void *fire_a_little_later(void *token)
+{
+    usleep(20000);
+    gyre_mailbox_post(gyre_loop_mailbox(loop), fire, token);
+    return NULL;
+}
+
+Test(timer, a_wait_of_centuries_sleeps_and_does_not_spin)
+{
+    for (uint64_t delay_ns = UINT64_MAX; delay_ns > UINT64_MAX / 8; delay_ns /= 2) {
+        gyre_cancel *token = new_token();
+        OK(gyre_sleep(loop, delay_ns, token, NULL, NULL));
+        pthread_t thread;
+        uint64_t turns = stats().turns;
+        OK(pthread_create(&thread, NULL, fire_a_little_later, token));
+        OK(gyre_loop_run(loop));
+        OK(pthread_join(thread, NULL));
+        cr_assert_lt(stats().turns - turns, 10);
     }
 }

@@ -1,0 +1,85 @@
+/*
+ * Checking the memory that requests name, in builds with AddressSanitizer.
+ *
+ * The sanitizer cannot see the kernel read or write. So what a request names must be live when it starts, when it is
+ * submitted and at each of its completions. Freed memory stays poisoned for long enough to show then.
+ */
+#include "ring/state.h"
+
+#ifdef GYRE__ASAN
+
+#include <limits.h>
+
+/* The report names both the request, further up this stack, and whoever freed the memory. */
+static void check_bytes(uint64_t address, size_t size)
+{
+    const volatile char *dead = address ? __asan_region_is_poisoned((void *)address, size) : NULL;
+    if (dead)
+        (void)*dead;
+}
+
+static void check_path(uint64_t address)
+{
+    const volatile char *path = (const char *)address;
+    for (size_t i = 0; path && i < PATH_MAX && path[i]; i++)
+        continue;
+}
+
+static void check_pieces(const struct iovec *pieces, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        check_bytes((uintptr_t)pieces[i].iov_base, pieces[i].iov_len);
+}
+
+static void check_message(const struct msghdr *message)
+{
+    check_bytes((uintptr_t)message->msg_name, message->msg_namelen);
+    check_bytes((uintptr_t)message->msg_control, message->msg_controllen);
+    check_pieces(message->msg_iov, message->msg_iovlen);
+}
+
+void gyre__entry_check_memory(const gyre__sqe *entry)
+{
+    switch (entry->opcode) {
+    case IORING_OP_READ:
+    case IORING_OP_WRITE:
+    case IORING_OP_RECV:
+    case IORING_OP_SEND:
+        check_bytes(entry->addr, entry->len);
+        break;
+    case IORING_OP_READV:
+    case IORING_OP_WRITEV:
+        check_pieces((const struct iovec *)entry->addr, entry->len);
+        break;
+    case IORING_OP_RECVMSG:
+    case IORING_OP_SENDMSG:
+        check_message((const struct msghdr *)entry->addr);
+        break;
+    case IORING_OP_CONNECT:
+        check_bytes(entry->addr, entry->off);
+        break;
+    case IORING_OP_OPENAT2:
+        check_bytes(entry->addr2, entry->len);
+        check_path(entry->addr);
+        break;
+    case IORING_OP_STATX:
+        check_bytes(entry->addr2, sizeof(struct statx));
+        check_path(entry->addr);
+        break;
+    case IORING_OP_LINKAT:
+    case IORING_OP_RENAMEAT:
+    case IORING_OP_SYMLINKAT:
+        check_path(entry->addr2);
+        check_path(entry->addr);
+        break;
+    case IORING_OP_MKDIRAT:
+    case IORING_OP_OPENAT:
+    case IORING_OP_UNLINKAT:
+        check_path(entry->addr);
+        break;
+    default:
+        break;
+    }
+}
+
+#endif
