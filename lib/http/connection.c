@@ -3,7 +3,7 @@
 
 enum {
     /* No further request is taken while this much of earlier answers waits. */
-    QUEUE_LIMIT_BYTES = 512 << 10,
+    QUEUE_LIMIT_BYTES = 256 << 10,
     /* How far a connection reads past its request to learn that the client has left. */
     WATCH_LIMIT_BYTES = 64 << 10,
 };

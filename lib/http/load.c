@@ -8,6 +8,8 @@
 enum {
     /* Past this, sending from the page cache costs less than the copy from a cached body. */
     BODY_LIMIT_BYTES = 256 << 10,
+    /* A body that is not cached is memory that one slow client holds for itself. */
+    UNSHARED_LIMIT_BYTES = 128 << 10,
     READ_ATTEMPTS = 4,
 };
 
@@ -123,7 +125,7 @@ static void on_read(void *arg, const gyre_result *result)
 static bool stays_open(const item *file)
 {
     size_t cache_bytes = file->cache->limit_bytes;
-    return file->version.size > (file->cached ? gyre__min(BODY_LIMIT_BYTES, cache_bytes / 8) : BODY_LIMIT_BYTES);
+    return file->version.size > (file->cached ? gyre__min(BODY_LIMIT_BYTES, cache_bytes / 8) : UNSHARED_LIMIT_BYTES);
 }
 
 static void read_body(load *self)

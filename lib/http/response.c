@@ -120,7 +120,7 @@ static int send_head(gyre_http_request *request, int status, uint64_t size, cons
     char *end = put_status_and_date(start, request->connection->server, status);
     if (!request->upgrade)
         end = put_framing(end, request, size);
-    request->body_bytes = body && request->sends_body ? size : 0;
+    request->body_bytes = body && request->sends_body && request->connection->stream ? size : 0;
     struct iovec pieces[] = {
         {start, (size_t)(end - start)},
         {request->lines, request->lines_bytes},
