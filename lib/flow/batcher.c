@@ -297,6 +297,7 @@ int gyre_batch_answer(gyre_batch *self, size_t index, const void *data, size_t s
     int status = data || size == 0 ? mark_answered(self, index) : -EINVAL;
     if (status != 0)
         return status;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow a pointer through the result's union. */
     GYRE__EACH (link, &self->keys[index]->loads)
         end_load(GYRE__OWNER(link, load, link), copy_answer(data ? data : "", size));
     return 0;

@@ -12,6 +12,7 @@ typedef enum rule {
 typedef struct member {
     gyre__reaction reaction;
     struct combination *whole;
+    size_t index;
 } member;
 
 /* What a successful gyre_promise_all() gives. */
@@ -25,10 +26,9 @@ typedef struct combination {
     gyre_cancel *members_token; /* Under the promise's own, and also fired by the decision. */
     rule rule;
     bool decided;
-    size_t count, waiting;
+    size_t waiting;
     size_t *winner;
     gyre_result outcome; /* Until it is decided: the collection, or the first failure. */
-    member members[];
 } combination;
 
 static void release_collection(const gyre_result *result)
@@ -70,14 +70,15 @@ static void settle_if_complete(gyre_loop *loop, combination *self)
         return;
     gyre_promise_complete(self->promise, &self->outcome);
     gyre_cancel_destroy(self->members_token);
-    gyre__give(loop, self, sizeof *self + self->count * sizeof(member));
+    gyre__give(loop, self, sizeof *self);
 }
 
 static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
 {
     member *one = GYRE__OWNER(reaction, member, reaction);
     combination *self = one->whole;
-    size_t index = (size_t)(one - self->members);
+    size_t index = one->index;
+    gyre__give(loop, one, sizeof *one);
     bool decisive = self->rule == RACE || (self->rule == ALL) == (result.status < 0);
     if (!self->decided && decisive)
         decide(self, index, result);
@@ -91,20 +92,19 @@ static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result res
     settle_if_complete(loop, self);
 }
 
-static int create(gyre_loop *loop, size_t count, combination **out)
+static int create(gyre_loop *loop, rule by, combination **out)
 {
-    size_t size = sizeof(combination) + count * sizeof(member);
-    combination *self = gyre__take(loop, size);
+    combination *self = gyre__take(loop, sizeof *self);
     if (!self)
         return -ENOMEM;
-    *self = (combination){.count = count, .promise = gyre_promise_begin(loop, NULL)};
+    *self = (combination){.rule = by, .promise = gyre_promise_begin(loop, NULL)};
     int status = gyre__promise_check(self->promise);
     if (status == 0 && gyre_cancel_create(loop, self->promise->token, &self->members_token) < 0) {
         status = -ENOMEM;
         gyre_promise_release(gyre_promise_started(self->promise, status));
     }
     if (status < 0)
-        gyre__give(loop, self, size);
+        gyre__give(loop, self, sizeof *self);
     else
         *out = self;
     return status;
@@ -114,13 +114,17 @@ static int create(gyre_loop *loop, size_t count, combination **out)
 static void add_member(gyre_loop *loop, combination *self, size_t index, gyre_promise *promise)
 {
     int status = gyre__promise_accept(loop, promise);
-    if (status == 0) {
+    member *one = status == 0 ? gyre__take(loop, sizeof *one) : NULL;
+    if (one) {
+        *one = (member){.whole = self, .index = index};
         self->waiting++;
-        self->members[index].whole = self;
-        gyre__react(&self->members[index].reaction, promise, self->members_token, on_member);
-    } else if (!self->decided) {
-        decide(self, index, (gyre_result){.status = status});
+        gyre__react(&one->reaction, promise, self->members_token, on_member);
+        return;
     }
+    if (status == 0)
+        gyre__promise_abandon(promise);
+    if (!self->decided)
+        decide(self, index, (gyre_result){.status = status < 0 ? status : -ENOMEM});
 }
 
 static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *members, size_t count, size_t *winner)
@@ -130,13 +134,12 @@ static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *memb
     combination *self = NULL;
     int status = gyre__loop_check(loop);
     if (status == 0)
-        status = create(loop, count, &self);
+        status = create(loop, by, &self);
     if (status != 0) {
         for (size_t i = 0; i < count; i++)
             gyre__promise_abandon(members[i]);
         return gyre__promise_error(status);
     }
-    self->rule = by;
     gyre_result first = by == ALL ? empty_collection(loop, count) : (gyre_result){.status = count ? 0 : -EINVAL};
     (first.status < 0 ? decide : choose)(self, 0, first);
     self->winner = winner;
