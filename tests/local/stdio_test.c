@@ -234,7 +234,7 @@ Test(terminal, is_normal_again_once_its_last_raw_stream_has_closed)
 static void reset_in_handler(int number)
 {
     (void)number;
-    gyre_terminal_reset(); /* NOLINT(bugprone-signal-handler): that it may be called here is what is tested. */
+    gyre_terminal_reset(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): this is what is tested. */
 }
 
 Test(terminal, can_be_reset_by_a_signal_handler_but_not_by_a_forked_child)

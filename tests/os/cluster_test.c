@@ -25,7 +25,8 @@ static void expect_echo_then_end(int client)
     IS(write(client, "hello", 5), 5);
     OK(shutdown(client, SHUT_WR));
     IS(recv(client, text, sizeof text, MSG_WAITALL), 5);
-    OK(memcmp(text, "hello", 5) | close(client));
+    OK(memcmp(text, "hello", 5));
+    OK(close(client));
 }
 
 /* @return The worker that served. */

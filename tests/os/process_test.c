@@ -37,13 +37,13 @@ Test(process, tells_a_signal_from_an_exit_with_the_same_number)
 Test(process, arguments_stay_text)
 {
     EXPECT_OUTPUT("[a b][$HOME;*][][ü]", ARGS("printf", "[%s]", "a b", "$HOME;*", "", "ü"), 0);
-    EXPECT_OUTPUT("other name\n", ARGS("other name", "-c", "echo \"$0\""), .program = "sh");
+    EXPECT_OUTPUT("no where/sh\n", ARGS("no where/sh", "-c", "echo \"$0\""), .program = "sh");
 }
 
 Test(process, gets_the_environment_and_folder_that_were_asked_for)
 {
     OK(setenv("GYRE_TEST", "inherited", 1));
-    EXPECT_OUTPUT("inherited\n", ARGS("printenv", "GYRE_TEST"), 0);
+    EXPECT_OUTPUT("inherited\n", ARGS("sh", "-c", "echo $GYRE_TEST"), 0);
     EXPECT_OUTPUT("A=1 2\n", ARGS("env"), .environment = ARGS("A=1 2"));
     OK(mkdir("inner", 0700));
     write_script("inner/script", "#!/bin/sh\necho *\n");
