@@ -1,7 +1,16 @@
-/* Any operation, repeated in each of the three styles. */
-#include "bench/gyre/workloads.h"
+#include "bench/gyre/jobs.h"
+
+gyre_loop *loop;
 
 static operation chosen;
+
+/* A group does the pinning, so that gyre knows which CPUs its pool may have. Slices then drive a loop directly. */
+void start_loop(void)
+{
+    gyre_group *group;
+    MUST(gyre_group_create(&(gyre_group_options){.threads = 1, .always_pin = true}, &group));
+    MUST(gyre_loop_create(NULL, &loop));
+}
 
 static bool goes_on(job *self, const gyre_result *result)
 {

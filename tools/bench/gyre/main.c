@@ -2,16 +2,6 @@
 
 #include "bench/shared/timers.h"
 
-gyre_loop *loop;
-
-/* A group does the pinning, so that gyre knows which CPUs its pool may have. Slices then drive a loop directly. */
-void start_loop(void)
-{
-    gyre_group *group;
-    MUST(gyre_group_create(&(gyre_group_options){.threads = 1, .always_pin = true}, &group));
-    MUST(gyre_loop_create(NULL, &loop));
-}
-
 const workload workloads[] = {
     {"echo", serve_echo, NULL},
     {"pieces", serve_pieces, NULL},

@@ -28,8 +28,10 @@ spread spread_of(const double *values, size_t count)
     return (spread){quantile(sorted, count, 0.25), quantile(sorted, count, 0.5), quantile(sorted, count, 0.75)};
 }
 
-double median_of(const series *slices, metric which)
+double figure_of(const series *slices, metric which)
 {
+    if (which == WAKEUPS && slices->count > 0)
+        return slices->values[which][slices->count - 1];
     return spread_of(slices->values[which], slices->count).median;
 }
 

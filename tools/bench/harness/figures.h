@@ -22,7 +22,10 @@ typedef struct spread {
 } spread;
 
 spread spread_of(const double *values, size_t count);
-double median_of(const series *slices, metric which);
+
+/** The median. WAKEUPS are too rare for that, so each value of theirs covers all the time so far, and this is the last.
+ */
+double figure_of(const series *slices, metric which);
 
 /** How many times better `ours` is, taken slice by slice so that a drift of the machine cancels. */
 spread advantage(const series *ours, const series *theirs, metric which);

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <sched.h>
@@ -107,11 +106,14 @@ static void enter_build_folder(void)
     free(path);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+/* On a disk mounted with `discard` each removal waits for the device, so many run at once. */
+static void remove_folder(const char *name)
 {
-    (void)info, (void)kind, (void)place;
-    remove(path);
-    return 0;
+    char line[8];
+    child remover =
+        child_start("find %s -type f -print0 | xargs -0 -r -P 32 -n 256 rm -f; rm -rf %s; echo", name, name);
+    child_read_line(&remover, line, sizeof line);
+    child_end(&remover, NULL, 0);
 }
 
 static void run_row(const row *which, const race_options *options, report *table)
@@ -122,7 +124,7 @@ static void run_row(const row *which, const race_options *options, report *table
         cli_fail(CLI_FAILED, "cannot make a folder in the build folder: %s", strerror(errno));
     race_run(which, options, &result);
     if (chdir("..") == 0)
-        nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+        remove_folder(folder);
     if (!race_interrupted)
         report_row(table, &result);
 }

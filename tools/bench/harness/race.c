@@ -2,11 +2,17 @@
 
 #include "bench/harness/child.h"
 
+#include <gyre/timer.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum {
+    WARM_UP_MS = 100
+};
 
 volatile sig_atomic_t race_interrupted;
 
@@ -15,7 +21,9 @@ typedef struct runner {
     child program;
     child load; /* Each has its own, so that no process needs the descriptors of all. */
     int port_holder;
-    double first_memory_bytes;
+    double first_memory_bytes; /* Once it is set up. */
+    double first_wakeups;      /* Once it is warm, */
+    uint64_t warm_since_ns;    /* and when that was. */
 } runner;
 
 typedef struct race {
@@ -93,7 +101,7 @@ static bool ask_for_slice(child *driver, unsigned duration_ms, slice *did)
     return did->operations > 0 && did->wall_ns > 0;
 }
 
-static void record(runner *one, const slice *did, double wakeups)
+static void record(runner *one, const slice *did)
 {
     double memory_bytes = child_memory_bytes(&one->program);
     const double values[METRICS] = {
@@ -102,7 +110,8 @@ static void record(runner *one, const slice *did, double wakeups)
         [P99] = did->p99_ns,
         [MEMORY] = memory_bytes,
         [FOOTPRINT] = (memory_bytes - one->first_memory_bytes) / did->operations,
-        [WAKEUPS] = wakeups * 1e9 / did->wall_ns,
+        [WAKEUPS] =
+            (child_wakeups(&one->program) - one->first_wakeups) * 1e9 / (double)(gyre_now_ns() - one->warm_since_ns),
     };
     series *slices = &one->result->slices;
     for (int which = 0; which < METRICS; which++)
@@ -112,17 +121,12 @@ static void record(runner *one, const slice *did, double wakeups)
 
 static bool run_slice(const race *self, runner *one, bool warming_up)
 {
-    enum {
-        MAX_WARM_UP_MS = 200
-    };
-    unsigned duration_ms = self->options->slice_ms;
-    double wakeups = child_wakeups(&one->program);
+    unsigned duration_ms = warming_up ? WARM_UP_MS : self->options->slice_ms;
     double cpu_ns = child_cpu_ns(&one->program);
     slice did;
     if (pauses(self))
         child_resume(&one->program);
-    if (!ask_for_slice(driver_of(self, one), warming_up && duration_ms > MAX_WARM_UP_MS ? MAX_WARM_UP_MS : duration_ms,
-                       &did))
+    if (!ask_for_slice(driver_of(self, one), duration_ms, &did))
         return false;
     if (pauses(self))
         child_pause(&one->program);
@@ -130,8 +134,12 @@ static bool run_slice(const race *self, runner *one, bool warming_up)
         return false;
     if (self->row->load)
         did.cpu_ns = child_cpu_ns(&one->program) - cpu_ns;
-    if (!warming_up)
-        record(one, &did, child_wakeups(&one->program) - wakeups);
+    if (warming_up) {
+        one->first_wakeups = child_wakeups(&one->program);
+        one->warm_since_ns = gyre_now_ns();
+    } else {
+        record(one, &did);
+    }
     return true;
 }
 

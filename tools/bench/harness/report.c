@@ -11,7 +11,7 @@ static const struct {
     [P99] = {"p99", "p99_ns", " ns"},
     [MEMORY] = {"memory", "memory_bytes", " B"},
     [FOOTPRINT] = {"footprint", "footprint_bytes", " B each"},
-    [WAKEUPS] = {"wake-ups", "wakeups_per_second", " wake-ups/s"},
+    [WAKEUPS] = {"wake-ups", "wakeups_per_second", " wakes/s"},
 };
 
 /* One line of the table: a contestant's figures, and how the row's first contestant compares with it. */
@@ -59,15 +59,15 @@ static void print_figures(const line *self)
 {
     const series *slices = &self->finisher->slices;
     bool idle = is_idle(self->row->metric);
-    double rate = median_of(slices, RATE);
+    double rate = figure_of(slices, RATE);
     cell busy = {""};
     if (slices->count && self->row->metric != FOOTPRINT)
-        snprintf(busy.text, sizeof busy.text, "%.0f%%", rate * median_of(slices, CPU) / 1e7);
+        snprintf(busy.text, sizeof busy.text, "%.0f%%", rate * figure_of(slices, CPU) / 1e7);
     print_cell(idle ? "" : scaled(rate, 1000, (const char *const[]){"", " k", " M", " G"}).text, 7);
-    print_cell(idle ? "" : duration(median_of(slices, CPU)).text, 7);
+    print_cell(idle ? "" : duration(figure_of(slices, CPU)).text, 7);
     print_cell(busy.text, 4);
-    print_cell(idle ? "" : duration(median_of(slices, P99)).text, 7);
-    print_cell(scaled(median_of(slices, MEMORY), 1024, (const char *const[]){" B", " KiB", " MiB", " GiB"}).text, 9);
+    print_cell(idle ? "" : duration(figure_of(slices, P99)).text, 7);
+    print_cell(scaled(figure_of(slices, MEMORY), 1024, (const char *const[]){" B", " KiB", " MiB", " GiB"}).text, 9);
 }
 
 static void print_verdict(const line *self)
@@ -77,8 +77,8 @@ static void print_verdict(const line *self)
     if (self->finisher->end != FINISHED) {
         snprintf(result.text, sizeof result.text, "%s", self->finisher->end == MISSING ? "skipped" : "FAILED");
     } else if (idle) {
-        snprintf(result.text, sizeof result.text, "%.0f%s", median_of(&self->finisher->slices, self->metric),
-                 metrics[self->metric].unit);
+        snprintf(result.text, sizeof result.text, "%.*f%s", self->metric == WAKEUPS,
+                 figure_of(&self->finisher->slices, self->metric), metrics[self->metric].unit);
     } else if (self->ratio.median > 0) {
         snprintf(result.text, sizeof result.text, "%.2fx %s", self->ratio.median, metrics[self->metric].name);
         snprintf(range.text, sizeof range.text, "%.2f-%.2f", self->ratio.low, self->ratio.high);
@@ -110,7 +110,7 @@ static void write_line(FILE *json, const line *self)
         write_string(json, self->finisher->end == MISSING ? "skipped" : "failed", self->finisher->reason);
     for (metric which = 0; which < METRICS && self->finisher->end == FINISHED; which++) {
         if (!is_idle(which) || which == self->metric)
-            fprintf(json, "\"%s\": %.6g, ", metrics[which].key, median_of(&self->finisher->slices, which));
+            fprintf(json, "\"%s\": %.6g, ", metrics[which].key, figure_of(&self->finisher->slices, which));
     }
     if (self->ratio.median > 0)
         fprintf(json, "\"ratio\": %.4g, \"ratio_low\": %.4g, \"ratio_high\": %.4g, ", self->ratio.median,
@@ -142,7 +142,7 @@ static line judge(const standings *result, const finisher *one, metric which, do
     if (is_idle(which)) {
         self.has_goal = one->who == result->row->contestants && one->end == FINISHED;
         self.goal = result->row->limit;
-        self.met = median_of(&one->slices, which) <= self.goal;
+        self.met = figure_of(&one->slices, which) <= self.goal;
     } else if (one != first) {
         self.ratio = advantage(&first->slices, &one->slices, which);
         self.has_goal = goal > 0 && self.ratio.median > 0;

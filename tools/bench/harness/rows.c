@@ -9,6 +9,7 @@
 #define LIBUV(workload, goal) {"libuv", "bench-libuv " workload, goal}
 #define FLOOR(workload, goal) {"floor", "bench-bare " workload, goal}
 #define GYRE_ECHO ON_SERVER_CPU "gyre-echo --port $PORT --threads 1"
+#define HELLO ON_SERVER_CPU "hello-http --port $PORT --threads 1"
 
 /* The same workload in gyre and in libuv. */
 #define PAIR(workload, goal) {GYRE(workload), LIBUV(workload, goal)}
@@ -49,6 +50,9 @@ const row rows[] = {
      {WEB("gyre", 0), WEB("nginx-copy", 1.3), WEB("h2o", 1.3), WEB("lighttpd", 1.3)}},
     {"serve-tmpfs", "Serve 3 MB from tmpfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("tmpfs")},
     {"serve-overlay", "Serve 3 MB from overlayfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("overlay")},
+    {"hello-http", "hello-http with callbacks", CPU, "hello", "COUNT=64", {{"callback", HELLO}, WEB("node", 2)}},
+    {"hello-http-fiber", "hello-http in fibers", CPU, "hello", "COUNT=64",
+     {{"fiber", HELLO " --fiber"}, {"callback", HELLO}, WEB("node", 2)}},
 
     {"echo-1", "Echo 64 B, 1 connection", RATE, "echo", "SIZE=64",
      {GYRE("echo"), LIBUV("echo", 2), {"libuv spinning", "bench-libuv echo spin"}, FLOOR("echo spin", 0)}},
@@ -122,6 +126,8 @@ const row rows[] = {
 
     {"idle-memory", "Memory for an idle connection", FOOTPRINT, "idle", "SIZE=64 COUNT=10000", PAIR("echo", 0), .limit = 248},
     {"idle-fibers", "Memory for each of 100,000 waiting fibers", FOOTPRINT, 0, "COUNT=100000", {GYRE("park")}, .limit = 16384},
+    {"idle-serve", "Idle file server", WAKEUPS, "idle-http", "FILES=1 SIZE=1024 COUNT=64",
+     {WEB("gyre", 0), WEB("nginx", 0), WEB("h2o", 0), WEB("lighttpd", 0)}},
     {"idle-echo", "Idle echo server", WAKEUPS, "idle", "SIZE=64 COUNT=64", {{"gyre-echo", GYRE_ECHO}, LIBUV("echo", 0)}},
 
     {"growth-connections", "10,000 connections", CPU, "echo", "SIZE=64 COUNT=10000", GROWTH("bench-gyre echo", "COUNT=1000")},

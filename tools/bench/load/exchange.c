@@ -21,7 +21,7 @@ static void expect_reply(exchange *self)
 {
     uint64_t index = self->http ? file_asked(self->number) : self->number;
     self->body_offset = index * PATTERN_STRIDE;
-    self->body_left = file_size(index);
+    self->body_left = self->greeting ? strlen(self->greeting) : file_size(index);
     self->head_bytes = 0;
     self->in_head = self->http;
 }
@@ -89,7 +89,8 @@ static size_t take_head(exchange *self, const char *data, size_t size)
 static size_t take_body(exchange *self, const char *data, size_t size)
 {
     size_t taken = smaller(size, self->body_left);
-    if (!pattern_matches(data, taken, self->body_offset))
+    if (self->greeting ? memcmp(data, self->greeting + self->body_offset, taken) != 0
+                       : !pattern_matches(data, taken, self->body_offset))
         cli_fail(CLI_FAILED, "wrong reply: its bytes differ");
     self->body_offset += taken;
     self->body_left -= taken;

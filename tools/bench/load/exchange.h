@@ -8,7 +8,8 @@
 
 typedef struct exchange {
     bool http;
-    uint64_t number; /* Of the request whose reply is due. It decides what is asked for. */
+    const char *greeting; /* The body of every reply, or NULL for that of the file asked for. */
+    uint64_t number;      /* Of the request whose reply is due. It decides what is asked for. */
     uint64_t replies_left;
     uint64_t request_bytes, sent_bytes;
     uint64_t body_offset, body_left; /* What must come next, as a stretch of the pattern. */

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_EVENTS = 256
+    MAX_EVENTS = 256,
+    MAX_WARMING_REQUESTS = 30000
 };
 
 typedef struct client {
@@ -23,7 +24,8 @@ typedef struct client {
 static client *clients;
 static uint64_t connected, waiting;
 static int poller;
-static bool use_http, reconnect;
+static exchange kind; /* What every client starts with. */
+static bool reconnect;
 
 static void watch(client *self, int operation)
 {
@@ -105,13 +107,20 @@ static void connect_up_to(uint64_t count)
 {
     for (; connected < count; connected++) {
         client *self = &clients[connected];
-        self->exchange.http = use_http;
+        self->exchange = kind;
         connect_client(self);
         if (!shape.wait_us) {
             ask(self, now_ns());
             await_replies(0);
         }
     }
+}
+
+static void ask_all(void)
+{
+    connect_up_to(shape.count);
+    for (uint64_t i = 0; i < shape.count; i++)
+        ask(&clients[i], now_ns());
 }
 
 /* The rest connect in the first slice. What they add to a server's memory is then free of its fixed costs. */
@@ -129,17 +138,33 @@ static void set_up_churn(void)
     set_up_echo();
 }
 
+static void warm_up(uint64_t requests)
+{
+    while (slice.operations < smaller(requests, MAX_WARMING_REQUESTS)) {
+        ask_all();
+        await_replies(0);
+    }
+}
+
+/* Files are asked for at random, so it takes several times as many requests to bring nearly all into a cache. */
 static void set_up_http(void)
 {
-    use_http = true;
+    kind.http = true;
     set_up_echo();
+    warm_up(shape.files > 1 ? 6 * shape.files : 0);
+}
+
+/* Node.js needs this long to compile its handler. */
+static void set_up_hello(void)
+{
+    kind.greeting = "Hello, world!\n";
+    set_up_http();
+    warm_up(MAX_WARMING_REQUESTS);
 }
 
 static void run_flat_out(void)
 {
-    connect_up_to(shape.count);
-    for (uint64_t i = 0; i < shape.count; i++)
-        ask(&clients[i], now_ns());
+    ask_all();
     await_replies(slice.deadline_ns);
 }
 
@@ -188,11 +213,7 @@ static void make_files(void)
 }
 
 const workload workloads[] = {
-    {"echo", set_up_echo, run_flat_out},
-    {"churn", set_up_churn, run_flat_out},
-    {"paced", set_up_echo, run_paced},
-    {"idle", set_up_echo, run_idle},
-    {"http", set_up_http, run_flat_out},
-    {"files", make_files, NULL},
-    {0},
+    {"echo", set_up_echo, run_flat_out},  {"churn", set_up_churn, run_flat_out}, {"paced", set_up_echo, run_paced},
+    {"idle", set_up_echo, run_idle},      {"http", set_up_http, run_flat_out},   {"hello", set_up_hello, run_flat_out},
+    {"idle-http", set_up_http, run_idle}, {"files", make_files, NULL},           {0},
 };

@@ -6,6 +6,7 @@ pinned() {
     exec taskset -c "$SERVER_CPU" "$@"
 }
 
+as_root=$([ "$(id -u)" != 0 ] || echo yes)
 tls=${TLS:-}
 if [ -n "$tls" ] && [ ! -f cert.pem ]; then
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem
@@ -15,6 +16,7 @@ fi
 run_nginx() {
     cat >"$PORT.conf" <<END
 ${2:-}
+${as_root:+user root;}
 daemon off; master_process off; pid $PORT.pid; error_log stderr;
 events { worker_connections 12000; }
 $1
@@ -52,7 +54,7 @@ nginx-proxy)
     ;;
 h2o)
     cat >"$PORT.conf" <<END
-$([ "$(id -u)" != 0 ] || echo 'user: root')
+${as_root:+user: root}
 num-threads: 1
 max-connections: 12000
 http1-request-timeout: 600
@@ -84,8 +86,8 @@ END
     ;;
 node)
     pinned node -e "
-        const body = require('fs').readFileSync('site/0.bin');
-        const head = {'Content-Type': 'text/plain', 'Content-Length': body.length};
+        const body = Buffer.from('Hello, world!\n');
+        const head = {'Content-Type': 'text/plain; charset=utf-8', 'Content-Length': body.length};
         require('http').createServer({keepAliveTimeout: 600000}, (request, reply) => reply.writeHead(200, head).end(body))
             .listen($PORT, '127.0.0.1');"
     ;;
