@@ -76,6 +76,9 @@ void fixture_end(void)
 {
     end_loop();
     nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    /* A thread that has just rung the loop's bell holds its mailbox for a moment longer. */
+    for (int i = 0; i < 5000 && count_descriptors() > descriptors_before; i++)
+        usleep(1000);
     expect_none("descriptors", count_descriptors() - descriptors_before);
 }
 
