@@ -73,7 +73,10 @@ static void on_input(void *arg, const gyre_result *result)
     connection *self = arg;
     bool interrupted = result->status == -ECANCELED && self->watching;
     self->reading = self->watching = false;
-    if (result->status < 0 && !interrupted) {
+    if (result->status == -ECONNRESET && !self->request) {
+        /* This may be a TLS client that has half-closed without saying so, and still waits for its answers. */
+        self->last = true;
+    } else if (result->status < 0 && !interrupted) {
         gyre__http_fail(self, result->status);
     } else if (result->status == 0 && self->stream) {
         self->input = result->data;
