@@ -125,12 +125,24 @@ static void give_way_to_loops(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+/* A fault in a job still reaches the program's handler for it. */
+static void unblock_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < GYRE__COUNT(faults); i++)
+        sigaddset(&signals, faults[i]);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
 static void *work(void *arg)
 {
     gyre__worker *self = arg;
     char name[32];
     snprintf(name, sizeof name, "gyre-pool-%td", self - self->pool->workers);
     pthread_setname_np(pthread_self(), name);
+    unblock_faults();
     give_way_to_loops();
     for (;;) {
         gyre__job *job = gyre__jobs_take(&self->pool->queue, &self->known_tail);
@@ -139,32 +151,15 @@ static void *work(void *arg)
     return NULL;
 }
 
-/* A fault in a job still reaches the program's handler for it. */
-static void block_signals(pthread_attr_t *attributes)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < GYRE__COUNT(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_attr_setsigmask_np(attributes, &blocked);
-}
-
 int gyre__worker_start(gyre__pool *pool)
 {
     gyre__worker *self = &pool->workers[pool->threads];
     self->pool = pool;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    block_signals(&attributes);
-    cpu_set_t cpus;
-    if (gyre__cpus_allowed(&cpus) == 0)
-        pthread_attr_setaffinity_np(&attributes, sizeof cpus, &cpus);
     pthread_t thread;
-    int status = -pthread_create(&thread, &attributes, work, self);
-    pthread_attr_destroy(&attributes);
-    if (status == 0)
-        pool->threads++;
-    return status;
+    int status = gyre__thread_start_unpinned(&thread, work, self);
+    if (status < 0)
+        return status;
+    pthread_detach(thread);
+    pool->threads++;
+    return 0;
 }
