@@ -17,6 +17,7 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     LOOP_SHARE = 32,    /* Steps get one part in this many of a loop's time, */
@@ -100,6 +101,13 @@ static void on_step(void *arg, const gyre_result *result)
         succeed(self);
 }
 
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * GYRE_SECOND + (uint64_t)used.tv_nsec;
+}
+
 /* A pool that is full or cannot start slows the loop down, and fails no handshake. */
 static void take_step(handshake *self)
 {
@@ -108,12 +116,13 @@ static void take_step(handshake *self)
         fail(self, status, 0);
         return;
     }
-    uint64_t start_ns = gyre_now_ns();
-    bool over_share = earned_at_ns > start_ns + LOOP_SHARE * BURST_NS;
+    uint64_t now_ns = gyre_now_ns();
+    bool over_share = earned_at_ns > now_ns + LOOP_SHARE * BURST_NS;
     if (over_share && gyre_pool_run(gyre_op_loop(self->op), step, self->tls->ssl, self->deadline, on_step, self) == 0)
         return;
+    uint64_t cpu_before_ns = thread_cpu_ns();
     gyre_result result = step(self->tls->ssl);
-    earned_at_ns = gyre__max(earned_at_ns, start_ns) + LOOP_SHARE * (gyre_now_ns() - start_ns);
+    earned_at_ns = gyre__max(earned_at_ns, now_ns) + LOOP_SHARE * (thread_cpu_ns() - cpu_before_ns);
     on_step(self, &result);
 }
 
@@ -198,6 +207,7 @@ static int begin(gyre_tls_context *context, gyre_stream *transport, const char *
     if (status == 0) {
         self->tls->transport = transport;
         gyre_stream_ref(transport);
+        gyre_stream_claim(transport);
         return 0;
     }
     if (self->tls)

@@ -242,7 +242,7 @@ static void on_transport_closed(void *arg, const gyre_result *result)
 static void close_transport(gyre_stream *stream)
 {
     gyre__tls *self = tls_of(stream);
-    if (self->transport)
+    if (self->transport && gyre_stream_write_status(stream) == 0)
         notify_close(self);
     int status = self->transport ? gyre_stream_close(self->transport, on_transport_closed, self) : 0;
     if (!self->transport || status < 0)
