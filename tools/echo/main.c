@@ -1,5 +1,5 @@
 /* gyre-echo: sends each client's bytes back to it, with a loop on every core. */
-#include "common/server.h"
+#include "echo/echo.h"
 
 static void on_finished(void *client, const gyre_result *result)
 {
@@ -16,8 +16,24 @@ static void on_client(void *arg, gyre_core *core, gyre_stream *client)
 
 int main(int argc, char **argv)
 {
-    server echo = server_create((cli_tool){.summary = "Sends each client's bytes back to it."}, 7000, argc, argv);
-    server_listen(&echo, on_client, NULL);
+    bool udp = false;
+    const char *path = NULL;
+    const cli_flag flags[] = {
+        {"udp", NULL, "echo datagrams in place of TCP", .on = &udp},
+        {"unix", "PATH", "listen on a Unix socket in place of TCP; @NAME is abstract", .text = &path},
+        {0},
+    };
+    cli_tool tool = {.summary = "Sends each client's bytes back to it.", .flags = flags};
+    server echo = server_create(tool, 7000, argc, argv);
+    if (udp && path)
+        cli_fail(CLI_BAD_ARGUMENT, "--udp and --unix cannot be used together");
+    if (udp)
+        return echo_datagrams(&echo);
+
+    if (path)
+        listen_at_path(&echo, path, on_client);
+    else
+        server_listen(&echo, on_client, NULL);
     server_announce(&echo, "gyre-echo is listening on ");
     return server_run(&echo, NULL, NULL, NULL);
 }
