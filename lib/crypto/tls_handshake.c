@@ -21,7 +21,7 @@
 
 enum {
     LOOP_SHARE = 32,    /* Steps get one part in this many of a loop's time, */
-    BURST_NS = 1000000, /* and may be this far ahead of their share. */
+    BURST_NS = 8000000, /* and may be this far ahead of their share. */
     HOST_BYTES = 256,
 };
 

@@ -92,6 +92,16 @@ static bool decrypt(gyre__tls *self)
     return false;
 }
 
+/*
+ * OpenSSL frees its buffers by itself, except the one for writing that it takes when a ticket or a new key arrives.
+ * Before 3.0.14 it may be asked only while it waits for a record's header.
+ */
+static void free_idle_buffers(SSL *ssl)
+{
+    if (!SSL_has_pending(ssl) && strcmp(SSL_rstate_string(ssl), "RH") == 0)
+        SSL_free_buffers(ssl);
+}
+
 static void receive(gyre_stream *stream);
 
 static void on_input(void *arg, const gyre_result *result)
@@ -104,6 +114,7 @@ static void on_input(void *arg, const gyre_result *result)
         gyre_stream_deliver_end(self->stream, result->status < 0 ? result->status : -ECONNRESET);
     else if (self->closing || decrypt(self))
         receive(self->stream);
+    free_idle_buffers(self->ssl);
     self->input_bytes = 0;
 }
 
