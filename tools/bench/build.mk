@@ -25,6 +25,10 @@ $(BUILD)/bench/bench-%: $$(call objects,tools/bench/$$*) $(BENCH_SHARED) $(TOOLS
 $(BUILD)/bench/%.sh: tools/bench/scripts/%.sh
 	install -D $< $@
 
+# The workloads of an add-on are a program of their own, which is left out with the add-on.
+BENCH_ADD_ONS := $(addprefix $(BUILD)/bench/bench-,$(filter $(BUILT),$(notdir $(wildcard tools/bench/*))))
+$(BENCH_ADD_ONS): $(BUILD)/obj/tools/bench/gyre/jobs.o
+
 BENCH_OWN := $(BENCH) $(BENCH_SCRIPTS) $(addprefix $(BUILD)/bench/bench-,load bare gyre)
 
 $(BUILD)/tests/bench: $(BUILD)/obj/tools/bench/harness/figures.o $(BUILD)/obj/tools/bench/shared/histogram.o | $(BENCH_OWN)
@@ -36,7 +40,7 @@ bench-programs:
 	@tools/bench/peers.sh "$(BENCH_PEERS)" "$(PEERS)"
 	@$(MAKE) bench-built
 
-bench-built: all $(BENCH_OWN) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
+bench-built: all $(BENCH_OWN) $(BENCH_ADD_ONS) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
 	@:
 
 bench: bench-programs

@@ -88,6 +88,14 @@ static void on_completion(const struct io_uring_cqe *done)
     }
 }
 
+/* The kernel copies faster into aligned memory. */
+static void *map_pages(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED);
+    return pages;
+}
+
 static void set_up_ring(void)
 {
     struct io_uring_params options = {.cq_entries = 8 * RING_ENTRIES,
@@ -97,9 +105,8 @@ static void set_up_ring(void)
     MUST(io_uring_register_ring_fd(&ring));
     while (buffer_count < shape.count)
         buffer_count *= 2;
-    buffers = allocate(buffer_count, buffer_bytes);
-    offered = mmap(NULL, buffer_count * sizeof(struct io_uring_buf), PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    buffers = map_pages((size_t)buffer_count * buffer_bytes);
+    offered = map_pages(buffer_count * sizeof(struct io_uring_buf));
     struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)offered, .ring_entries = buffer_count};
     MUST(io_uring_register_buf_ring(&ring, &registration, 0));
     for (unsigned buffer = 0; buffer < buffer_count; buffer++)

@@ -109,6 +109,44 @@ void run_scale(void)
     clocks_resume();
 }
 
+static gyre_udp *sender, *receiver;
+static uint64_t arrived;
+
+void set_up_udp(void)
+{
+    gyre_address address = loopback_address(0);
+    start_loop();
+    MUST(gyre_udp_open(loop, &address, NULL, &sender));
+    MUST(gyre_udp_open(loop, &address, NULL, &receiver));
+    MUST(gyre_udp_local_address(receiver, &address));
+    MUST(gyre_udp_connect(sender, &address));
+}
+
+static bool send_burst(void)
+{
+    if (!lane_next(&trip))
+        return false;
+    for (uint64_t i = 0; i < shape.depth; i++)
+        MUST(gyre_udp_send(sender, NULL, pattern_at(i * shape.size), shape.size, NULL, NULL, NULL));
+    arrived = 0;
+    return true;
+}
+
+static void on_datagram(void *arg, const gyre_result *in)
+{
+    CHECK(in->count == shape.size && pattern_matches(in->data, in->count, arrived * shape.size));
+    if (++arrived < shape.depth || send_burst())
+        MUST(gyre_udp_receive(receiver, NULL, NULL, on_datagram, arg));
+}
+
+void run_udp(void)
+{
+    send_burst();
+    MUST(gyre_udp_receive(receiver, NULL, NULL, on_datagram, NULL));
+    MUST(gyre_loop_run(loop));
+    slice.operations *= shape.depth;
+}
+
 static gyre_stream *writer, *reader;
 static uint64_t queued_bytes, drained_bytes;
 

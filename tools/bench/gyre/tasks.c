@@ -57,6 +57,48 @@ void run_pool(void)
     run_jobs((operation){start_job, finish_job});
 }
 
+static int start_process(job *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_process *process;
+    MUST(gyre_process_spawn(loop, (const char *const[]){"/bin/true", NULL}, NULL, &process));
+    self->data = process;
+    return gyre_process_wait(process, cancel, cb, arg);
+}
+
+static void finish_process(job *self, const gyre_result *result)
+{
+    CHECK(result->count == 0);
+    MUST(gyre_process_close(self->data, NULL, NULL));
+}
+
+void run_spawn(void)
+{
+    run_jobs((operation){start_process, finish_process});
+}
+
+static void count_once(void *arg)
+{
+    job *self = arg;
+    self->offset++;
+}
+
+static int start_fiber(job *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    self->offset = 0;
+    return gyre_fiber_spawn(loop, count_once, self, cancel, cb, arg);
+}
+
+static void finish_fiber(job *self, const gyre_result *result)
+{
+    (void)result;
+    CHECK(self->offset == 1);
+}
+
+void run_fibers(void)
+{
+    run_jobs((operation){start_fiber, finish_fiber});
+}
+
 static void keep_yielding(void *arg)
 {
     (void)arg;

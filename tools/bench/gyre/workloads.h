@@ -15,7 +15,7 @@ void set_up_post(void), run_post(void), run_scale(void), set_up_udp(void), run_u
     run_queue(void);
 
 /* tasks.c */
-void set_up_timers(void), run_pool(void), run_spawn(void), set_up_yield(void), run_yield(void), set_up_switch(void),
-    run_switch(void), run_park(void);
+void set_up_timers(void), run_pool(void), run_spawn(void), run_fibers(void), set_up_yield(void), run_yield(void),
+    set_up_switch(void), run_switch(void), run_park(void);
 
 #endif

@@ -10,6 +10,7 @@ enum {
     WIDTH = 1000,
     TOP = 76,
     LINE_HEIGHT = 20,
+    LABEL_WIDTH = 44,
     TIE_X = 600,
     DOUBLING_WIDTH = 50,
     LOWEST_POWER = -2,
@@ -58,7 +59,8 @@ static size_t read_bars(const char *json, bar *bars)
         bar *last = count ? &bars[count - 1] : NULL;
         if (!(next.ratio > 0 && next.goal > 0))
             continue;
-        if (!last || last->goal != next.goal || strcmp(last->title, next.title) != 0)
+        if (!last || last->goal != next.goal || strcmp(last->metric, next.metric) != 0 ||
+            strcmp(last->title, next.title) != 0)
             bars[count++] = next;
         else if (next.ratio < last->ratio)
             *last = next;
@@ -80,6 +82,9 @@ static void write_text(FILE *svg, const char *text)
 static void draw_bar(FILE *svg, const bar *self, int y)
 {
     double x = x_of(self->ratio);
+    double label_x = x_of(fmax(1, self->high));
+    if (x_of(self->goal) < label_x + LABEL_WIDTH)
+        label_x = fmax(label_x, x_of(self->goal));
     fprintf(svg, "<text x='%.0f' y='%d' text-anchor='end'>", x_of(0) - 10, y + 4);
     write_text(svg, self->title);
     fprintf(svg, "<tspan fill='#667'>: ");
@@ -90,8 +95,7 @@ static void draw_bar(FILE *svg, const bar *self, int y)
             fmax(1, fabs(x - TIE_X)), self->ratio >= self->goal ? "#4c9be8" : "#f0953c");
     fprintf(svg, "<path d='M%.1f %dH%.1f' stroke='#223'/>\n", x_of(self->low), y, x_of(self->high));
     fprintf(svg, "<path d='M%.1f %dv16' stroke='#223' stroke-width='2'/>\n", x_of(self->goal), y - 8);
-    fprintf(svg, "<text x='%.1f' y='%d'>%.3gx</text>\n", x_of(fmax(1, fmax(self->high, self->goal))) + 6, y + 4,
-            self->ratio);
+    fprintf(svg, "<text x='%.1f' y='%d'>%.3gx</text>\n", label_x + 6, y + 4, self->ratio);
 }
 
 static void draw_frame(FILE *svg, int height)

@@ -135,7 +135,7 @@ static void add_line(report *self, const line *next, const char *label)
     self->goals_met += next->has_goal && next->met;
 }
 
-static line judge(const standings *result, const finisher *one, metric which, double goal)
+static line judge(const standings *result, const finisher *one, metric which)
 {
     const finisher *first = result->finishers;
     line self = {.row = result->row, .finisher = one, .metric = which};
@@ -145,9 +145,11 @@ static line judge(const standings *result, const finisher *one, metric which, do
         self.met = figure_of(&one->slices, which) <= self.goal;
     } else if (one != first) {
         self.ratio = advantage(&first->slices, &one->slices, which);
-        self.has_goal = goal > 0 && self.ratio.median > 0;
-        self.goal = goal;
-        self.met = self.ratio.median >= goal;
+        double scale = which == MEMORY ? one->who->smaller_by : 1;
+        self.ratio = (spread){self.ratio.low * scale, self.ratio.median * scale, self.ratio.high * scale};
+        self.goal = one->who->goal;
+        self.has_goal = self.goal > 0 && self.ratio.median > 0;
+        self.met = self.ratio.median >= self.goal;
     }
     return self;
 }
@@ -166,9 +168,9 @@ void report_row(report *self, const standings *result)
 {
     for (size_t i = 0; i < result->count; i++) {
         const finisher *one = &result->finishers[i];
-        line next = judge(result, one, result->row->metric, one->who->goal);
+        line next = judge(result, one, result->row->metric);
         add_line(self, &next, i == 0 ? result->row->name : "");
-        next = judge(result, one, MEMORY, one->who->memory_goal);
+        next = judge(result, one, MEMORY);
         if (next.has_goal)
             add_line(self, &next, "");
         add_note(self, result->row, one);

@@ -22,8 +22,9 @@ typedef struct contestant {
     const char *name;
     const char *command; /* For sh, in the row's folder. */
     double goal;         /* How many times better than this one the first contestant should be; 0 for no goal. */
-    double memory_goal;  /* The same for MEMORY, beside the row's own metric. */
     const char *shape;   /* Overrides the row's. */
+    double
+        smaller_by; /* How many times smaller that is, if MEMORY is to be compared for each item, with the same goal. */
 } contestant;
 
 typedef struct row {

@@ -28,11 +28,16 @@
                        {"nginx-cache", "mounted.sh " mount " web.sh nginx-cache", 1}, \
                        {"lighttpd", "mounted.sh " mount " web.sh lighttpd", 1}}
 
+#define PROXY {{"gyre", ON_SERVER_CPU "proxy 127.0.0.1:$PORT 127.0.0.1:$BACKEND_PORT"}, WEB("nginx-proxy", 1)}, \
+    .backend = "bench-bare echo"
+#define DNS {{"gyre", "bench-dns gyre"}, {"c-ares", "bench-dns c-ares", 1}}, \
+    .backend = ON_SERVER_CPU "dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces " \
+               "--listen-address=127.0.0.1 --port=$PORT --address=/bench.test/127.0.0.7"
 #define BALANCED(mode) {mode, "gyre-echo --port $PORT --cpus $SERVER_CPU,$LOAD_CPU --balance " mode}
 #define BALANCE {BALANCED("reuseport"), BALANCED("round-robin"), BALANCED("least-loaded")}
 
 /* Ten times as much may cost no more for each operation, and no more than ten times the memory. */
-#define GROWTH(command, tenth) {{"gyre", command}, {"a tenth", command, 1, .memory_goal = 0.1, .shape = (tenth)}}
+#define GROWTH(command, tenth) {{"gyre", command}, {"a tenth", command, 1, .smaller_by = 10, .shape = (tenth)}}
 
 const row rows[] = {
     {"serve-1k", "Serve 1 KiB, 64 connections", CPU, "http", "FILES=1 SIZE=1024 COUNT=64",
@@ -48,6 +53,10 @@ const row rows[] = {
      {WEB("gyre", 0), WEB("nginx-copy", 4), WEB("h2o", 4), WEB("lighttpd", 4)}},
     {"serve-tls", "Serve 1 KiB over TLS", CPU, "http", "FILES=1 SIZE=1024 COUNT=64 TLS=1",
      {WEB("gyre", 0), WEB("nginx-copy", 1.3), WEB("h2o", 1.3), WEB("lighttpd", 1.3)}},
+    {"serve-tls-large", "Serve 700 kB over TLS", CPU, "http", "FILES=1 SIZE=700000 COUNT=5 TLS=1",
+     {WEB("gyre", 0), WEB("nginx-copy", 1), WEB("h2o", 1)}},
+    {"serve-tls-churn", "Serve 1 KiB, a TLS handshake for each", CPU, "http-churn", "FILES=1 SIZE=1024 COUNT=4 TLS=1",
+     {WEB("gyre", 0), WEB("nginx-copy", 1), WEB("h2o", 1)}},
     {"serve-tmpfs", "Serve 3 MB from tmpfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("tmpfs")},
     {"serve-overlay", "Serve 3 MB from overlayfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("overlay")},
     {"hello-http", "hello-http with callbacks", CPU, "hello", "COUNT=64", {{"callback", HELLO}, WEB("node", 2)}},
@@ -79,6 +88,13 @@ const row rows[] = {
      {{"gyre", ON_SERVER_CPU "bench-gyre hashing"}, {"libuv", ON_SERVER_CPU "bench-libuv hashing", 2}}},
     {"small-writes", "16 small writes for each request", CPU, "echo", "SIZE=512 DEPTH=16 COUNT=64",
      {GYRE("pieces"), LIBUV("echo pieces", 6), {"libuv merging", "bench-libuv echo merged", 1}}},
+    {"udp-burst", "UDP, bursts of 32 x 1,200 B", CPU, 0, "SIZE=1200 DEPTH=32",
+     {GYRE("udp"), LIBUV("udp", 8), {"libuv with GSO", "bench-libuv udp gso"}}},
+    {"udp-single", "UDP, one datagram of 90 B at a time", CPU, 0, "SIZE=90", PAIR("udp", 1)},
+    {"proxy", "Proxy 64 B, 64 connections", CPU, "echo", "SIZE=64 COUNT=64 CROWDED=1", PROXY},
+    {"proxy-stream", "Proxy 16 MiB streams, 2 connections", CPU, "echo", "SIZE=16777216 COUNT=2 CROWDED=1", PROXY},
+    {"dns-1", "DNS look-up, 1 in flight", CPU, 0, "COUNT=1", DNS},
+    {"dns-32", "DNS look-up, 32 in flight", CPU, 0, "COUNT=32", DNS},
 
     {"read-1", "Cached 4 KiB read, 1 in flight", RATE, 0, "FILES=1 SIZE=4194304", PAIR("read", 20)},
     {"read-64", "Cached 4 KiB read, 64 in flight", RATE, 0, "FILES=1 SIZE=4194304 COUNT=64", PAIR("read", 1.3)},
@@ -106,6 +122,9 @@ const row rows[] = {
     {"pool-1", "Pool job, 1 in flight", RATE, 0, "COUNT=1", PAIR("pool", 4)},
     {"pool-256", "Pool job, 256 in flight", RATE, 0, "COUNT=256", PAIR("pool", 2)},
     {"cross-loop", "Message to another loop and back", RATE, 0, "COUNT=1", PAIR("post", 4)},
+    {"spawn", "Spawn a process and wait for it", RATE, 0, "COUNT=1", PAIR("spawn", 1)},
+    {"fiber-spawn", "Spawn and join a fiber, 20,000 at once", CPU, 0, "COUNT=20000",
+     {{"20,000 at once", "bench-gyre fibers"}, {"64 at once", "bench-gyre fibers", .shape = "COUNT=64"}}},
     {"fiber-switch", "Switch to or from a fiber", CPU, 0, "COUNT=1", {GYRE("switch"), {"swapcontext", "bench-bare switch", 10}}},
     {"scale-reads", "Cached reads on 2 loops", RATE, 0, "COUNT=2",
      {{"2 loops", "bench-gyre scale reads"}, {"1 loop", "bench-gyre scale reads", 1.9, .shape = "COUNT=1"}}},

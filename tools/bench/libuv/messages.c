@@ -86,7 +86,7 @@ static void send_burst(void)
 
 static void lend_buffer(uv_handle_t *handle, size_t wanted, uv_buf_t *buffer)
 {
-    static char shared[DATAGRAMS_PER_RECEIVE * DATAGRAM_ROOM_BYTES];
+    static _Alignas(4096) char shared[DATAGRAMS_PER_RECEIVE * DATAGRAM_ROOM_BYTES];
     (void)handle, (void)wanted;
     *buffer = (uv_buf_t){shared, sizeof shared};
 }

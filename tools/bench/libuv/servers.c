@@ -27,7 +27,7 @@ static uv_read_cb on_read;
 
 static void lend_buffer(uv_handle_t *handle, size_t wanted, uv_buf_t *buffer)
 {
-    static char shared[READ_BYTES];
+    static _Alignas(4096) char shared[READ_BYTES];
     (void)handle, (void)wanted;
     *buffer = (uv_buf_t){shared, sizeof shared};
 }

@@ -66,7 +66,7 @@ static void ask(client *self, uint64_t began_ns)
 /* A client that has all its replies asks again at once, until `ask_until_ns`. */
 static void receive(client *self, uint64_t ask_until_ns)
 {
-    static char data[PATTERN_SPAN_BYTES];
+    static _Alignas(4096) char data[PATTERN_SPAN_BYTES];
     uint64_t replies = 0;
     size_t size;
     do {
@@ -154,6 +154,12 @@ static void set_up_http(void)
     warm_up(shape.files > 1 ? 6 * shape.files : 0);
 }
 
+static void set_up_http_churn(void)
+{
+    reconnect = true;
+    set_up_http();
+}
+
 /* Node.js needs this long to compile its handler. */
 static void set_up_hello(void)
 {
@@ -213,7 +219,9 @@ static void make_files(void)
 }
 
 const workload workloads[] = {
-    {"echo", set_up_echo, run_flat_out},  {"churn", set_up_churn, run_flat_out}, {"paced", set_up_echo, run_paced},
-    {"idle", set_up_echo, run_idle},      {"http", set_up_http, run_flat_out},   {"hello", set_up_hello, run_flat_out},
-    {"idle-http", set_up_http, run_idle}, {"files", make_files, NULL},           {0},
+    {"echo", set_up_echo, run_flat_out},  {"churn", set_up_churn, run_flat_out},
+    {"paced", set_up_echo, run_paced},    {"idle", set_up_echo, run_idle},
+    {"http", set_up_http, run_flat_out},  {"http-churn", set_up_http_churn, run_flat_out},
+    {"idle-http", set_up_http, run_idle}, {"hello", set_up_hello, run_flat_out},
+    {"files", make_files, NULL},          {0},
 };
