@@ -68,6 +68,7 @@ static int parse_protocols(gyre_tls_context *self, const char *text, gyre_tls_pr
     return 0;
 }
 
+/* A stricter level or version in the system's configuration stands. */
 static int set_up_both(gyre_tls_context *self, const gyre_tls_options *options)
 {
     SSL_CTX *openssl = self->openssl = SSL_CTX_new(self->is_server ? TLS_server_method() : TLS_client_method());
@@ -78,8 +79,11 @@ static int set_up_both(gyre_tls_context *self, const gyre_tls_options *options)
     SSL_CTX_set_mode(openssl, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     if (SSL_CTX_get_security_level(openssl) < LEAST_SECURITY_LEVEL)
         SSL_CTX_set_security_level(openssl, LEAST_SECURITY_LEVEL);
-    SSL_CTX_set_min_proto_version(openssl, options->version == GYRE_TLS_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION);
-    SSL_CTX_set_max_proto_version(openssl, options->version == GYRE_TLS_1_2 ? TLS1_2_VERSION : 0);
+    long oldest = options->version == GYRE_TLS_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION;
+    if (SSL_CTX_get_min_proto_version(openssl) < oldest)
+        SSL_CTX_set_min_proto_version(openssl, oldest);
+    if (options->version == GYRE_TLS_1_2)
+        SSL_CTX_set_max_proto_version(openssl, TLS1_2_VERSION);
     return SSL_CTX_set_ciphersuites(openssl, ciphers_1_3) && SSL_CTX_set_cipher_list(openssl, ciphers_1_2) ? 0
                                                                                                            : -ENOMEM;
 }
