@@ -15,6 +15,8 @@ const workload workloads[] = {
     {"scale", NULL, run_scale},
     {"udp", set_up_udp, run_udp},
     {"queue", set_up_queue, run_queue},
+    {"channel", set_up_channel, run_channel},
+    {"batcher", set_up_batcher, run_batcher},
     {"timers", set_up_timers, timers_run_slice},
     {"pool", start_loop, run_pool},
     {"spawn", start_loop, run_spawn},

@@ -14,6 +14,9 @@ void set_up_read(void), run_read(void), run_read_whole(void), run_stat(void), se
 void set_up_post(void), run_post(void), run_scale(void), set_up_udp(void), run_udp(void), set_up_queue(void),
     run_queue(void);
 
+/* flow.c */
+void set_up_channel(void), run_channel(void), set_up_batcher(void), run_batcher(void);
+
 /* tasks.c */
 void set_up_timers(void), run_pool(void), run_spawn(void), run_fibers(void), set_up_yield(void), run_yield(void),
     set_up_switch(void), run_switch(void), run_park(void);

@@ -18,6 +18,8 @@
 #define ECHO(goal, floor_goal) {GYRE("echo"), LIBUV("echo", goal), FLOOR("echo", floor_goal)}
 #define STYLE(style, workload, goal, libuv_goal) \
     {{style, "bench-gyre " workload " " style}, {"callback", "bench-gyre " workload, goal}, LIBUV(workload, libuv_goal)}
+#define STYLES(workload) {{"callback", "bench-gyre " workload}, {"promise", "bench-gyre " workload " promise"}, \
+                          {"fiber", "bench-gyre " workload " fiber"}}
 
 /* To beat the best of several peers is to beat each, so they share a goal. */
 #define WEB(name, goal) {name, "web.sh " name, goal}
@@ -123,6 +125,8 @@ const row rows[] = {
     {"pool-256", "Pool job, 256 in flight", RATE, 0, "COUNT=256", PAIR("pool", 2)},
     {"cross-loop", "Message to another loop and back", RATE, 0, "COUNT=1", PAIR("post", 4)},
     {"spawn", "Spawn a process and wait for it", RATE, 0, "COUNT=1", PAIR("spawn", 1)},
+    {"channel", "An item through a channel, 23 in flight", CPU, 0, "COUNT=23", STYLES("channel")},
+    {"batcher", "A key through the batcher, 300 in flight", CPU, 0, "COUNT=300", STYLES("batcher")},
     {"fiber-spawn", "Spawn and join a fiber, 20,000 at once", CPU, 0, "COUNT=20000",
      {{"20,000 at once", "bench-gyre fibers"}, {"64 at once", "bench-gyre fibers", .shape = "COUNT=64"}}},
     {"fiber-switch", "Switch to or from a fiber", CPU, 0, "COUNT=1", {GYRE("switch"), {"swapcontext", "bench-bare switch", 10}}},

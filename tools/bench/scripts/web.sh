@@ -49,8 +49,13 @@ nginx-copy)
     run_nginx "$(nginx_site "sendfile off; output_buffers 2 128k; $nginx_cache")"
     ;;
 nginx-proxy)
+    module=$PWD/../peers/lib/nginx/modules/ngx_stream_module.so
+    if [ ! -f "$module" ]; then
+        echo "nginx's stream module is not among the peers" >&2
+        exit 127
+    fi
     run_nginx "stream { server { listen 127.0.0.1:$PORT; proxy_pass 127.0.0.1:$BACKEND_PORT; proxy_buffer_size 64k; } }" \
-        "load_module \"$PWD/../peers/lib/nginx/modules/ngx_stream_module.so\";"
+        "load_module \"$module\";"
     ;;
 h2o)
     cat >"$PORT.conf" <<END
