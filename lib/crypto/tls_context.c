@@ -145,6 +145,16 @@ static const char *fault_in(const gyre_tls_options *options, bool is_server)
     return options->more_identity_count > MORE_IDENTITIES_LIMIT ? "there are more than 4,096 further identities" : NULL;
 }
 
+static void free_context(gyre_tls_context *self)
+{
+    gyre__sessions_free(self);
+    for (size_t i = 0; i < self->identity_count; i++)
+        gyre__identity_free(&self->identities[i]);
+    SSL_CTX_free(self->openssl);
+    BIO_meth_free(self->wire);
+    free(self);
+}
+
 static int create(const gyre_tls_options *options, bool is_server, gyre_tls_problem *problem, gyre_tls_context **out)
 {
     options = options ? options : &(gyre_tls_options){0};
@@ -165,7 +175,7 @@ static int create(const gyre_tls_options *options, bool is_server, gyre_tls_prob
     int status = set_up(self, options, problem);
     ERR_clear_error();
     if (status < 0)
-        gyre_tls_context_destroy(self);
+        free_context(self);
     else
         *out = self;
     return status == -ENOMEM ? gyre__tls_complain(problem, status, "out of memory") : status;
@@ -183,12 +193,6 @@ int gyre_tls_client_create(const gyre_tls_options *options, gyre_tls_problem *pr
 
 void gyre_tls_context_destroy(gyre_tls_context *self)
 {
-    if (!self || --self->references > 0)
-        return;
-    gyre__sessions_free(self);
-    for (size_t i = 0; i < self->identity_count; i++)
-        gyre__identity_free(&self->identities[i]);
-    SSL_CTX_free(self->openssl);
-    BIO_meth_free(self->wire);
-    free(self);
+    if (self && --self->references == 0)
+        free_context(self);
 }
