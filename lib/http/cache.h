@@ -42,7 +42,7 @@ typedef struct gyre__http_item {
     bool cached;
 
     /* Of a file. A small one has its body here, and a large one stays open. */
-    uint8_t type_bytes, tag_offset, lines_bytes;
+    size_t type_bytes, tag_offset, lines_bytes;
     void *body;
     gyre_file *file;
     gyre__http_version version;

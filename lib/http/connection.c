@@ -321,9 +321,10 @@ static void on_tick(void *arg)
 
 void gyre__http_schedule(connection *self)
 {
-    self->again = true;
-    if (self->advancing || self->scheduled)
+    if (self->advancing || self->scheduled) {
+        self->again = true;
         return;
+    }
     int status = gyre_next_tick(loop_of(self), on_tick, self);
     self->scheduled = status == 0;
     self->callbacks += self->scheduled;

@@ -144,11 +144,11 @@ void gyre__http_describe(gyre__http_item *item)
 {
     char *at = gyre__put(item->lines, "Content-Type: ");
     at = gyre__put(gyre__put(at, gyre_http_content_type(item->path)), "\r\n");
-    item->type_bytes = (uint8_t)(at - item->lines);
+    item->type_bytes = (size_t)(at - item->lines);
     at = gyre__put(at, "Accept-Ranges: bytes\r\nETag: ");
-    item->tag_offset = (uint8_t)(at - item->lines);
+    item->tag_offset = (size_t)(at - item->lines);
     at = gyre__put_hex(gyre__put(at, "\""), tag_of(&item->version));
     at = gyre__put(at, "\"\r\nLast-Modified: ");
     at = gyre__put(gyre__http_put_date(at, gyre__http_item_seconds(item)), "\r\n");
-    item->lines_bytes = (uint8_t)(at - item->lines);
+    item->lines_bytes = (size_t)(at - item->lines);
 }

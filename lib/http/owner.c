@@ -1,5 +1,12 @@
 #include "http/owner.h"
 
+/* Not inline: given the size, a compiler clears with a string instruction that takes longer to start than memset. */
+void *gyre__http_take(gyre_loop *loop, size_t size, size_t zeroed_bytes)
+{
+    void *memory = NULL;
+    return gyre_buffer_create(loop, size, &memory) == 0 ? memset(memory, 0, zeroed_bytes) : NULL;
+}
+
 int gyre__http_owner_create(gyre_loop *loop, size_t size, void (*on_end)(void *handle, int status), void **handle)
 {
     int status = gyre__http_check(loop);

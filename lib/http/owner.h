@@ -10,11 +10,7 @@
 #include <string.h>
 
 /** @return `size` bytes, of which the first `zeroed_bytes` are zero, or NULL. */
-static inline void *gyre__http_take(gyre_loop *loop, size_t size, size_t zeroed_bytes)
-{
-    void *memory = NULL;
-    return gyre_buffer_create(loop, size, &memory) == 0 ? memset(memory, 0, zeroed_bytes) : NULL;
-}
+void *gyre__http_take(gyre_loop *loop, size_t size, size_t zeroed_bytes);
 
 static inline void gyre__http_give(gyre_loop *loop, const void *memory)
 {

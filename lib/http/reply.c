@@ -128,7 +128,7 @@ void gyre__http_reply(const gyre_http_files *files, gyre_http_request *request, 
 {
     int64_t now = time(NULL);
     int64_t modified = gyre__http_item_seconds(content);
-    size_t room = (size_t)file->type_bytes + content->lines_bytes + files->common_bytes + OWN_LINES_BYTES;
+    size_t room = file->type_bytes + content->lines_bytes + files->common_bytes + OWN_LINES_BYTES;
     reply self = {
         .files = files,
         .request = request,

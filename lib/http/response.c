@@ -13,9 +13,10 @@ enum {
     START_BYTES = 256,
 };
 
+/* Room is kept for the empty line that ends the head. */
 char *gyre__http_lines_begin(gyre_http_request *request, size_t size)
 {
-    size_t needed = request->lines_bytes + size;
+    size_t needed = request->lines_bytes + size + 2;
     if (needed > request->lines_room) {
         size_t room = gyre__min((size_t)1 << gyre__log2_up(needed), LINES_LIMIT_BYTES);
         char *lines = needed <= room ? gyre__http_take(request->loop, room, 0) : NULL;
@@ -121,10 +122,10 @@ static int send_head(gyre_http_request *request, int status, uint64_t size, cons
     if (!request->upgrade)
         end = put_framing(end, request, size);
     request->body_bytes = body && request->sends_body && request->connection->stream ? size : 0;
+    gyre__put(request->lines + request->lines_bytes, "\r\n");
     struct iovec pieces[] = {
         {start, (size_t)(end - start)},
-        {request->lines, request->lines_bytes},
-        {(void *)"\r\n", 2},
+        {request->lines, request->lines_bytes + 2},
         {(void *)body, request->body_bytes},
     };
     return gyre__http_send(request->connection, pieces, GYRE__COUNT(pieces));
