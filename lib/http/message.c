@@ -127,11 +127,16 @@ static int check_codings(const gyre__http_message *message)
     return alone ? 0 : -EPROTONOSUPPORT;
 }
 
-int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line, char *lines,
-                          size_t size)
+/* A start line alone reaches none of the callbacks, and llhttp remembers an error in it. */
+void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span start_line)
 {
-    llhttp_init(&message->parser, type, &settings);
-    bool parsed = execute(message, start_line.data, start_line.size) && execute(message, lines, size);
+    llhttp_init(parser, type, &settings);
+    llhttp_execute(parser, start_line.data, start_line.size);
+}
+
+int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size)
+{
+    bool parsed = execute(message, lines, size);
     for (const gyre_http_field *field = message->fields; field < message->fields + message->field_count; field++) {
         lines[field->name + field->name_bytes - lines] = '\0';
         lines[field->value + field->value_bytes - lines] = '\0';

@@ -51,14 +51,26 @@ typedef struct gyre__http_message {
 } gyre__http_message;
 
 /**
- * Parses a head into a zeroed message that has its `fields` and `field_room`. `lines` is all that follows the start
- * line; the fields point into it, and NULs are written to it. The caller reads the real start line, and passes one
+ * Sets up a parser that has read `start_line`, and may be copied. The caller reads the real start line, and passes one
  * that llhttp takes and that has the same version and, in a response, status.
+ */
+void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span start_line);
+
+/**
+ * Parses all that follows the start line, into a zeroed message that has its `parser`, `fields` and `field_room`. The
+ * fields point into `lines`, and NULs are written to it.
  *
  * @return 0, -EBADMSG, or -EPROTONOSUPPORT for a transfer coding beside chunked.
  */
-int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line, char *lines,
-                          size_t size);
+int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size);
+
+/** Both steps in one. */
+static inline int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line,
+                                        char *lines, size_t size)
+{
+    gyre__http_parse_start(&message->parser, type, start_line);
+    return gyre__http_parse_fields(message, lines, size);
+}
 
 /**
  * Parses `size` bytes of a body, or as many as belong to it, and tells in `used_bytes` how many that was. The content

@@ -145,9 +145,8 @@ int gyre__http_request_parse(gyre_http_request *request, size_t head_bytes)
     int refusal = parse_request_line(request, head);
     if (refusal)
         return refusal;
-    gyre__span stand_in = gyre__span_of(request->is_version_1_0 ? "GET / HTTP/1.0\r\n" : "GET / HTTP/1.1\r\n");
-    int status =
-        gyre__http_parse_head(&request->message, HTTP_REQUEST, stand_in, head + line_bytes, head_bytes - line_bytes);
+    request->message.parser = request->connection->server->parsers[!request->is_version_1_0];
+    int status = gyre__http_parse_fields(&request->message, head + line_bytes, head_bytes - line_bytes);
     if (status < 0)
         return status == -EPROTONOSUPPORT ? 501 : 400;
     /* What follows a CONNECT may be meant for the tunnel. */

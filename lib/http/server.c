@@ -18,6 +18,8 @@ typedef struct acceptor {
 /* The log's address is taken now: once the client has reset the connection, the kernel no longer tells who it was. */
 static int adopt(gyre_http_server *server, gyre_stream *stream, const gyre_address *peer)
 {
+    if (gyre_stream_loop(stream) != server->owner.loop)
+        return -EINVAL;
     gyre_address address;
     if (!peer && server->options.log && gyre_stream_peer_address(stream, &address) == 0)
         peer = &address;
@@ -100,6 +102,8 @@ int gyre_http_server_create(gyre_loop *loop, const gyre_http_server_options *opt
     gyre_http_server *server = handle;
     server->options = with_defaults(*options);
     server->date_seconds = INT64_MIN;
+    gyre__http_parse_start(&server->parsers[0], HTTP_REQUEST, gyre__span_of("GET / HTTP/1.0\r\n"));
+    gyre__http_parse_start(&server->parsers[1], HTTP_REQUEST, gyre__span_of("GET / HTTP/1.1\r\n"));
     gyre__list_init(&server->connections);
     gyre__list_init(&server->listeners);
     if (gyre_cancel_status(options->stop) < 0)
@@ -116,9 +120,7 @@ int gyre_http_server_create(gyre_loop *loop, const gyre_http_server_options *opt
 int gyre_http_server_adopt(gyre_http_server *server, gyre_stream *stream, const gyre_address *peer)
 {
     int status = gyre__http_owner_check(server);
-    if (status < 0)
-        return status;
-    return gyre_stream_loop(stream) == server->owner.loop ? adopt(server, stream, peer) : -EINVAL;
+    return status < 0 ? status : adopt(server, stream, peer);
 }
 
 int gyre_http_server_accept(gyre_http_server *server, gyre_listener *listener)

@@ -17,6 +17,7 @@ struct gyre_http_server {
     gyre_subscription *stop;
     bool stopping;
     gyre__list connections, listeners;
+    llhttp_t parsers[2]; /* For HTTP/1.0 and 1.1, each past a request line. */
     int64_t date_seconds;
     char date[GYRE__HTTP_DATE_BYTES];
 };
