@@ -1,0 +1,105 @@
+/* Resource limits and sysctls, for serving and for profiling. */
+#include "probe/probe.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    WANTED_DESCRIPTORS = 16384,
+    LOCKED_KIB_PER_LOOP = 128
+};
+
+static void check_sysctl(const char *name, long wanted, const char *meaning)
+{
+    char path[128], text[32] = "", mend[128];
+    snprintf(path, sizeof path, "/proc/sys/%s", name);
+    for (char *dot; (dot = strchr(path, '.'));)
+        *dot = '/';
+    FILE *file = fopen(path, "re");
+    bool known = file && fgets(text, sizeof text, file);
+    if (file)
+        fclose(file);
+    long value = strtol(text, NULL, 10);
+    snprintf(mend, sizeof mend, "sysctl -w %s=%ld", name, wanted);
+    if (known)
+        report(value >= wanted ? FINE : NOTE, name, mend, "%ld %s", value, meaning);
+    else
+        report(NOTE, name, "mount /proc, or read it outside the sandbox", "unknown");
+}
+
+/* The servers raise their soft limit by themselves. */
+static void check_descriptors(void)
+{
+    struct rlimit limit;
+    char mend[128];
+    getrlimit(RLIMIT_NOFILE, &limit);
+    snprintf(mend, sizeof mend, "as root ulimit -n %d, or LimitNOFILE= in the unit", WANTED_DESCRIPTORS);
+    report(limit.rlim_max >= WANTED_DESCRIPTORS ? FINE : NOTE, "descriptors", mend, "%llu, one for each connection",
+           (unsigned long long)limit.rlim_max);
+}
+
+/* A server and its successor overlap, so there has to be room for two. */
+static void check_locked_memory(long cpus)
+{
+    struct rlimit limit;
+    char mend[128];
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    unsigned long long wanted_kib = 2ULL * LOCKED_KIB_PER_LOOP * (unsigned long long)cpus;
+    unsigned long long kib = limit.rlim_cur / 1024;
+    snprintf(mend, sizeof mend, "ulimit -l %llu, or LimitMEMLOCK=%lluK in the unit", wanted_kib, wanted_kib);
+    if (limit.rlim_cur == RLIM_INFINITY)
+        report(FINE, "locked memory", NULL, "unlimited");
+    else
+        report(kib >= wanted_kib ? FINE : NOTE, "locked memory", mend, "%llu KiB, which the rings shrink to fit", kib);
+}
+
+void check_limits(void)
+{
+    cpu_set_t allowed;
+    long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    check_descriptors();
+    check_locked_memory(cpus);
+    check_sysctl("net.core.somaxconn", 4096, "connections may wait to be accepted");
+    check_sysctl("fs.inotify.max_user_instances", 2 * cpus, "loops may watch files");
+    check_sysctl("fs.inotify.max_user_watches", 8192 * cpus, "files may be cached, in all loops together");
+}
+
+static void check_sampling(void)
+{
+    struct perf_event_attr clock = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof clock, .config = PERF_COUNT_SW_CPU_CLOCK, .disabled = 1};
+    int fd = (int)syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0);
+    if (fd >= 0) {
+        close(fd);
+        report(FINE, "perf", NULL, "can sample the kernel too");
+        return;
+    }
+    const char *mend = errno == EACCES ? "profile as root, or sysctl -w kernel.perf_event_paranoid=1"
+                                       : "build the kernel with CONFIG_PERF_EVENTS=y, and let the sandbox allow "
+                                         "perf_event_open";
+    report(NOTE, "perf", mend, "cannot sample the kernel: %s", strerror(errno));
+}
+
+static void check_path(const char *subject, const char *path, const char *use, const char *mend)
+{
+    if (access(path, R_OK) == 0)
+        report(FINE, subject, NULL, "for %s", use);
+    else
+        report(NOTE, subject, mend, "%s: %s", path, strerror(errno));
+}
+
+void check_profiling(void)
+{
+    check_sampling();
+    check_path("io_uring tracepoints", "/sys/kernel/tracing/events/io_uring", "counting requests",
+               "profile as root, after mount -t tracefs none /sys/kernel/tracing; it needs CONFIG_FTRACE=y");
+    check_path("uprobes", "/sys/bus/event_source/devices/uprobe", "gyre's USDT probes",
+               "build the kernel with CONFIG_UPROBE_EVENTS=y");
+}
