@@ -14,16 +14,29 @@ enum {
     FIRST_FLAG_CODE = 256
 };
 
-void cli_fail(int status, const char *format, ...)
+__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list arguments)
 {
     char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
     for (char *at = line; *at; at++)
         *at = iscntrl((unsigned char)*at) ? '?' : *at;
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}
+
+void cli_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+void cli_fail(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
     exit(status);
 }
 

@@ -32,7 +32,10 @@ enum {
     CLI_BAD_ARGUMENT = 2
 };
 
-/** Prints one line on standard error, with control characters made harmless, and exits with `status`. */
+/** Prints one line on standard error, with control characters made harmless. */
+void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/** The same, and exits with `status`. */
 _Noreturn void cli_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

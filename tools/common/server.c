@@ -1,5 +1,8 @@
 #include "common/server.h"
 
+#include "common/handover.h"
+
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -24,7 +27,7 @@ static gyre_balance parse_balance(const char *text)
 
 server server_create(cli_tool tool, unsigned default_port, int argc, char **argv)
 {
-    server self = {0};
+    server self = {.argv = argv};
     gyre_group_options options = {.stop_on_signals = true};
     const char *host = "127.0.0.1";
     unsigned port = default_port;
@@ -44,6 +47,7 @@ server server_create(cli_tool tool, unsigned default_port, int argc, char **argv
         {"no-spin", NULL, "always sleep when idle", .on = &options.loop.never_spin},
         {"notice", "SECONDS", "time to go on serving after a signal (0)", .number = &notice_seconds, .max = 86400},
         {"grace", "SECONDS", "time to finish work after that (10)", .number = &grace_seconds, .min = 1, 86400},
+        {"stalls", "MS", "report callbacks that hold a loop longer", .number = &self.stall_ms, .min = 1, 86400000},
         {0},
     };
     cli_parse(&tool, argc, argv);
@@ -51,6 +55,7 @@ server server_create(cli_tool tool, unsigned default_port, int argc, char **argv
         cli_fail(CLI_BAD_ARGUMENT, "--bind takes an IP address, such as 127.0.0.1 or ::1, not '%s'", host);
 
     allow_all_descriptors();
+    self.inherited_count = handover_inherit(&self.inherited);
     options.balance = parse_balance(balance);
     options.notice_ns = notice_seconds * GYRE_SECOND;
     options.grace_ns = grace_seconds * GYRE_SECOND;
@@ -60,8 +65,36 @@ server server_create(cli_tool tool, unsigned default_port, int argc, char **argv
     return self;
 }
 
+static bool same_address(int fd, int other_fd)
+{
+    gyre_address one = {.size = sizeof one.local};
+    gyre_address other = one;
+    return getsockname(fd, &one.any, &one.size) == 0 && getsockname(other_fd, &other.any, &other.size) == 0 &&
+           one.size == other.size && memcmp(&one.any, &other.any, one.size) == 0;
+}
+
+/* Sockets with one address are one port, which the loops divide among them. Each port is served by all loops. */
+static void adopt_inherited(server *self, gyre_client_fn *on_client, void *arg)
+{
+    for (gyre_address *address = &self->address; self->inherited_count > 0; address = NULL) {
+        size_t count = 1;
+        while (count < self->inherited_count && same_address(self->inherited[0], self->inherited[count]))
+            count++;
+        int status = gyre_group_adopt(self->group, self->inherited, count, address, on_client, arg);
+        if (status < 0)
+            cli_fail(CLI_FAILED, "cannot use inherited descriptor %d: %s", self->inherited[0],
+                     status == -EINVAL ? "it does not listen; use ListenStream= and Accept=no" : strerror(-status));
+        self->inherited += count;
+        self->inherited_count -= count;
+    }
+}
+
 void server_listen(server *self, gyre_client_fn *on_client, void *arg)
 {
+    if (self->inherited_count > 0) {
+        adopt_inherited(self, on_client, arg);
+        return;
+    }
     char text[GYRE_ADDRESS_TEXT_BYTES];
     int status = gyre_group_listen(self->group, &self->address, &self->listen, on_client, arg);
     if (status < 0) {
@@ -75,11 +108,50 @@ void server_announce(const server *self, const char *prefix)
     char text[GYRE_ADDRESS_TEXT_BYTES];
     printf("%s%s\n", prefix, gyre_address_format(&self->address, text));
     fflush(stdout);
+    handover_ready();
+}
+
+static void report_stall(void *arg, const gyre_stall *stall)
+{
+    const gyre_core *core = arg;
+    char trace[900] = "";
+    for (size_t i = 0, used = 0; i < stall->frame_count && used < sizeof trace; i++) {
+        char name[128];
+        used += (size_t)snprintf(trace + used, sizeof trace - used, "%s%s", i == 0 ? " in " : " < ",
+                                 gyre_code_name(stall->frames[i], name, sizeof name));
+    }
+    cli_warn("loop %u stalled for %" PRIu64 " ms%s", core->index, stall->duration_ns / GYRE_MILLISECOND, trace);
+}
+
+/* The tool's own start and finish, around which the shared ones go. */
+typedef struct run {
+    const server *server;
+    gyre_core_start_fn *start;
+    gyre_core_finish_fn *finish;
+    void *arg;
+} run;
+
+static int start_core(void *arg, gyre_core *core)
+{
+    const run *self = arg;
+    int status = core->index == 0 ? handover_watch(core, self->server->argv) : 0;
+    if (status == 0 && self->server->stall_ms)
+        status = gyre_loop_watch_stalls(core->loop, self->server->stall_ms * GYRE_MILLISECOND, report_stall, core);
+    return status == 0 && self->start ? self->start(self->arg, core) : status;
+}
+
+static void finish_core(void *arg, gyre_core *core)
+{
+    const run *self = arg;
+    if (self->finish)
+        self->finish(self->arg, core);
 }
 
 int server_run(server *self, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg)
 {
-    int status = gyre_group_run(self->group, start, finish, arg);
+    if (self->inherited_count > 0)
+        cli_fail(CLI_BAD_ARGUMENT, "these options have no use for the inherited sockets");
+    int status = gyre_group_run(self->group, start_core, finish_core, &(run){self, start, finish, arg});
     gyre_group_destroy(self->group);
     if (status < 0)
         cli_fail(CLI_FAILED, "stopped: %s", strerror(-status));

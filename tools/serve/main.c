@@ -1,6 +1,8 @@
 /* gyre-serve: serves a folder over HTTP or HTTPS, with a loop on every core. */
 #include "common/server.h"
 #include "serve/log.h"
+#include "serve/proxied.h"
+#include "serve/status.h"
 #include "serve/tls.h"
 
 #include <gyre/http_files.h>
@@ -15,22 +17,38 @@ typedef struct site {
     gyre_http_files_options files;
     gyre_http_server_options http;
     tls_settings tls;
+    status_pages status;
+    uint64_t proxy_timeout_ns; /* 0 without --proxy-protocol. */
 } site;
 
 /* What one core serves with. */
 typedef struct worker {
+    const site *site;
     gyre_http_files *files;
     gyre_http_server *http;
     access_log *log;
     tls_acceptor tls;
 } worker;
 
+static void on_request(void *arg, gyre_http_request *request)
+{
+    const worker *own = arg;
+    if (!status_serve(&own->site->status, request))
+        gyre_http_files_serve(own->files, request);
+}
+
+static int serve_client(void *arg, gyre_stream *client, const gyre_address *peer)
+{
+    worker *own = arg;
+    return own->site->tls.context ? tls_serve(&own->tls, client, peer)
+                                  : gyre_http_server_adopt(own->http, client, peer);
+}
+
 static void on_client(void *arg, gyre_core *core, gyre_stream *client)
 {
     const site *self = arg;
-    worker *own = core->user;
-    int status =
-        self->tls.context ? tls_serve(&own->tls, client, NULL) : gyre_http_server_adopt(own->http, client, NULL);
+    int status = self->proxy_timeout_ns ? proxied_accept(client, self->proxy_timeout_ns, serve_client, core->user)
+                                        : serve_client(core->user, client, NULL);
     if (status < 0)
         gyre_stream_close(client, NULL, NULL);
 }
@@ -47,6 +65,7 @@ static void finish_core(void *arg, gyre_core *core)
 
 static int start_worker(const site *self, gyre_core *core, worker *own)
 {
+    own->site = self;
     int status = gyre_http_files_create(core->loop, self->folder, &self->files, &own->files);
     if (status == -EINVAL)
         cli_fail(CLI_BAD_ARGUMENT, "--cache-control takes one line of at most 256 bytes");
@@ -55,8 +74,8 @@ static int start_worker(const site *self, gyre_core *core, worker *own)
     if (self->log_path)
         status = access_log_open(core->loop, self->log_path, &own->log);
     gyre_http_server_options options = self->http;
-    options.handler = gyre_http_files_serve;
-    options.arg = own->files;
+    options.handler = on_request;
+    options.arg = own;
     options.log = own->log ? access_log_write : NULL;
     options.log_arg = own->log;
     options.stop = core->stopping;
@@ -84,6 +103,7 @@ static void read_arguments(site *self, int argc, char **argv)
     unsigned cache_mib = 128;
     unsigned idle_seconds = 0;
     unsigned timeout_seconds = 0;
+    bool proxy_protocol = false;
     const cli_flag flags[] = {
         {"list", NULL, "list folders that have no index.html", .on = &self->files.list},
         {"hidden", NULL, "serve names that begin with a dot", .on = &self->files.show_hidden},
@@ -97,10 +117,16 @@ static void read_arguments(site *self, int argc, char **argv)
         {"log", "FILE", "access log, reopened on SIGHUP; - for standard output", .text = &self->log_path},
         {"tls-cert", "FILE", "serve HTTPS with this PEM certificate chain", .text = &self->tls.certificate_file},
         {"tls-key", "FILE", "its PEM key, unless that is in the same file", .text = &self->tls.key_file},
+        {"metrics", "PATH", "answer this URL path with Prometheus metrics", .text = &self->status.metrics_path},
+        {"health", "PATH", "answer this URL path with 200, or 503 once stopping", .text = &self->status.health_path},
+        {"proxy-protocol", NULL, "expect a balancer's PROXY header on every connection", .on = &proxy_protocol},
         {0},
     };
     cli_tool tool = {"Serves the folder DIR, or the working folder, over HTTP.", "DIR", &self->folder, flags, NULL};
     self->server = server_create(tool, 8080, argc, argv);
+    self->status.group = self->server.group;
+    if (proxy_protocol)
+        self->proxy_timeout_ns = (timeout_seconds ? timeout_seconds : 5) * GYRE_SECOND;
     self->files.cache_bytes = (size_t)cache_mib << 20;
     self->files.no_cache = cache_mib == 0;
     self->http.idle_timeout_ns = idle_seconds * GYRE_SECOND;
@@ -112,6 +138,7 @@ int main(int argc, char **argv)
 {
     static site self = {.folder = "."};
     read_arguments(&self, argc, argv);
+    status_check(&self.status);
     tls_load(&self.tls);
     if (self.log_path)
         access_log_check(self.log_path);
