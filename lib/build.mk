@@ -1,7 +1,7 @@
 # The libraries. An add-on is a folder with a NEEDS, a FOUND and its PACKAGES for pkg-config; users of add-ons come first.
 
 CORE_FOLDERS := ring loop io fs os cores pool flow
-ADD_ONS := http dns crypto
+ADD_ONS := http-client http dns crypto
 
 crypto_NEEDS := OpenSSL 3 (libssl-dev)
 crypto_FOUND := $(call has,'openssl >= 3')
@@ -20,16 +20,25 @@ http_PACKAGES := libllhttp
 else ifneq ($(LLHTTP_SOURCES),)
 http_FOUND := yes
 http_FLAGS := -isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1
-http_EXTRA_OBJECTS := $(patsubst /usr/share/%.c,$(BUILD)/obj/%.o,$(LLHTTP_SOURCES))
+LLHTTP_OBJECTS := $(patsubst /usr/share/%.c,$(BUILD)/obj/%.o,$(LLHTTP_SOURCES))
 
 $(BUILD)/obj/llhttp/%.o: /usr/share/llhttp/%.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(http_FLAGS) $(CPPFLAGS) $(CFLAGS) -w -c $< -o $@
 endif
 
-PRESENT := $(foreach name,$(ADD_ONS),$(if $(wildcard lib/$(name)/*.c),$(name)))
-BUILT := $(foreach name,$(PRESENT),$(if $($(name)_FOUND),$(name)))
-MISSING := $(filter-out $(BUILT),$(PRESENT))
+# The client is a library of its own, so that a server links neither OpenSSL nor c-ares. It has its own copy of what the
+# two share, which libgyre-http does not export.
+CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/http/client*.c lib/http/url*.c))
+http_OBJECTS := $(filter-out $(CLIENT_OBJECTS),$(call objects,lib/http)) $(LLHTTP_OBJECTS)
+http-client_OBJECTS := $(CLIENT_OBJECTS) $(BUILD)/obj/lib/http/message.o $(BUILD)/obj/lib/http/owner.o $(LLHTTP_OBJECTS)
+http-client_USES := http dns crypto
+http-client_NEEDS := $(or $(if $(http_FOUND),,$(http_NEEDS)),$(if $(dns_FOUND),,$(dns_NEEDS)),$(crypto_NEEDS))
+http-client_FOUND := $(and $(http_FOUND),$(dns_FOUND),$(crypto_FOUND))
+http-client_PACKAGES := $(http_PACKAGES)
+
+BUILT := $(foreach name,$(ADD_ONS),$(if $($(name)_FOUND),$(name)))
+MISSING := $(filter-out $(BUILT),$(ADD_ONS))
 
 package_flags = $(if $(2),$(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null))
 
@@ -39,10 +48,11 @@ LIBRARY_FILES += $(addprefix $(BUILD)/lib/lib$(1),.a .so .so.$(MAJOR) .so.$(VERS
 ARCHIVES += $(BUILD)/lib/lib$(1).a
 PC_FILES += $(BUILD)/lib/$(1).pc
 SYSTEM_LIBS += $(call package_flags,--libs,$(3))
-$(BUILD)/lib/lib$(1).a $(BUILD)/lib/lib$(1).so.$(VERSION): $(call objects,$(2)) $($(5)_EXTRA_OBJECTS)
-$(BUILD)/lib/lib$(1).so.$(VERSION): $(if $(5),$(BUILD)/lib/libgyre.so)
+$(BUILD)/lib/lib$(1).a $(BUILD)/lib/lib$(1).so.$(VERSION): $(or $($(5)_OBJECTS),$(call objects,$(2)))
+$(BUILD)/lib/lib$(1).so.$(VERSION): $($(5)_USES:%=$(BUILD)/lib/libgyre-%.so) $(if $(5),$(BUILD)/lib/libgyre.so)
 $(BUILD)/lib/lib$(1).so.$(VERSION): private LIBS := $(call package_flags,--libs,$(3))
-$(BUILD)/lib/$(1).pc: PC_LINES := 'Description: $(4)' 'Requires: $(if $(5),gyre)' 'Requires.private: $(3)'
+$(BUILD)/lib/$(1).pc: PC_LINES := 'Description: $(4)' 'Requires: $(strip $($(5)_USES:%=gyre-%) $(if $(5),gyre))' \
+	'Requires.private: $(3)'
 $(foreach folder,$(2),$(BUILD)/obj/$(folder)/%): private LOCAL_FLAGS := -iquote lib $($(5)_FLAGS) \
 	$(call package_flags,--cflags,$(3) $(if $(5),,liburing))
 endef
@@ -78,5 +88,5 @@ LINK_PROGRAM = mkdir -p $(@D) && $(LINK) $(filter %.o,$^) $(filter %.a,$^) -Wl,-
 	$(LDLIBS) -o $@
 
 # $(call buildable,FILES): those that include the header of no missing add-on.
-buildable = $(if $(and $(MISSING),$(1)),$(shell grep -L $(patsubst %,-e '<gyre/%',$(MISSING) \
+buildable = $(if $(and $(MISSING),$(1)),$(shell grep -L $(patsubst %,-e '<gyre/%',$(subst -,_,$(MISSING)) \
 	$(if $(filter crypto,$(MISSING)),tls)) $(1)),$(1))
