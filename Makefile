@@ -9,6 +9,15 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+LDCONFIG ?= /sbin/ldconfig
+
+# A step prints one short line. V=1 shows the commands, and -s nothing.
+ifneq ($(V),1)
+.SILENT:
+ifeq ($(findstring s,$(firstword -$(MAKEFLAGS))),)
+say = $(info $(1) $@)
+endif
+endif
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -32,8 +41,8 @@ else
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla \
 	-Wwrite-strings -Wpointer-arith
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -pthread -fPIC -fno-semantic-interposition -fno-omit-frame-pointer
-COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(LOCAL_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
+COMPILE = $(call say,compile)$(CC) $(BASE_FLAGS) $(WARNINGS) $(LOCAL_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(call say,link   )$(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
 has = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo yes)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
@@ -44,20 +53,52 @@ $(BUILD)/obj/%.o: %.c
 
 include lib/build.mk tools/build.mk tests/build.mk
 
-.PHONY: all clean install lint format
+.PHONY: all clean install uninstall dist lint format
 all: $(LIBRARY_FILES) $(TOOLS) $(EXAMPLES)
 	@$(foreach name,$(MISSING),echo 'libgyre-$(name) and its programs are left out: $($(name)_NEEDS) is missing.';)
 
 clean:
 	rm -rf $(BUILD)
 
-install: all $(PC_FILES)
-	install -d "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/include/gyre" "$(DESTDIR)$(LIBDIR)/pkgconfig"
-	install -m 644 include/gyre.h "$(DESTDIR)$(PREFIX)/include"
-	install -m 644 include/gyre/*.h "$(DESTDIR)$(PREFIX)/include/gyre"
-	cp -P --remove-destination $(LIBRARY_FILES) "$(DESTDIR)$(LIBDIR)"
-	install -m 644 $(PC_FILES) "$(DESTDIR)$(LIBDIR)/pkgconfig"
-	install $(TOOLS) "$(DESTDIR)$(PREFIX)/bin"
+ifneq ($(filter install uninstall,$(MAKECMDGOALS)),)
+ifneq ($(filter-out /%,$(firstword $(PREFIX)) $(firstword $(LIBDIR))),)
+$(error PREFIX and LIBDIR must be absolute paths, such as $$HOME/.local)
+endif
+endif
+
+TO_PREFIX = "$(DESTDIR)$(PREFIX)"
+TO_LIBDIR = "$(DESTDIR)$(LIBDIR)"
+HEADERS = $(filter-out $(addsuffix %,$(MISSING:%=include/gyre/%)) $(if $(filter crypto,$(MISSING)),%/tls.h), \
+	$(wildcard include/gyre/*.h))
+UPDATE_LOADER = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG); fi
+
+install: all $(PC_FILES) $(MAN_PAGES)
+	install -d $(addprefix $(TO_PREFIX)/,bin include/gyre share/man/man1) $(TO_LIBDIR)/pkgconfig
+	install -m 644 include/gyre.h $(TO_PREFIX)/include
+	install -m 644 $(HEADERS) $(TO_PREFIX)/include/gyre
+	install -m 644 $(filter %.a %.$(VERSION),$(LIBRARY_FILES)) $(TO_LIBDIR)
+	cp -Pf $(filter-out %.a %.$(VERSION),$(LIBRARY_FILES)) $(TO_LIBDIR)
+	install -m 644 $(PC_FILES) $(TO_LIBDIR)/pkgconfig
+	install $(TOOLS) $(TO_PREFIX)/bin
+	$(if $(MAN_PAGES),install -m 644 $(MAN_PAGES) $(TO_PREFIX)/share/man/man1)
+	$(UPDATE_LOADER)
+	echo "Installed gyre $(VERSION) in $(DESTDIR)$(PREFIX)."
+
+# It names everything that could have been installed, since what is buildable may have changed.
+uninstall:
+	rm -f $(addprefix $(TO_PREFIX)/,include/gyre.h $(wildcard include/gyre/*.h) $(ALL_TOOLS:%=bin/gyre-%) \
+		$(ALL_TOOLS:%=share/man/man1/gyre-%.1))
+	rm -f $(foreach name,gyre $(ADD_ONS:%=gyre-%),$(TO_LIBDIR)/pkgconfig/$(name).pc \
+		$(addprefix $(TO_LIBDIR)/lib$(name),.a .so .so.$(MAJOR) .so.$(VERSION)))
+	[ ! -d $(TO_PREFIX)/include/gyre ] || rmdir --ignore-fail-on-non-empty $(TO_PREFIX)/include/gyre
+	$(UPDATE_LOADER)
+
+dist:
+	mkdir -p $(BUILD)
+	tar -czf $(BUILD)/gyre-$(VERSION).tar.gz --transform 's,^,gyre-$(VERSION)/,S' --sort=name --owner=0 --group=0 \
+		--numeric-owner --exclude-backups $(wildcard Makefile README.md include lib tools tests kconfig-notes .ci \
+		.clang-format .clang-tidy .gitignore)
+	echo $(BUILD)/gyre-$(VERSION).tar.gz
 
 C_FILES = $(shell find include lib tools tests -name '*.[ch]')
 SCRIPTS = $(shell find lib tools tests -name '*.sh') .ci/run
@@ -72,7 +113,7 @@ lint: $(TIDY_STAMPS) $(LINTS)
 
 # A stamp shares its object's flags, and through the object its headers.
 $(BUILD)/obj/%.tidy: %.c $(BUILD)/obj/%.o .clang-tidy
-	clang-tidy --quiet $< -- $(BASE_FLAGS) $(LOCAL_FLAGS) $(CPPFLAGS) >$@ 2>&1 || { cat $@; exit 1; }
+	$(call say,lint   )clang-tidy --quiet $< -- $(BASE_FLAGS) $(LOCAL_FLAGS) $(CPPFLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 

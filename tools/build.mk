@@ -1,7 +1,9 @@
 # Each folder named here is the tool gyre-FOLDER, and each C file in examples/ is a program.
 
-TOOL_NAMES := $(notdir $(wildcard $(addprefix tools/,echo probe $(if $(filter http,$(BUILT)),serve))))
+ALL_TOOLS := echo probe serve
+TOOL_NAMES := $(notdir $(wildcard $(addprefix tools/,$(filter-out $(if $(filter http,$(MISSING)),serve),$(ALL_TOOLS)))))
 TOOLS := $(TOOL_NAMES:%=$(BUILD)/bin/gyre-%)
+MAN_PAGES := $(TOOL_NAMES:%=$(BUILD)/obj/tools/gyre-%.1)
 EXAMPLES := $(patsubst tools/%.c,$(BUILD)/%,$(call buildable,$(wildcard tools/examples/*.c)))
 TOOLS_COMMON := $(BUILD)/obj/tools/common.a
 
@@ -16,8 +18,14 @@ $(TOOLS): $(BUILD)/bin/gyre-%: $$(call objects,tools/$$*) $(TOOLS_COMMON) $(ARCH
 $(EXAMPLES): $(BUILD)/examples/%: $(BUILD)/obj/tools/examples/%.o $(ARCHIVES)
 	$(LINK_PROGRAM)
 
+$(BUILD)/obj/tools/gyre-%.1: $(BUILD)/bin/gyre-% tools/man/page.sh tools/man/%.man
+	rm -f $@
+	$(call say,write  )tools/man/page.sh $< tools/man/$*.man >$@
+
 .PHONY: demo
 demo: all
-	$(BUILD)/bin/gyre-serve $(or $(DIR),lib/docs) --list --port $(or $(PORT),0)
+	$(if $(filter http,$(MISSING)),$(error gyre-serve needs $(http_NEEDS): run `make deps demo`))
+	echo 'Open the address below. Ctrl-C stops the server.'
+	$(BUILD)/bin/gyre-serve "$(or $(DIR),lib/docs)" --list --port $(or $(PORT),0)
 
 -include tools/*/build.mk
