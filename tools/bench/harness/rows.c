@@ -64,6 +64,8 @@ const row rows[] = {
     {"hello-http", "hello-http with callbacks", CPU, "hello", "COUNT=64", {{"callback", HELLO}, WEB("node", 2)}},
     {"hello-http-fiber", "hello-http in fibers", CPU, "hello", "COUNT=64",
      {{"fiber", HELLO " --fiber"}, {"callback", HELLO}, WEB("node", 2)}},
+    {"http-client", "HTTP client, 1 KiB, 16 in flight", CPU, 0, "FILES=1 SIZE=1024 COUNT=16",
+     {{"gyre", "bench-http-client get"}, {"node", "node-client.sh", 2}}, .backend = "bench-bare http"},
 
     {"echo-1", "Echo 64 B, 1 connection", RATE, "echo", "SIZE=64",
      {GYRE("echo"), LIBUV("echo", 2), {"libuv spinning", "bench-libuv echo spin"}, FLOOR("echo spin", 0)}},
