@@ -56,6 +56,21 @@ Test(replace, more_sockets_than_a_child_can_be_started_with_are_all_passed)
     fclose(first.output);
 }
 
+Test(replace, a_unix_sockets_file_stays_until_the_last_server_ends)
+{
+    program first = start_server(ARGS(TOOL("gyre-echo"), "--unix", "echo.sock"));
+    SAME(next_notice(), "READY=1");
+    pid_t successor = replace(first.pid);
+    OK(stop_program(&first, 0));
+    gyre_stream *client = dial(&first.address);
+    say(client, "still here");
+    expect_text(client, "still here");
+    close_stream(client);
+    OK(kill(successor, SIGTERM));
+    OK(reap_successor(successor));
+    IS(access("echo.sock", F_OK), -1);
+}
+
 Test(replace, a_download_under_way_is_finished_and_health_stays_good)
 {
     write_pattern_file("site/large", 16 << 20);

@@ -51,7 +51,7 @@ start_workload() {
 # cpu-clock needs no hardware counters. Tracepoints cost time, so they are counted afterwards.
 measure() {
     perf record --quiet --no-buildid-cache -e cpu-clock -F 1999 -g -p "$pid" -o "$folder/perf.data" -- sleep "$seconds" ||
-        fail "perf cannot record: gyre-probe tells why"
+        fail "perf may not attach to the workload: run as root, or see gyre-probe"
     if perf stat -x ' ' -e 'io_uring:*' -p "$pid" -o "$folder/counts" -- sleep 1 2>/dev/null; then
         awk '$2 ~ /^io_uring:/ { printf "%10d  %s\n", $1, $2 }' "$folder/counts" | sort -rn
     else
