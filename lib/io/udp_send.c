@@ -237,7 +237,7 @@ static void flush(gyre_loop *loop, gyre__task *task)
         return;
     }
     udp->out.interrupted = false;
-    unsigned room = 1; /* A chain must fit in one submission. */
+    unsigned room = gyre__ring_begin_chain(loop->ring, count);
     GYRE__EACH (link, &udp->out.messages) {
         if (room > 0) {
             start_message(udp, GYRE__OWNER(link, message, link), --room > 0);

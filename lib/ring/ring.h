@@ -48,6 +48,13 @@ void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe 
 /** Keeps the next `count` starts in one submission, which a linked chain needs. */
 void gyre__ring_make_room(gyre__ring *ring, unsigned count);
 
+/**
+ * Makes room for a linked chain of requests that seldom wait, and has the next enter run all of it without sleeping.
+ *
+ * @return How many of the `wanted` links fit, at least one.
+ */
+unsigned gyre__ring_begin_chain(gyre__ring *ring, unsigned wanted);
+
 /** Asks the kernel to end a request early, unless it is idle. It may succeed all the same. */
 void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request);
 

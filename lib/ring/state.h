@@ -27,6 +27,7 @@ struct gyre__ring {
     struct io_uring uring;
     unsigned features;
     unsigned enter_flags;
+    unsigned chained; /* Completions that the next enter can expect without waiting. */
     int failure;
     unsigned setbacks; /* Calls in a row that the kernel had no resources for. */
     gyre__ring_counters counters;

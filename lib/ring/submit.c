@@ -67,6 +67,16 @@ void gyre__ring_make_room(gyre__ring *ring, unsigned count)
         enter(ring, 0, 0, NULL, 0);
 }
 
+/* Each link is deferred work, and an enter runs such work only until it has the completions that it asked for. */
+unsigned gyre__ring_begin_chain(gyre__ring *ring, unsigned wanted)
+{
+    unsigned count = wanted < ring->uring.sq.ring_entries ? wanted : ring->uring.sq.ring_entries;
+    gyre__ring_make_room(ring, count);
+    if (count > 1)
+        ring->chained += count;
+    return count;
+}
+
 /* A ring that has failed is never entered again, so its entries may be overwritten. */
 gyre__sqe *gyre__ring_next_entry(gyre__ring *ring)
 {
@@ -80,7 +90,11 @@ int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns)
 {
     if (ring->failure)
         return ring->failure;
-    if (timeout_ns == UINT64_MAX) {
+    if (ring->chained > 0) {
+        struct io_uring_getevents_arg arg = {.ts = (uintptr_t) & (struct __kernel_timespec){0}};
+        enter(ring, ring->chained, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &arg, sizeof arg);
+        ring->chained = 0;
+    } else if (timeout_ns == UINT64_MAX) {
         enter(ring, 1, IORING_ENTER_GETEVENTS, NULL, 0);
     } else if (timeout_ns > 0) {
         uint64_t seconds = gyre__min(timeout_ns / 1000000000, LONGEST_WAIT_SECONDS);

@@ -107,6 +107,18 @@ Test(datagram, a_burst_of_one_size_takes_one_request_each_way)
     close_pair();
 }
 
+Test(datagram, sends_that_cannot_merge_still_leave_in_one_turn)
+{
+    open_pair("127.0.0.1");
+    for (int i = 0; i < 60; i++)
+        send_pattern(sender, &to, 1 + i, i);
+    uint64_t before = stats().system_calls;
+    gyre_loop_run_once(loop, 0);
+    IS(gyre_udp_queued_bytes(sender), 0);
+    IS(stats().system_calls - before, 1);
+    close_pair();
+}
+
 Test(datagram, a_run_longer_than_one_message_is_split)
 {
     open_pair("127.0.0.1");
