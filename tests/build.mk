@@ -1,6 +1,7 @@
 # Each folder of tests/ is one criterion program. SUITES="loop io" chooses some; TEST_FLAGS go to criterion.
 
-ALL_SUITES := $(filter-out support threads $(MISSING) $(if $(filter http,$(MISSING)),serve), \
+ALL_SUITES := $(filter-out support threads $(MISSING) $(if $(filter http,$(MISSING)),serve) \
+	$(if $(filter crypto,$(MISSING)),bench), \
 	$(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/*/*.c))))))
 SUITES ?= $(ALL_SUITES)
 TEST_SUPPORT := $(BUILD)/obj/tests/support.a
@@ -25,7 +26,7 @@ run_suites = @for suite in $(SUITES); do echo "== $$suite$(2)"; \
 
 .PHONY: test test-programs test-plain test-minimal test-sanitized
 test: test-programs
-	@$(MAKE) test-plain && $(MAKE) test-minimal && $(MAKE) test-sanitized
+	@$(MAKE) test-plain && $(MAKE) test-minimal && $(MAKE) test-sanitized && $(MAKE) test-threads
 
 test-programs: all $(SUITES:%=$(BUILD)/tests/%)
 

@@ -39,11 +39,13 @@ int gyre_stream_unread(gyre_stream *stream, size_t size);
  * Writes all of `data`, behind earlier writes. The result counts the bytes that went out.
  *
  * With a callback `data` is borrowed until it runs. With none it is copied, up to the stream's write limit, and close
- * reports any failure. Bytes lent by a read need no care in either case.
+ * reports any failure. So does, once, a read that would wait in vain for the answer. Bytes lent by a read need no care
+ * in either case.
  *
  * A write that fails, is cancelled or is refused fails every later one, so that the stream never has a hole.
  *
- * @return 0, -ENOBUFS past the write limit, -EPIPE after a shutdown, or the error of an earlier write.
+ * @return 0, -ENOBUFS past the write limit or with 1,048,576 operations waiting on this queue, -EPIPE after a shutdown,
+ *   or the error of an earlier write.
  */
 int gyre_write(gyre_stream *stream, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 

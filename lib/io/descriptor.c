@@ -23,11 +23,6 @@ static gyre__ring *ring_of(const gyre_stream *stream)
     return gyre__stream_loop(stream)->ring;
 }
 
-static gyre__sqe poll_entry(const gyre__descriptor *self, uint16_t events)
-{
-    return (gyre__sqe){.opcode = IORING_OP_POLL_ADD, .fd = self->fd, .poll_events = events};
-}
-
 static void after_receive(gyre_stream *stream, bool heard_peer)
 {
     if (stream->read_state == GYRE__READ_WAITING || gyre__descriptor_drains(stream))
@@ -58,7 +53,7 @@ static void on_received(gyre__request *request, int result, unsigned flags)
             gyre_stream_deliver_end(stream, -ENOMEM);
     } else if (result == -EAGAIN) {
         /* Older kernels do not wait for some non-blocking descriptors. */
-        gyre__sqe poll = poll_entry(self, POLLIN);
+        gyre__sqe poll = {.opcode = IORING_OP_POLL_ADD, .fd = self->fd, .poll_events = POLLIN};
         if (stream->read_state == GYRE__READ_WAITING)
             gyre__ring_start(ring_of(stream), request, &poll, on_readable);
     } else if (result <= 0 && result != -ECANCELED && result != -EINTR) {
@@ -111,20 +106,13 @@ static void pause_receiving(gyre_stream *stream)
         gyre__ring_cancel(ring_of(stream), &self->receiving);
 }
 
-static void on_writable(gyre__request *request, int result, unsigned flags)
-{
-    (void)result, (void)flags;
-    gyre_stream_sent(gyre__stream_of(GYRE__OWNER(request, gyre__descriptor, sending)), 0, 0);
-}
-
 static void on_sent(gyre__request *request, int result, unsigned flags)
 {
     (void)flags;
     gyre__descriptor *self = GYRE__OWNER(request, gyre__descriptor, sending);
     gyre_stream *stream = gyre__stream_of(self);
-    if (result == -EAGAIN && !stream->abort_status && !stream->writer->cancel_waits) {
-        gyre__sqe poll = poll_entry(self, POLLOUT);
-        gyre__ring_start(ring_of(stream), request, &poll, on_writable);
+    if (result == -EAGAIN && !gyre__writer_interrupted(stream->writer)) {
+        gyre__writer_await_room(stream->writer);
     } else if (result == -EAGAIN || result == -ECANCELED || result == -EINTR) {
         gyre_stream_sent(stream, 0, 0);
     } else {
@@ -143,7 +131,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     };
     if (gyre__descriptor_is_socket(self)) {
         sqe.opcode = single ? IORING_OP_SEND : IORING_OP_SENDMSG;
-        sqe.msg_flags = MSG_NOSIGNAL | (stream->writer->more_follows ? MSG_MORE : 0);
+        sqe.msg_flags = MSG_NOSIGNAL | MSG_DONTWAIT | (stream->writer->more_follows ? MSG_MORE : 0);
         if (!single) {
             sqe.addr = (uintptr_t)&stream->writer->message;
             sqe.len = 1;

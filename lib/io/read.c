@@ -106,6 +106,9 @@ static void finish_read(gyre_loop *loop, gyre__task *task)
     gyre_result result = {.status = interruption(stream)};
     if (result.status == 0 && has_enough(stream)) {
         result = lend(stream);
+    } else if (result.status == 0 && stream->failure_untold) {
+        stream->failure_untold = false;
+        result.status = stream->write_status;
     } else if (result.status == 0) {
         result.status = gyre_cancel_status(stream->read_watch.token);
         if (result.status == 0) {
@@ -174,7 +177,7 @@ int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cance
         gyre__watch_hold(&stream->read_watch, cancel);
     gyre__stream_loop(stream)->operations++;
     set_read_state(stream, GYRE__READ_WAITING);
-    if (has_enough(stream))
+    if (has_enough(stream) || stream->failure_untold)
         make_ready(stream);
     else
         wait_for_input(stream);

@@ -9,6 +9,7 @@ enum {
     FIRST_COPY_BYTES = 2048,
     MAX_COPY_BYTES = 256 << 10,
     MAX_PIECES = 512,
+    RANGE_LIMIT = 1 << 16,
     MAX_SEND_BYTES = 1 << 30,
 };
 
@@ -51,8 +52,10 @@ void gyre__segment_free(gyre__writer *writer, gyre__segment *segment)
     drop_parcel(writer, segment);
     if (segment->buffer)
         gyre__buffer_release(&loop_of(writer)->buffers, segment->buffer);
-    if (segment->source)
+    if (segment->source) {
         gyre__source_release(segment->source);
+        writer->range_count--;
+    }
     gyre__give(loop_of(writer), segment, sizeof *segment);
 }
 
@@ -95,8 +98,10 @@ static int add_whole(gyre__writer *writer, gyre__segment model)
         segment->buffer->references++;
         writer->held_bytes += segment->size;
     }
-    if (segment->source)
+    if (segment->source) {
         segment->source->users++;
+        writer->range_count++;
+    }
     writer->queued += segment->size;
     gyre__list_push(&writer->segments, &segment->link);
     return 0;
@@ -115,6 +120,8 @@ int gyre__segments_add(gyre__writer *writer, const char *data, size_t size, bool
 
 int gyre__segments_add_range(gyre__writer *writer, gyre__source *source, uint64_t offset, uint64_t size)
 {
+    if (writer->range_count == RANGE_LIMIT)
+        return -ENOBUFS;
     return size ? add_whole(writer, (gyre__segment){.offset = offset, .size = size, .source = source}) : 0;
 }
 

@@ -2,6 +2,7 @@
 #include "io/socket.h"
 
 #include "base/util.h"
+#include "io/local.h"
 
 #include <gyre/stream.h>
 #include <gyre/timer.h>
@@ -65,6 +66,7 @@ int gyre__socket_listen(const gyre_address *address, const gyre_listen_options *
     int fd = gyre__socket_create(address);
     if (fd < 0)
         return fd;
+    gyre__local_remove_stale(address);
     int status = bind_and_listen(fd, address, options ? options : &(gyre_listen_options){0});
     if (status < 0)
         close(fd);

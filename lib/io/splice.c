@@ -9,7 +9,6 @@
 #include "io/writer.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 enum {
@@ -125,21 +124,13 @@ static void on_filled(gyre__request *request, int result, unsigned flags)
         finish(writer, 0);
     } else if (result <= 0) {
         finish(writer, result < 0 ? result : -ENODATA);
-    } else if (writer->cancel_waits || writer->stream->abort_status) {
+    } else if (gyre__writer_interrupted(writer)) {
         finish(writer, 0);
     } else {
         int socket = gyre__descriptor_socket(writer->stream);
         gyre__sqe send = splice_entry(writer->conduit->read_end, UINT64_MAX, socket, (unsigned)result);
         start(writer, &send, on_sent);
     }
-}
-
-static void on_room(gyre__request *request, int result, unsigned flags)
-{
-    (void)result, (void)flags;
-    gyre__writer *writer = GYRE__OWNER(request, gyre__writer, request);
-    writer->socket_full = false;
-    gyre_stream_sent(writer->stream, 0, 0);
 }
 
 bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *range)
@@ -152,8 +143,7 @@ bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *range)
 bool gyre__splice_start(gyre__writer *writer)
 {
     if (writer->socket_full) {
-        int socket = gyre__descriptor_socket(writer->stream);
-        start(writer, &(gyre__sqe){.opcode = IORING_OP_POLL_ADD, .fd = socket, .poll_events = POLLOUT}, on_room);
+        gyre__writer_await_room(writer);
         return true;
     }
     writer->conduit = take_conduit(gyre__stream_loop(writer->stream));

@@ -37,6 +37,7 @@ struct gyre_stream {
     bool shutdown_sent : 1; /* To the driver. */
     bool piped : 1;
     bool claimed : 1;
+    bool failure_untold : 1; /* No callback has heard of `write_status`, so a read that would wait gets it. */
     bool detaching : 1;
     bool driver_closing : 1;
     uint64_t state[];

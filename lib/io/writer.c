@@ -1,6 +1,14 @@
 /* Working off a stream's write queue, one step at a time: send, sync, shut down. */
 #include "io/writer.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+enum {
+    WAITER_LIMIT = 1 << 20,
+    LINGER_LOOKS = 8,
+};
+
 static gyre_loop *loop_of(const gyre__writer *writer)
 {
     return gyre__stream_loop(writer->stream);
@@ -15,6 +23,7 @@ static void finish_waiter(gyre__waiter *waiter, int status)
 {
     uint64_t reached = gyre__min(gyre__max(waiter->writer->sent, waiter->start), waiter->end);
     gyre__unlink(&waiter->link);
+    waiter->writer->waiter_count--;
     gyre_op_complete(gyre__op_of(waiter), (gyre_result){.status = status, .count = reached - waiter->start});
 }
 
@@ -81,7 +90,7 @@ static void retire(gyre__writer *writer)
 
 static void start_send(gyre__writer *writer)
 {
-    writer->step = GYRE__STEP_RANGE;
+    writer->step = GYRE__STEP_OWN;
     if (gyre__range_start(writer))
         return;
     writer->step = GYRE__STEP_SEND;
@@ -175,7 +184,7 @@ static void cancel_write(gyre__waiter *waiter, int status)
 
 static void interrupt_step(gyre__writer *writer)
 {
-    if (writer->step == GYRE__STEP_RANGE)
+    if (writer->step == GYRE__STEP_OWN)
         gyre__ring_cancel(loop_of(writer)->ring, &writer->request);
     else if (writer->step == GYRE__STEP_SEND && writer->stream->driver->interrupt)
         writer->stream->driver->interrupt(writer->stream);
@@ -207,6 +216,8 @@ static gyre__waiter *first_cancelled_write(const gyre__writer *writer)
 
 int gyre__writer_wait(gyre__writer *writer, gyre__waiter model, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    if (writer->waiter_count == WAITER_LIMIT)
+        return -ENOBUFS;
     gyre_op *op = NULL;
     int status = gyre_op_begin(loop_of(writer), sizeof model, on_waiter_cancelled, cancel, cb, arg, &op);
     if (status < 0)
@@ -214,6 +225,7 @@ int gyre__writer_wait(gyre__writer *writer, gyre__waiter model, gyre_cancel *can
     gyre__waiter *waiter = gyre_op_state(op);
     *waiter = model;
     waiter->writer = writer;
+    writer->waiter_count++;
     if (waiter->kind == GYRE__WAIT_DRAIN && waiter->end <= writer->sent) {
         finish_waiter(waiter, 0);
         return 0;
@@ -225,16 +237,39 @@ int gyre__writer_wait(gyre__writer *writer, gyre__waiter model, gyre_cancel *can
     return 0;
 }
 
-static void on_linger_over(gyre_loop *loop, gyre__timer *timer)
+static int kernel_bytes(gyre_stream *stream)
+{
+    int bytes = 0;
+    return stream->driver->fd && ioctl(stream->driver->fd(stream), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
+}
+
+static void look_later(gyre__writer *writer);
+
+/* A socket has room again only once a third of its buffer is free, which a slow peer may take longer to achieve. */
+static void look_for_progress(gyre_loop *loop, gyre__timer *timer)
 {
     (void)loop;
-    gyre__stream_abort(GYRE__OWNER(timer, gyre__writer, linger)->stream, -ETIMEDOUT);
+    gyre__writer *writer = GYRE__OWNER(timer, gyre__writer, linger);
+    int bytes = kernel_bytes(writer->stream);
+    writer->quiet_looks = writer->kernel_bytes < 0 || bytes == writer->kernel_bytes ? writer->quiet_looks + 1 : 0;
+    writer->kernel_bytes = bytes;
+    if (writer->quiet_looks > LINGER_LOOKS)
+        gyre__stream_abort(writer->stream, -ETIMEDOUT);
+    else
+        look_later(writer);
+}
+
+static void look_later(gyre__writer *writer)
+{
+    gyre_loop *loop = loop_of(writer);
+    gyre__timer_start(loop, &writer->linger, gyre__deadline_after(loop->linger_ns / LINGER_LOOKS), look_for_progress);
 }
 
 void gyre__writer_linger(gyre__writer *writer)
 {
-    gyre_loop *loop = loop_of(writer);
-    gyre__timer_start(loop, &writer->linger, gyre__deadline_after(loop->linger_ns), on_linger_over);
+    writer->kernel_bytes = -1;
+    writer->quiet_looks = 0;
+    look_later(writer);
 }
 
 void gyre__writes_abort(gyre_stream *stream, int status)
@@ -246,11 +281,32 @@ void gyre__writes_abort(gyre_stream *stream, int status)
         interrupt_step(stream->writer);
 }
 
+static bool has_callback(const gyre__list *waiters)
+{
+    GYRE__EACH (link, waiters)
+        if (gyre__op_of(waiter_at(link))->cb)
+            return true;
+    return false;
+}
+
+/* Otherwise the reader would wait for the answer to something that never left. A peer that has gone it sees by itself.
+ */
+static void tell_reader_unless_told(gyre__writer *writer, int status)
+{
+    if (status == -EPIPE || status == -ECONNRESET || status == -ECANCELED || has_callback(&writer->waiters) ||
+        has_callback(&writer->barriers))
+        return;
+    writer->stream->failure_untold = true;
+    gyre__reader_wake(writer->stream);
+}
+
 /* What went out is reported as a success first, even if its write has been cancelled meanwhile. */
 static void apply_failures(gyre__writer *writer, int status)
 {
     gyre__waiter *cancelled = writer->cancel_waits ? first_cancelled_write(writer) : NULL;
     writer->cancel_waits = false;
+    if (status < 0)
+        tell_reader_unless_told(writer, status);
     if (writer->stream->abort_status)
         fail_all(writer, writer->stream->abort_status);
     else if (status < 0)

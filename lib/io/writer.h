@@ -44,7 +44,7 @@ typedef enum gyre__write_step {
     GYRE__STEP_SEND,
     GYRE__STEP_SYNC,
     GYRE__STEP_SHUTDOWN,
-    GYRE__STEP_RANGE, /* range.c or splice.c has the writer's own request in flight. */
+    GYRE__STEP_OWN, /* range.c, splice.c or room.c has the writer's own request in flight. */
 } gyre__write_step;
 
 enum {
@@ -60,7 +60,10 @@ typedef struct gyre__writer {
     uint64_t queued, sent;
     uint64_t step_end;   /* The step under way uses bytes up to here, so a cancel before it must wait. */
     uint64_t held_bytes; /* In segments with a buffer. */
+    uint32_t waiter_count, range_count;
     gyre__timer linger;
+    int kernel_bytes;    /* What the kernel had yet to deliver at the linger's last look, or -1. */
+    uint8_t quiet_looks; /* How many in a row saw no progress. */
     gyre__write_step step;
     bool cancel_waits;
 
@@ -93,6 +96,12 @@ typedef struct gyre__waiter {
 static inline gyre__segment *gyre__segment_at(gyre__link *link)
 {
     return link ? GYRE__OWNER(link, gyre__segment, link) : NULL;
+}
+
+/** Whether the step under way should start no further request. */
+static inline bool gyre__writer_interrupted(const gyre__writer *writer)
+{
+    return writer->cancel_waits || writer->stream->abort_status;
 }
 
 /* write.c */
@@ -148,6 +157,12 @@ void gyre__segments_truncate(gyre__writer *writer, uint64_t offset);
 /** Points the writer's message at the first segments, up to a file range. @return How many bytes that is. */
 uint64_t gyre__segments_describe(gyre__writer *writer);
 void gyre__segments_forget(gyre__writer *writer);
+
+/* room.c */
+
+/** Goes on with the step under way by waiting until the stream's descriptor takes more. It ends in gyre_stream_sent().
+ */
+void gyre__writer_await_room(gyre__writer *writer);
 
 /* range.c and splice.c */
 

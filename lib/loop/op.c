@@ -23,8 +23,11 @@ void gyre__call_back(gyre_cb *cb, void *arg, const gyre_result *result)
 static void on_token(gyre_loop *loop, gyre__task *task)
 {
     gyre_op *op = GYRE__OWNER(task, gyre_op, watch.task);
-    if (gyre__request_busy(&op->request))
+    if (gyre__request_busy(&op->request)) {
         gyre__ring_cancel(loop->ring, &op->request);
+        /* Its callback is due now, and an ending loop may not be freed under the request. */
+        gyre__op_set_referenced(op, true);
+    }
     if (op->on_cancel)
         op->on_cancel(op, gyre__op_cancelled(op));
 }

@@ -43,19 +43,12 @@ static void on_polled(gyre_op *op, int result)
     }
 }
 
-/* Even an ending loop must wait for the request to come back. */
-static void on_cancelled(gyre_op *op, int status)
-{
-    (void)status;
-    gyre__op_set_referenced(op, true);
-}
-
 int gyre_poll(gyre_loop *loop, int fd, unsigned events, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     if (fd < 0 || !(events & EVENTS) || (events & ~(unsigned)(EVENTS | GYRE_POLL_UNREF)))
         return -EINVAL;
     gyre_op *op = NULL;
-    int status = gyre_op_begin(loop, sizeof(poller), on_cancelled, cancel, cb, arg, &op);
+    int status = gyre_op_begin(loop, sizeof(poller), NULL, cancel, cb, arg, &op);
     if (status < 0)
         return status;
     *(poller *)gyre_op_state(op) = (poller){.fd = fd, .wanted = (events & EVENTS) | ALWAYS_REPORTED};

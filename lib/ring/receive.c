@@ -2,7 +2,7 @@
  * The buffers offered to the kernel for receiving.
  *
  * A buffer leaves the ring as soon as it is filled and another takes its place, so whoever holds one starves nobody.
- * The kernel goes through them in order, and few buffers stay in the processor's cache: the ring starts empty and
+ * The kernel goes through them in order, and few buffers stay in the processor's cache: the ring starts small and
  * grows only when a batch of completions has used it up.
  */
 #include "ring/state.h"

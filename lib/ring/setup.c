@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -14,6 +15,12 @@ enum {
     FILE_WORKERS = 16,
     OTHER_WORKERS = 64,
 };
+
+/*
+ * liburing maps rings with raw system calls, so ThreadSanitizer takes a new ring at an old one's address for the same
+ * memory. Counting them shows it that the old one's use came first.
+ */
+static atomic_uint open_rings;
 
 static bool sysctl_forbids(void)
 {
@@ -97,11 +104,14 @@ int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, 
         free(ring);
         return status;
     }
+    open_rings++;
     status = configure(ring);
     if (status < 0) {
         gyre__ring_destroy(ring);
         return status;
     }
+    /* A first receive that met an empty ring would miss its turn. Should this fail, that receive reports it. */
+    gyre__ring_offer_more(ring);
     *out = ring;
     return 0;
 }
@@ -109,6 +119,7 @@ int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, 
 void gyre__ring_destroy(gyre__ring *ring)
 {
     gyre__receive_close(ring);
+    open_rings--;
     io_uring_queue_exit(&ring->uring);
     free(ring->table.slots);
     free(ring);

@@ -5,3 +5,4 @@ WRAPPED := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdu
 
 $(BUILD)/tests/faults $(BUILD)/tests/model: private LINK += $(WRAPPED:%=-Wl,--wrap=%)
 $(BUILD)/tests/model: $(BUILD)/obj/tests/faults/inject.o
+$(BUILD)/tests/faults $(BUILD)/tests/model: $(if $(filter crypto,$(BUILT)),$(BUILD)/obj/tests/crypto/certificates.o)

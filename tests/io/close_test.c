@@ -172,3 +172,27 @@ Test(close, detach_hands_over_the_descriptor_and_the_unread_bytes)
     OK(gyre_stream_detach(stream, NULL, NULL));
     close(peer);
 }
+
+/* The peer reads all the time, but for many linger times frees too little for the socket to report room. */
+Test(close, waits_for_a_peer_that_is_slow_but_takes_something)
+{
+    use_loop((gyre_loop_options){.linger_ns = 400 * GYRE_MILLISECOND});
+    gyre_stream *stream = NULL;
+    int ends[2];
+    OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    OK(gyre_stream_adopt(loop, ends[0], &stream));
+    while (send(ends[0], data, 1000, MSG_DONTWAIT) > 0)
+        continue;
+    outcome closed = {0};
+    OK(gyre_write(stream, "end", 3, NULL, NULL, NULL));
+    OK(gyre_stream_close(stream, record, &closed));
+    for (int i = 0; i < 20; i++) {
+        run_for(50 * GYRE_MILLISECOND);
+        IS(read(ends[1], data, 1000), 1000);
+    }
+    IS(closed.calls, 0);
+    IS(read(ends[1], data, LARGE) > 0, true);
+    OK(wait_for(&closed).status);
+    IS(read(ends[1], data, LARGE), 3);
+    close(ends[1]);
+}

@@ -112,3 +112,18 @@ Test(range, slow_readers_hold_few_descriptors_and_little_memory_and_survive_a_tr
     }
     OK(gyre_file_close(file, NULL, NULL));
 }
+
+Test(range, a_failure_with_no_callback_reaches_the_read_that_waits_for_the_answer)
+{
+    gyre_stream *asker = NULL, *answerer = NULL;
+    stream_pair(&asker, &answerer);
+    write_text_file("short", "text");
+    gyre_file *source = RUN(gyre_file_open, loop, NULL, "short", NULL).file;
+    OK(gyre_write_file(asker, source, 0, 100, NULL, NULL, NULL));
+    OK(gyre_file_close(source, NULL, NULL));
+    IS(RUN(gyre_read, asker).status, -ENODATA);
+    OK(gyre_write(answerer, "later", 5, NULL, NULL, NULL));
+    expect_text(asker, "later");
+    OK(gyre_stream_close(answerer, NULL, NULL));
+    IS(close_stream(asker), -ENODATA);
+}

@@ -134,3 +134,16 @@ Test(read, unreferenced_does_not_keep_the_loop_running)
     IS(gyre_loop_run_once(loop, 0), 1);
     finish();
 }
+
+Test(read, the_first_of_a_loop_takes_one_turn_for_bytes_that_have_arrived)
+{
+    gyre_stream *a = NULL, *b = NULL;
+    outcome in = {0};
+    OK(gyre_socket_pair(loop, &a, &b));
+    IS(write(gyre_stream_fd(b), "x", 1), 1);
+    OK(gyre_read(a, NULL, record, &in));
+    OK(gyre_loop_run_once(loop, UINT64_MAX));
+    IS(in.result.count, 1);
+    OK(gyre_stream_close(a, NULL, NULL));
+    OK(gyre_stream_close(b, NULL, NULL));
+}

@@ -254,6 +254,9 @@ static void check_flow(const end *writer)
 {
     const flow *out = &writer->out;
     size_t sent = gyre__min(out->written, out->cut);
+    /* A layer counts what has surely left, and the rest of a record that it had begun may follow. */
+    if (model.plan.layer && out->read > sent)
+        return;
     CHECK(out->read <= sent, out->read - sent);
     if (!out->ended || writer->link->broken || (out->uncounted && out->failed))
         return;

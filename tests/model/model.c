@@ -1,6 +1,7 @@
 /* One run of the model: its loops, its weather, and the check that nothing is left. */
 #include "model/model.h"
-#include "loop/loop.h"
+
+#include "base/util.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -132,9 +133,20 @@ static void turn_loops(uint64_t timeout_ns)
         }
 }
 
+static bool a_layer_is_opening(void)
+{
+    for (int i = 0; i < 2 * LINKS && model.plan.layer; i++)
+        if (model.links[i / 2].in_use && model.links[i / 2].ends[i % 2].state == OPENING)
+            return true;
+    return false;
+}
+
+/* A handshake takes so long that the actions would otherwise be used up before it ends. */
 static void act_until(int actions_left)
 {
     while (model.actions_left > actions_left) {
+        while (a_layer_is_opening() && !one_in(20))
+            turn_loops(100 * GYRE_MICROSECOND);
         act();
         if (one_in(3))
             turn_loops(one_in(20) ? 100 * GYRE_MICROSECOND : 0);
@@ -151,8 +163,7 @@ static bool finish_links(void)
     return all_done;
 }
 
-/* Under AddressSanitizer the slab counts its objects. Those that stay are the root token, and the pipes for splicing.
- */
+/* A loop keeps a few pipes for splicing, each with an object of its own. */
 static void check_nothing_is_left(gyre_loop *idle, int spare_pipes)
 {
     gyre_stats left;
@@ -161,14 +172,7 @@ static void check_nothing_is_left(gyre_loop *idle, int spare_pipes)
     CHECK(left.operations == 0, left.operations);
     CHECK(left.requests == 0, left.requests);
     CHECK(left.buffer_bytes == 0, left.buffer_bytes);
-#ifdef GYRE__ASAN
-    size_t kept = 1 + (size_t)spare_pipes;
-    GYRE__EACH (link, &idle->parts)
-        kept++;
-    CHECK(idle->slab.count <= kept, idle->slab.count);
-#else
-    (void)spare_pipes;
-#endif
+    CHECK(count_objects(idle) <= (size_t)spare_pipes, count_objects(idle));
 }
 
 static void end_gently(int descriptors_at_start)
@@ -222,7 +226,9 @@ static void run_once(void)
     CHECK(gyre__list_empty(&model.calls) && model.moves == 0, model.moves);
     for (int i = 0; i < LINKS; i++)
         CHECK(!model.links[i].in_use, i);
-    CHECK(count_descriptors() == descriptors, count_descriptors() - descriptors);
+    /* A thread of the pool that has just woken a loop may be the last to let go of its mailbox. */
+    for (uint64_t start_ns = gyre_now_ns(); count_descriptors() != descriptors; usleep(1000))
+        CHECK(gyre_now_ns() - start_ns < HANG_SECONDS * GYRE_SECOND, count_descriptors() - descriptors);
 }
 
 static void create_source(void)

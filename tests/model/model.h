@@ -8,6 +8,7 @@
 #define GYRE_TESTS_MODEL_H
 
 #include "faults/inject.h"
+#include "model/objects.h"
 #include "support/net.h"
 
 enum {
