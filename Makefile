@@ -68,8 +68,8 @@ endif
 
 TO_PREFIX = "$(DESTDIR)$(PREFIX)"
 TO_LIBDIR = "$(DESTDIR)$(LIBDIR)"
-HEADERS = $(filter-out $(addsuffix %,$(MISSING:%=include/gyre/%)) $(if $(filter crypto,$(MISSING)),%/tls.h), \
-	$(wildcard include/gyre/*.h))
+HEADERS = $(filter-out $(addsuffix %,$(addprefix include/gyre/,$(subst -,_,$(MISSING)))) \
+	$(if $(filter crypto,$(MISSING)),%/tls.h),$(wildcard include/gyre/*.h))
 UPDATE_LOADER = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG); fi
 
 install: all $(PC_FILES) $(MAN_PAGES)

@@ -9,7 +9,7 @@ version=$(sed -n 's/^#define GYRE_VERSION "\(.*\)"/\1/p' include/gyre/result.h)
 unpacked=$scratch/gyre-$version
 prefix=$scratch/prefix
 stage="$scratch/staging area"
-libraries="gyre gyre-crypto gyre-dns gyre-http"
+libraries="gyre gyre-crypto gyre-dns gyre-http gyre-http-client"
 export PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
 
 # The flags leave marks that a check looks for.
@@ -105,7 +105,7 @@ the_libraries_export_exactly_what_the_headers_declare() {
     done | sort | diff "$scratch/declared" -
 }
 
-# llhttp's own names are in libgyre-http.a where it is built from Debian's sources.
+# llhttp's own names are in the HTTP archives where it is built from Debian's sources.
 the_archives_define_no_name_that_a_program_might() {
     nm -g --defined-only --format=just-symbols "$prefix"/lib/*.a >"$scratch/defined"
     grep -vE '^(gyre_|llhttp_|_\.stapsdt)|:$' "$scratch/defined" | expect_silence
@@ -220,7 +220,7 @@ a_clone_without_the_add_ons_packages_builds_and_tests_the_core() {
     done
     export PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR="$scratch/few"
     make_in "$scratch/clone" LLHTTP_SOURCES= test-programs install PREFIX="$scratch/core" >"$scratch/said"
-    [ "$(grep -c 'left out' "$scratch/said")" = 3 ]
+    [ "$(grep -c 'left out' "$scratch/said")" = 4 ]
     (cd "$scratch/core" && find .) | grep -E 'http|tls|crypto|dns|-serve' | expect_silence
     make_in "$scratch/clone" LLHTTP_SOURCES= test-plain SUITES='loop echo'
     expect_echo "$scratch/core/bin/gyre-echo" --port 0

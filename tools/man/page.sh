@@ -11,6 +11,6 @@ printf '.TH %s 1 "" "gyre %s" "User Commands"\n' "$(echo "$name" | tr '[:lower:]
 printf '.SH NAME\n%s \\- %s\n' "$name" "$(printf '%s\n' "$help" | sed -n '2{s/\.$//; s/^./\l&/; p}')"
 printf '%s\n' "$help" | sed -nE '1s/^Usage: ([^ ]+) /.SH SYNOPSIS\n.B \1\n/p'
 sed '/^\.SH EXIT STATUS/,$d' "$2"
-printf '.SH OPTIONS\nDefaults are in parentheses.\n'
+echo '.SH OPTIONS'
 printf '%s\n' "$help" | sed -nE 's/^  (\\-\\-[^ ]+)( [A-Z]+\b)? +(.*)/.TP\n\\fB\1\\fI\2\\fR\n\\\&\3/p'
 sed -n '/^\.SH EXIT STATUS/,$p' "$2"
