@@ -1,8 +1,10 @@
 #include "kv/kv.h"
 
+const char kv_program[] = EXAMPLE("kv");
+
 program start_kv(const char *cores)
 {
-    return start_server(ARGS(EXAMPLE("kv"), "store", "0", cores));
+    return start_server(ARGS(kv_program, "store", "0", cores));
 }
 
 void exchange(const program *kv, const char *request, size_t request_size, const char *reply, size_t reply_size)

@@ -7,6 +7,8 @@
 
 #include <signal.h>
 
+extern const char kv_program[];
+
 program start_kv(const char *cores);
 
 /** Sends a string literal on a connection of its own, ends it, and expects exactly `reply`. */

@@ -57,7 +57,7 @@ Test(log, any_changed_byte_is_refused)
         memcpy(damaged, stored, sizeof stored);
         damaged[i] ^= 0x40;
         write_log(damaged, sizeof stored - 1);
-        transcript run = run_program(ARGS(EXAMPLE("kv"), "store", "0", "1"));
+        transcript run = run_program(ARGS(kv_program, "store", "0", "1"));
         IS(run.status, 1);
         IS(strstr(run.errors, "1.log is damaged at byte") != NULL, true);
     }
@@ -66,7 +66,7 @@ Test(log, any_changed_byte_is_refused)
 Test(log, a_second_server_is_kept_out_of_the_folder)
 {
     program kv = start_kv("1");
-    transcript run = run_program(ARGS(EXAMPLE("kv"), "store", "0", "1"));
+    transcript run = run_program(ARGS(kv_program, "store", "0", "1"));
     IS(run.status, 1);
     cr_assert_not_null(strstr(run.errors, "another kv is using store"), "%s", run.errors);
     OK(stop_program(&kv, SIGTERM));
@@ -75,7 +75,7 @@ Test(log, a_second_server_is_kept_out_of_the_folder)
 Test(log, a_write_that_does_not_fit_is_not_acknowledged_and_stops_the_server)
 {
     program kv =
-        start_server(ARGS("sh", "-c", "trap '' XFSZ; ulimit -f 1; exec \"$0\" store 0 1 2>errors", EXAMPLE("kv")));
+        start_server(ARGS("sh", "-c", "trap '' XFSZ; ulimit -f 1; exec \"$0\" store 0 1 2>errors", kv_program));
     EXCHANGE(&kv, "SET a b\n", "+OK\r\n");
     char request[2048];
     exchange(&kv, request, (size_t)sprintf(request, "SET a %02000d\n", 1), "", 0);
