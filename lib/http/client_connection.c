@@ -129,7 +129,7 @@ static void give_up(gyre__outbound *self, int status, const char *cause)
 /* Connecting and the handshake have the token themselves. */
 void gyre__outbound_interrupt(gyre__outbound *self, int status)
 {
-    if (self->stream && (self->outcome == UNDECIDED || !self->spent))
+    if (self->stream && (self->outcome == UNDECIDED || gyre_stream_queued_bytes(self->stream) > 0))
         give_up(self, status, NULL);
 }
 
@@ -139,7 +139,7 @@ static void accept_answer(gyre__outbound *self, bool reusable)
     const gyre__answer *answer = &self->exchange->answer;
     self->outcome = 0;
     self->spent |= !reusable || !answer->message.keep_alive || self->exchange->closes;
-    if ((self->spent || answer->response->status >= 300) && gyre_stream_queued_bytes(self->stream) > 0)
+    if (answer->response->status >= 300 && gyre_stream_queued_bytes(self->stream) > 0)
         give_up(self, 0, NULL);
 }
 

@@ -83,6 +83,23 @@ Test(pool, an_idle_connection_keeps_no_loop_running_and_ends_in_time)
     expect_end(warm_up());
 }
 
+Test(pool, idle_connections_to_many_hosts_are_bounded)
+{
+    OK(run_shell("seq -f '127.0.0.1 n%%g.test' 260 >hosts").status);
+    for (int i = 1; i <= 260; i++) {
+        outcome pending = {0};
+        START(&pending, url("n%d.test:%u", i, port));
+        gyre_stream *peer = pick_up();
+        expect_served_by(peer, &pending);
+        if (i > 256)
+            expect_end(peer);
+        if (i == 256) {
+            START(&pending, url("n%d.test:%u", i, port));
+            expect_served_by(peer, &pending);
+        }
+    }
+}
+
 Test(pool, an_idle_connection_that_the_server_closes_or_talks_on_is_dropped)
 {
     hang_up(warm_up());

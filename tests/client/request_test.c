@@ -145,7 +145,7 @@ Test(request, a_bad_url_is_refused_with_its_cause)
     IS(refusal_of((gyre_http_call){"https://a.test.:/"}).status, -ECANCELED);
 
     char *huge = calloc(1, 300000);
-    memcpy(memset(huge, 'a', 299999), "a.test/", 7);
+    memset(stpcpy(huge, "a.test/"), 'a', 299000);
     FAILS(refusal_of((gyre_http_call){huge}), -E2BIG, "256 KiB");
     free(huge);
 }
@@ -199,13 +199,15 @@ Test(request, an_early_refusal_ends_the_upload)
 
 Test(request, an_early_success_still_gets_the_whole_upload)
 {
-    outcome pending = {0};
-    gyre_stream *peer = start_upload(&pending, NULL);
-    say(peer, FINE);
-    settle();
-    IS(pending.calls, 0);
-    expect_pattern_from(peer, LARGE_BYTES, 0);
-    ANSWERS(wait_for(&pending), 200, "fine");
+    for (const char *const *connection = ARGS("close", "keep-alive"); *connection; connection++) {
+        outcome pending = {0};
+        gyre_stream *peer = start_upload(&pending, NULL);
+        say(peer, "HTTP/1.1 204 Go On\r\nConnection: %s\r\n\r\n", *connection);
+        settle();
+        IS(pending.calls, 0);
+        expect_pattern_from(peer, LARGE_BYTES, 0);
+        ANSWERS(wait_for(&pending), 204, "");
+    }
 }
 
 Test(request, an_upload_that_is_cancelled_after_an_early_success_fails)

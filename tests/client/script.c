@@ -143,8 +143,7 @@ void expect_answer(gyre_result result, int status, const char *body, const char 
     const gyre_http_response *response = result.data;
     expect_value(response->status, status, "the status", file, line);
     expect_same(response->body, body, "the body", file, line);
-    expect_value(response->body_bytes, strlen(body), "body_bytes", file, line);
-    expect_value(result.count, strlen(body), "count", file, line);
+    expect_value(response->body_bytes == strlen(body) && result.count == strlen(body), true, "the sizes", file, line);
     gyre_result_release(&result);
 }
 

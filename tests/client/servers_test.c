@@ -216,8 +216,10 @@ Test(servers, openssl_answers_in_both_versions_to_a_client_with_its_own_authorit
     OK(gyre_tls_client_create(&(gyre_tls_options){.trust_file = "ca.pem"}, NULL, &tls));
     use_client((gyre_http_client_options){.tls = tls});
     for (const char *const *version = ARGS("-tls1_2", "-tls1_3"); *version; version++) {
-        program server = start_server(ARGS("openssl", "s_server", "-accept", "127.0.0.1:0", "-WWW", "-no_dhe", "-cert",
-                                           "site.pem", "-key", "site.key", *version));
+        program server = start_server(
+            ARGS("sh", "-c",
+                 "exec openssl s_server -accept 127.0.0.1:0 -WWW -no_dhe -cert site.pem -key site.key $0 2>errors",
+                 *version));
         const char *address = url("https://site.test:%u/large", gyre_address_port(&server.address));
         for (int i = 0; i < 2; i++)
             expect_pattern_body(RUN(gyre_http_get, client, address), FILE_BYTES, 0);

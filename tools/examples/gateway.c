@@ -140,7 +140,7 @@ static void friends(gyre_http_request *request)
 /* Answers with a random salt and the key, in hexadecimal. The loop serves others while scrypt runs. */
 static void sign_up(gyre_http_request *request)
 {
-    unsigned char record[16 + 32];
+    unsigned char record[16 + 32] = {0};
     gyre_result body = gyre_await(gyre_http_read_all, request);
     gyre_result done = body.status < 0 ? body : gyre_await(gyre_random, loop, record, 16);
     gyre_password password = {body.data, body.count, record, 16};
