@@ -34,10 +34,11 @@ static void destroy(listing *self)
         gyre_file_close(self->folder, NULL, NULL);
     for (size_t i = 0; i < self->count; i++)
         free(self->rows[i].name);
-    self->files->listed_entries -= self->count;
-    gyre__http_files_release(self->files);
     free(self->rows);
-    free(self);
+    gyre_http_files *files = self->files;
+    files->listed_entries -= self->count;
+    gyre__http_give(files->owner.loop, self);
+    gyre__http_files_release(files);
 }
 
 static void fail(listing *self, int error)
@@ -179,7 +180,7 @@ static void on_folder_opened(void *arg, const gyre_result *result)
 
 void gyre__http_list(gyre_http_files *files, gyre_http_request *request, const char *folder)
 {
-    listing *self = malloc(sizeof *self);
+    listing *self = gyre__http_take(request->loop, sizeof *self, 0);
     if (!self) {
         gyre__http_respond_error(request, -ENOMEM);
         return;

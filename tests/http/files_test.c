@@ -200,7 +200,7 @@ Test(files, dates_come_in_three_formats_and_bad_ones_are_ignored)
                                       "Tue, 30 Feb 1993 00:00:00 GMT",
                                       "Tue, 30 Feb 2000 00:00:00 GMT",
                                       "Sun, 06 Nov 2000 24:00:00 GMT",
-                                      MODIFIED " x",
+                                      (MODIFIED " x"),
                                       "Sun, 06 Nov",
                                       ""};
     for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++)
@@ -302,7 +302,7 @@ Test(files, several_ranges_come_as_parts_also_past_4_gib_and_are_bounded)
     OK(truncate("www/f", 1000));
     char ranges[1024] = "0-0";
     for (int i = 1; i < 128; i++)
-        strcat(ranges, ",0-0"); /* NOLINT(bugprone-*) */
+        sprintf(ranges + strlen(ranges), ",0-0");
     IS(STATUS("/f", "Range: bytes=%s\r\n", ranges), 206);
     IS(STATUS("/f", "Range: bytes=%s,0-0\r\n", ranges), 200);
 }

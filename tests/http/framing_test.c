@@ -110,6 +110,7 @@ static const struct {
     {"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", "GET / "},
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name being declared. */
 #define EACH(i, array) for (size_t i = 0; i < sizeof(array) / sizeof(array)[0]; i++)
 
 Test(framing, faulty_requests_are_refused_and_end_the_connection)

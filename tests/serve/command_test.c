@@ -16,8 +16,8 @@ static void expect_bad_argument(const char *const *argv, const char *words)
 
 Test(command, a_bad_argument_gets_one_line_that_names_the_cause)
 {
-    expect_bad_argument(ARGS(TOOL("gyre-serve"), "none", "--port", "0"), "'none': No such file");
-    expect_bad_argument(ARGS(TOOL("gyre-serve"), "www/f", "--port", "0"), "'www/f': Not a directory");
+    expect_bad_argument(ARGS((TOOL("gyre-serve")), "none", "--port", "0"), "'none': No such file");
+    expect_bad_argument(ARGS((TOOL("gyre-serve")), "www/f", "--port", "0"), "'www/f': Not a directory");
     expect_bad_argument(ARGS(SERVE_ARGS, "--log", "none/log"), "'none/log': No such file");
     expect_bad_argument(ARGS(SERVE_ARGS, "--cache-control", "a\nb"), "--cache-control");
     expect_bad_argument(ARGS(SERVE_ARGS, "--cache", "lots"), "--cache");
@@ -140,7 +140,7 @@ Test(command, a_stalled_download_does_not_hold_it_past_the_grace_period)
 Test(command, hello_http_greets_and_echoes_in_both_styles)
 {
     for (int fiber = 0; fiber < 2; fiber++) {
-        served_start(ARGS(EXAMPLE("hello-http"), "--port", "0", fiber ? "--fiber" : NULL));
+        served_start(ARGS((EXAMPLE("hello-http")), "--port", "0", fiber ? "--fiber" : NULL));
         SAME(SHELL("curl -sS $URL/").output, "Hello, world!\n");
         SHELL("curl -sS -H Transfer-Encoding:chunked --data-binary @www/large $URL/ | cmp - www/large");
         stop(SIGTERM);

@@ -103,6 +103,7 @@ static void expect_agreement(const char *start, const char *lines)
     free(their);
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name being declared. */
 #define EACH(i, array) for (size_t i = 0; i < sizeof(array) / sizeof(array)[0]; i++)
 
 Test(nginx, agrees_on_every_mix_of_these_conditions_and_ranges)

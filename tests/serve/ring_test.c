@@ -14,7 +14,7 @@ Test(ring, no_system_call_opens_or_moves_a_served_byte)
 {
     /* The leak checker cannot run under a tracer. */
     OK(setenv("ASAN_OPTIONS", "detect_leaks=0", 1));
-    served_start(ARGS("strace", "-D", "-f", "-y", "-o", "trace", "-e", "trace=" CALLS, SERVE_ARGS));
+    served_start(ARGS("strace", "-D", "-f", "-y", "-o", "trace", "-e", ("trace=" CALLS), SERVE_ARGS));
     static const size_t sizes[] = {1, 1024, 16 << 10, 200 << 10, 1 << 20, LARGE_BYTES};
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
         write_pattern_file("www/d/served-file", sizes[i]);

@@ -8,7 +8,7 @@
 #include <signal.h>
 
 #define SERVE_SUITE(name) TestSuite(name, .init = served_begin, .fini = served_end, .timeout = 120)
-#define SERVE_ARGS TOOL("gyre-serve"), "www", "--port", "0"
+#define SERVE_ARGS (TOOL("gyre-serve")), "www", "--port", "0"
 #define START(...) served_start(ARGS(SERVE_ARGS, ##__VA_ARGS__))
 
 /** Runs a command line that has to succeed. In it, $ADDRESS and $URL name the server. */
