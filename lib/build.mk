@@ -80,6 +80,7 @@ $(BUILD)/lib/%.so: $(BUILD)/lib/%.so.$(MAJOR)
 .PHONY: $(PC_FILES)
 $(PC_FILES): $(BUILD)/lib/%.pc:
 	@mkdir -p $(@D)
+	rm -f $@
 	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' '' 'Name: $*' 'Version: $(VERSION)' $(PC_LINES) \
 		'Cflags: -I$${prefix}/include' 'Libs: -L$${libdir} -l$*' 'Libs.private: -pthread' >$@
 
