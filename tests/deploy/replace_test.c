@@ -1,6 +1,7 @@
 /* Replacing a running server, on SIGUSR2. */
 #include "deploy/stage.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 STAGE(replace);
@@ -40,6 +41,10 @@ Test(replace, no_request_fails_with_connections_handed_over)
 
 Test(replace, more_sockets_than_a_child_can_be_started_with_are_all_passed)
 {
+    struct rlimit locked;
+    OK(getrlimit(RLIMIT_MEMLOCK, &locked));
+    if (geteuid() != 0 && locked.rlim_cur < 32 << 20)
+        cr_skip_test("140 rings may not fit in locked memory");
     program first = start_server(ARGS(TOOL("gyre-echo"), "--port", "0", "--threads", "70"));
     SAME(next_notice(), "READY=1");
     pid_t successor = replace(first.pid);
