@@ -28,7 +28,11 @@ typedef struct gyre_stream_driver {
     /** Ends the writing side. Answer with gyre_stream_sent(). */
     void (*shutdown)(gyre_stream *stream);
 
-    /** A write in the send under way was cancelled: answer soon, with however much went out. */
+    /**
+     * A write in the send under way was cancelled: answer soon, with however much went out. Or answer -ECANCELED, with
+     * how much will go out because it cannot be taken back. Then earlier writes stay whole, and the cancelled one
+     * fails.
+     */
     void (*interrupt)(gyre_stream *stream);
 
     /** The stream was aborted: stop waiting for the peer, in what is under way and in `close`. Called once at most. */

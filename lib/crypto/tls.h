@@ -44,8 +44,8 @@ typedef struct gyre__tls {
     size_t input_bytes;
     BIO *flight;
 
-    size_t sending_bytes; /* The plain text of the step under way. */
-    bool step_waits;      /* A send, sync or shutdown waits for the transport. */
+    size_t sending_bytes;    /* The plain text of the step under way. */
+    unsigned steps_given_up; /* Interrupted sends whose wait for the transport has yet to end. */
     bool reading, closing;
     bool broken; /* By a fatal alert, sent or received. */
 } gyre__tls;

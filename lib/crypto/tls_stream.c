@@ -136,15 +136,8 @@ static void pause_input(gyre_stream *stream)
         receive(stream);
 }
 
-/* Records are longer than their text, so this never counts a byte that has not left. */
-static size_t bytes_gone(const gyre__tls *self)
-{
-    return self->sending_bytes - gyre__min(self->sending_bytes, gyre_stream_queued_bytes(self->transport));
-}
-
 static void end_step(gyre__tls *self, int status, size_t count)
 {
-    self->step_waits = false;
     self->sending_bytes = 0;
     gyre_stream_sent(self->stream, status, count);
 }
@@ -152,14 +145,15 @@ static void end_step(gyre__tls *self, int status, size_t count)
 static void on_step_done(void *arg, const gyre_result *result)
 {
     gyre__tls *self = arg;
-    if (self->step_waits)
+    if (self->steps_given_up > 0)
+        self->steps_given_up--;
+    else
         end_step(self, result->status, result->status == 0 ? self->sending_bytes : 0);
 }
 
 /* Takes what starting an operation on the transport returned. */
 static void await_step(gyre__tls *self, int status)
 {
-    self->step_waits = true;
     if (status < 0)
         end_step(self, status, 0);
 }
@@ -202,12 +196,14 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     await_step(self, self->broken ? -EPROTO : gyre_drain(self->transport, 0, NULL, on_step_done, self));
 }
 
-/* A record cannot be taken back, so the whole send fails. Calling it a success would hide a peer that takes nothing. */
+/* A record cannot be taken back, but calling the send a success would hide a peer that takes nothing. */
 static void interrupt(gyre_stream *stream)
 {
     gyre__tls *self = tls_of(stream);
-    if (gyre_stream_queued_bytes(self->transport) > 0)
-        end_step(self, -ECANCELED, bytes_gone(self));
+    if (gyre_stream_queued_bytes(self->transport) == 0)
+        return;
+    self->steps_given_up++;
+    end_step(self, -ECANCELED, self->sending_bytes);
 }
 
 static void sync_transport(gyre_stream *stream)

@@ -37,6 +37,18 @@ static void on_readable(gyre__request *request, int result, unsigned flags)
     after_receive(gyre__stream_of(GYRE__OWNER(request, gyre__descriptor, receiving)), false);
 }
 
+/*
+ * A reset that is there when a multishot receive starts waiting wakes nobody, and the kernel stops at the end of the
+ * bytes before it. So each such receive looks once, when it first runs dry, and is started anew if it has missed one.
+ */
+static void seek_missed_reset(gyre_stream *stream)
+{
+    gyre__descriptor *self = gyre__descriptor_of(stream);
+    self->reset_sought = true;
+    if (poll(&(struct pollfd){.fd = self->fd}, 1, 0) != 0)
+        gyre__ring_cancel(ring_of(stream), &self->receiving);
+}
+
 static void on_received(gyre__request *request, int result, unsigned flags)
 {
     gyre__descriptor *self = GYRE__OWNER(request, gyre__descriptor, receiving);
@@ -47,6 +59,8 @@ static void on_received(gyre__request *request, int result, unsigned flags)
     if (self->has_inbox && result > 0)
         gyre__inbox_collect(stream);
     self->more_input = flags & IORING_CQE_F_SOCK_NONEMPTY;
+    if (flags & IORING_CQE_F_MORE && !self->more_input && !self->reset_sought)
+        seek_missed_reset(stream);
 
     if (result == -ENOBUFS) {
         if (gyre__ring_offer_more(ring_of(stream)) < 0)
@@ -93,6 +107,7 @@ void gyre__descriptor_receive(gyre_stream *stream)
         sqe.addr = (uintptr_t)gyre__inbox_prepare(stream);
         sqe.msg_flags = MSG_CMSG_CLOEXEC;
     }
+    self->reset_sought = false;
     gyre__ring_start(ring_of(stream), &self->receiving, &sqe, on_received);
 }
 

@@ -21,6 +21,7 @@ typedef struct gyre__descriptor {
     bool releasing;    /* The last stage of closing has begun. */
     bool standard : 1; /* A copy of 0, 1 or 2, which other processes go on using. */
     bool appends : 1;
+    bool reset_sought : 1; /* Since the receive in flight began. */
     bool has_inbox : 1;
     bool has_saved_mode : 1;
     struct gyre__linger *linger;

@@ -59,6 +59,16 @@ static void close_when_idle(gyre_stream *stream)
     gyre__ring_start(gyre__stream_loop(stream)->ring, &self->sending, &close_entry, on_closed);
 }
 
+/* The writes succeeded when the kernel took them, so only the close can tell that a reset has thrown some away. */
+static void note_reset(gyre_stream *stream)
+{
+    const gyre__descriptor *self = gyre__descriptor_of(stream);
+    int unsent_bytes = 0;
+    if (stream->write_status == 0 && self->kind == GYRE__TCP && ioctl(self->fd, SIOCOUTQNSD, &unsent_bytes) == 0 &&
+        unsent_bytes > 1)
+        stream->write_status = -ECONNRESET;
+}
+
 static void release(gyre_stream *stream)
 {
     gyre_loop *loop = gyre__stream_loop(stream);
@@ -68,6 +78,8 @@ static void release(gyre_stream *stream)
         gyre__give(loop, self->linger, sizeof *self->linger);
         self->linger = NULL;
     }
+    if (stream->input_status == -ECONNRESET)
+        note_reset(stream);
     self->releasing = true;
     gyre__ring_cancel(loop->ring, &self->receiving);
     close_when_idle(stream);
@@ -104,8 +116,10 @@ static bool start_lingering(gyre_stream *stream)
 {
     gyre_loop *loop = gyre__stream_loop(stream);
     gyre__descriptor *descriptor = gyre__descriptor_of(stream);
-    if (!stream->shutdown_sent && shutdown(descriptor->fd, SHUT_WR) < 0)
+    if (!stream->shutdown_sent && shutdown(descriptor->fd, SHUT_WR) < 0) {
+        note_reset(stream);
         return false;
+    }
     linger *self = descriptor->linger = gyre__take(loop, sizeof *self);
     if (!self)
         return false;

@@ -10,7 +10,7 @@ typedef struct parcel {
     void *arrival_arg, *arg;
 
     gyre_result detached;
-    gyre__descriptor_kind kind;
+    gyre__descriptor descriptor;
     uint32_t write_limit_bytes;
     bool shut_down;
 } parcel;
@@ -19,8 +19,10 @@ typedef struct parcel {
 static gyre_result unpack(gyre_loop *loop, parcel *self)
 {
     gyre_stream *stream = NULL;
-    int status = gyre__descriptor_create(loop, self->detached.fd, self->kind, &stream);
+    int status = gyre__descriptor_create(loop, self->detached.fd, self->descriptor.kind, &stream);
     if (status == 0) {
+        gyre__descriptor_of(stream)->standard = self->descriptor.standard;
+        gyre__descriptor_of(stream)->appends = self->descriptor.appends;
         stream->write_limit_bytes = self->write_limit_bytes;
         stream->shut_down = stream->shutdown_sent = self->shut_down;
         gyre_stream_deliver(stream, self->detached.data, self->detached.count);
@@ -44,7 +46,7 @@ static void arrive(gyre_loop *loop, gyre__task *task)
 static gyre_result send_off(parcel *self)
 {
     gyre_loop *loop = gyre__stream_loop(self->leaving);
-    self->kind = gyre__descriptor_of(self->leaving)->kind;
+    self->descriptor = *gyre__descriptor_of(self->leaving);
     self->write_limit_bytes = self->leaving->write_limit_bytes;
     self->shut_down = self->leaving->shut_down;
     if (gyre__mailbox_offer(self->mailbox, &self->task, arrive))

@@ -1,6 +1,8 @@
 /* Working off a stream's write queue, one step at a time: send, sync, shut down. */
 #include "io/writer.h"
 
+#include "io/descriptor.h"
+
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
@@ -265,8 +267,12 @@ static void look_later(gyre__writer *writer)
     gyre__timer_start(loop, &writer->linger, gyre__deadline_after(loop->linger_ns / LINGER_LOOKS), look_for_progress);
 }
 
+/* A file has no peer that could hold it up, and a slow disk is no reason to drop what was written. */
 void gyre__writer_linger(gyre__writer *writer)
 {
+    const gyre__descriptor *descriptor = gyre__descriptor_under(writer->stream);
+    if (descriptor && descriptor->kind == GYRE__FILE)
+        return;
     writer->kernel_bytes = -1;
     writer->quiet_looks = 0;
     look_later(writer);
@@ -310,15 +316,30 @@ static void apply_failures(gyre__writer *writer, int status)
     if (writer->stream->abort_status)
         fail_all(writer, writer->stream->abort_status);
     else if (status < 0)
-        fail_all(writer, cancelled && status == -ECANCELED ? cancel_status(cancelled) : status);
+        fail_all(writer, status);
     else if (cancelled)
         cancel_write(cancelled, cancel_status(cancelled));
+}
+
+/* Of the bytes that an interrupted driver could not take back, those count that lie ahead of every cancelled one. */
+static size_t bytes_spared(const gyre__writer *writer, size_t count)
+{
+    GYRE__EACH (link, &writer->waiters) {
+        gyre__waiter *waiter = waiter_at(link);
+        if (waiter->end > waiter->start && cancel_status(waiter))
+            return gyre__min(count, waiter->start - gyre__min(writer->sent, waiter->start));
+    }
+    return count;
 }
 
 void gyre_stream_sent(gyre_stream *stream, int status, size_t count)
 {
     gyre__writer *writer = stream->writer;
     gyre__write_step step = writer->step;
+    if (status == -ECANCELED && step == GYRE__STEP_SEND && gyre__writer_interrupted(writer)) {
+        count = stream->abort_status ? 0 : bytes_spared(writer, count);
+        status = 0;
+    }
     writer->step = GYRE__STEP_NONE;
     gyre__segments_forget(writer);
     gyre__segments_consume(writer, count);

@@ -311,3 +311,33 @@ Test(tls_stream, runs_inside_another_and_outlives_its_contexts)
     expect_end(inner.client.stream);
     OK(close_stream(inner.client.stream));
 }
+
+Test(tls_stream, cancelling_a_later_write_leaves_earlier_ones_whole)
+{
+    narrow_pair();
+    outcome earlier = {0};
+    OK(gyre_write(a, large, LARGE - 100, NULL, record, &earlier));
+    IS(RUN_WITH(deadline_in(20 * GYRE_MILLISECOND), gyre_write, a, large + LARGE - 100, 100).status, -ETIMEDOUT);
+    expect_pattern_from(b, LARGE - 100, 0);
+    OK(wait_for(&earlier).status);
+    close_both();
+}
+
+Test(tls_stream, cancelling_an_empty_write_repeats_no_byte)
+{
+    narrow_pair();
+    gyre_cancel *token = new_token();
+    size_t size = 0;
+    for (; gyre_stream_queued_bytes(a) == 0; size += 8000) {
+        OK(gyre_write(a, large + size, 4000, NULL, NULL, NULL));
+        OK(gyre_write(a, "", 0, token, NULL, NULL));
+        OK(gyre_write(a, large + size + 4000, 4000, NULL, NULL, NULL));
+        run_a_little();
+        run_for(5 * GYRE_MILLISECOND);
+    }
+    OK(gyre_cancel_fire(token));
+    OK(gyre_shutdown(a, NULL, NULL, NULL));
+    expect_pattern_from(b, size, 0);
+    expect_end(b);
+    close_both();
+}

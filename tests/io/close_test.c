@@ -196,3 +196,37 @@ Test(close, waits_for_a_peer_that_is_slow_but_takes_something)
     IS(read(ends[1], data, LARGE), 3);
     close(ends[1]);
 }
+
+Test(close, waits_for_a_file_however_slow_its_disk)
+{
+    use_loop((gyre_loop_options){.linger_ns = 1});
+    gyre_open_options options = {.flags = O_WRONLY | O_CREAT};
+    gyre_stream *stream = RUN(gyre_file_open_stream, loop, NULL, "file", &options).stream;
+    for (int i = 0; i < 3; i++) {
+        OK(gyre_write(stream, data, 1 << 20, NULL, NULL, NULL));
+        OK(gyre_sync(stream, NULL, NULL, NULL));
+    }
+    OK(close_stream(stream));
+    struct stat info;
+    OK(stat("file", &info));
+    IS(info.st_size, 3 << 20);
+}
+
+Test(close, reports_a_reset_that_threw_away_what_the_kernel_had_taken)
+{
+    for (int reset_first = 0; reset_first < 2; reset_first++) {
+        gyre_stream *stream = stream_with_peer(&peer);
+        OK(setsockopt(peer, SOL_SOCKET, SO_RCVBUF, &(int){4096}, sizeof(int)));
+        OK(gyre_stream_set_buffer_sizes(stream, 1 << 20, 0));
+        OK(RUN(gyre_write, stream, data, 200000).status);
+        outcome closed = {0};
+        if (reset_first) {
+            close(peer);
+            OK(RUN(gyre_poll, loop, gyre_stream_fd(stream), GYRE_POLL_HANG_UP).status);
+        }
+        OK(gyre_stream_close(stream, record, &closed));
+        if (!reset_first)
+            close(peer);
+        IS(wait_for(&closed).status, -ECONNRESET);
+    }
+}

@@ -50,3 +50,23 @@ Test(move, a_stream_comes_back_from_a_loop_that_has_ended)
     IS(arrived.calls, 0);
     expect_whole(left.result.stream);
 }
+
+Test(move, standard_output_is_still_not_shut_down_for_others)
+{
+    int ends[2];
+    int saved = dup(STDOUT_FILENO);
+    OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    IS(dup2(ends[0], STDOUT_FILENO), STDOUT_FILENO);
+    gyre_stream *output = NULL;
+    OK(gyre_stdio_open(loop, STDOUT_FILENO, &output));
+    IS(dup2(saved, STDOUT_FILENO), STDOUT_FILENO);
+    outcome arrived = {0};
+    OK(gyre_stream_move(output, gyre_loop_mailbox(loop), record, &arrived, NULL, NULL));
+    output = wait_for(&arrived).stream;
+    OK(RUN(gyre_shutdown, output).status);
+    IS(send(ends[0], "x", 1, MSG_NOSIGNAL), 1);
+    OK(close_stream(output));
+    close(saved);
+    close(ends[0]);
+    close(ends[1]);
+}

@@ -147,3 +147,23 @@ Test(read, the_first_of_a_loop_takes_one_turn_for_bytes_that_have_arrived)
     OK(gyre_stream_close(a, NULL, NULL));
     OK(gyre_stream_close(b, NULL, NULL));
 }
+
+Test(read, a_reset_right_behind_the_bytes_is_never_missed)
+{
+    for (int waiting = 0; waiting < 3; waiting++) {
+        int sender;
+        gyre_stream *reader = stream_with_peer(&sender);
+        if (waiting)
+            IS(RUN_WITH(deadline_in(GYRE_MILLISECOND), gyre_read, reader).status, -ETIMEDOUT);
+        if (waiting == 2) {
+            IS(write(sender, "first", 5), 5);
+            expect_text(reader, "first");
+        }
+        IS(write(sender, "last", 4), 4);
+        OK(setsockopt(sender, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger)));
+        OK(close(sender));
+        expect_text(reader, "last");
+        IS(RUN_WITH(deadline_in(10 * GYRE_SECOND), gyre_read, reader).status, -ECONNRESET);
+        close_stream(reader);
+    }
+}

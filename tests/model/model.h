@@ -95,6 +95,7 @@ typedef struct call {
     gyre_cancel *token;
     int home;
     bool started;
+    bool at_risk; /* Whether this write, or an earlier one, has a token. */
     size_t offset, size;
     void *memory;
 } call;

@@ -103,6 +103,7 @@ static void on_written(call *self, const gyre_result *result)
     if (!self->started && out->shut_down && result->status == -EPIPE)
         return;
     CHECK(past_limit || writes_may_fail(writer), result->status);
+    CHECK(!self->started || self->at_risk || writer->peer->left || writer->link->broken, result->status);
     CHECK(result->count <= self->size, result->count);
     out->failed = true;
     out->cut = gyre__min(out->cut, self->offset + result->count);
@@ -143,6 +144,7 @@ static void start_write(end *self)
     write->size = gyre__min(random_size(), FLOW_BYTES - out->written);
     gyre_cb *cb = one_in(2) ? on_call : NULL;
     out->at_risk |= write->token != NULL;
+    write->at_risk = out->at_risk;
     out->uncounted |= write->token && !cb;
     int status = write_somehow(self, write, cb);
     CHECK(status < 0 || !(out->failed || out->shut_down || self->aborted), status);
