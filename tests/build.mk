@@ -1,7 +1,7 @@
 # Each folder of tests/ is one criterion program. SUITES="loop io" chooses some; TEST_FLAGS go to criterion.
 
-ALL_SUITES := $(filter-out support threads $(MISSING) $(if $(filter http,$(MISSING)),serve) \
-	$(if $(filter crypto,$(MISSING)),bench), \
+ALL_SUITES := $(filter-out support threads $(MISSING) $(if $(filter http,$(MISSING)),serve probe) \
+	$(if $(filter crypto,$(MISSING)),bench) $(if $(filter http crypto,$(MISSING)),deploy) $(if $(MISSING),client), \
 	$(notdir $(patsubst %/,%,$(sort $(dir $(wildcard tests/*/*.c))))))
 SUITES ?= $(ALL_SUITES)
 TEST_SUPPORT := $(BUILD)/obj/tests/support.a

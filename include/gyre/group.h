@@ -36,7 +36,7 @@ typedef struct gyre_group_options {
     bool stop_on_signals; /**< SIGINT and SIGTERM stop the group, and a second one ends the grace period. */
     uint64_t notice_ns; /**< How long the group goes on as before once asked to stop, so that a balancer can notice. */
     uint64_t grace_ns;  /**< How long a stopping loop may take to finish its work: 10 s. */
-    gyre_loop_options loop; /**< For every loop. */
+    gyre_loop_options loop; /**< For every loop. Default rings shrink so that two such groups fit in `ulimit -l`. */
 } gyre_group_options;
 
 /** One loop of a group, as its own thread sees it. */

@@ -3,6 +3,7 @@
 #define GYRE_BASE_TABLE_H
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,11 +33,19 @@ static inline uint64_t gyre__hash_fold(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+static inline const void *gyre__hash_key(void)
+{
+    static _Atomic unsigned long address;
+    if (atomic_load_explicit(&address, memory_order_relaxed) == 0)
+        atomic_store_explicit(&address, getauxval(AT_RANDOM), memory_order_relaxed);
+    return (const void *)atomic_load_explicit(&address, memory_order_relaxed);
+}
+
 /** Keyed by the random bytes that the kernel gives each process, so that peers cannot choose keys that collide. */
 static inline uint64_t gyre__hash_bytes(const void *data, size_t size)
 {
     uint64_t key[2];
-    memcpy(key, (const void *)getauxval(AT_RANDOM), sizeof key);
+    memcpy(key, gyre__hash_key(), sizeof key);
     uint64_t hash = key[0] ^ size;
     uint64_t word = 0;
     const char *at = data;

@@ -68,6 +68,9 @@ static gyre_group *allocate_group(const gyre_group_options *options, const cpu_s
         return NULL;
     group->options = *options;
     group->options.grace_ns = options->grace_ns ? options->grace_ns : DEFAULT_GRACE_SECONDS * GYRE_SECOND;
+    /* Left to themselves the first loops would take all that a user may lock, and leave none for a successor. */
+    if (options->loop.ring_entries == 0)
+        group->options.loop.ring_entries = gyre__ring_entries_to_share(size);
     group->size = size;
     group->cores_at_work = size;
     gyre__list_init(&group->ports);

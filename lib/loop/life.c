@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 
 enum {
-    DEFAULT_RING_ENTRIES = 256,
     MAX_RING_ENTRIES = 8192,
     DEFAULT_RECEIVE_BUFFERS = 256,
     MAX_RECEIVE_BUFFERS = 32768,
@@ -84,7 +83,7 @@ int gyre_loop_create(const gyre_loop_options *options, gyre_loop **out)
     if (!loop)
         return -ENOMEM;
     gyre_loop_options sized = *options;
-    sized.ring_entries = options->ring_entries ? options->ring_entries : DEFAULT_RING_ENTRIES;
+    sized.ring_entries = options->ring_entries ? options->ring_entries : GYRE__DEFAULT_RING_ENTRIES;
     sized.receive_buffers = options->receive_buffers ? options->receive_buffers : DEFAULT_RECEIVE_BUFFERS;
     int status = gyre__ring_create(&sized, &loop->buffers, &loop->ring);
     if (status == 0)

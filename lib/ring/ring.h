@@ -28,6 +28,13 @@ typedef struct gyre__ring_counters {
     uint64_t system_calls, submissions, completions, requests;
 } gyre__ring_counters;
 
+enum {
+    GYRE__DEFAULT_RING_ENTRIES = 256
+};
+
+/** @return The default size, or a smaller one with which `rings` take at most half of the locked-memory limit. */
+unsigned gyre__ring_entries_to_share(unsigned rings);
+
 /** Takes options with their defaults filled in. @return 0, or one of the causes that gyre_loop_create() lists. */
 int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, gyre__ring **ring);
 void gyre__ring_destroy(gyre__ring *ring);

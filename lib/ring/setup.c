@@ -7,9 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     MIN_ENTRIES = 8,
+    /* Not every kernel charges for rings, so no limit makes them smaller than this in advance. */
+    MIN_SHARED_ENTRIES = 32,
     COMPLETIONS_PER_ENTRY = 8,
     /* Kernel workers run what cannot be polled for. Their default cap is the process limit. */
     FILE_WORKERS = 16,
@@ -75,6 +79,28 @@ static int open_largest_queues(gyre__ring *ring, gyre_loop_options options)
         options.ring_entries /= 2;
         options.receive_buffers = (options.receive_buffers + 1) / 2;
     }
+}
+
+static uint64_t region_bytes(uint64_t size)
+{
+    return gyre__max(UINT64_C(1) << gyre__log2_up(size), (uint64_t)getpagesize());
+}
+
+/* The completions share a region with the rings' headers and indexes, and the receive buffers' ring takes a page. */
+static uint64_t locked_bytes(uint64_t entries)
+{
+    uint64_t completion_bytes = entries * COMPLETIONS_PER_ENTRY * sizeof(struct io_uring_cqe);
+    return region_bytes(completion_bytes + 1) + region_bytes(entries * sizeof(gyre__sqe)) + region_bytes(1);
+}
+
+unsigned gyre__ring_entries_to_share(unsigned rings)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    unsigned entries = GYRE__DEFAULT_RING_ENTRIES;
+    while (entries > MIN_SHARED_ENTRIES && locked_bytes(entries) * rings > limit.rlim_cur / 2)
+        entries /= 2;
+    return entries;
 }
 
 static int configure(gyre__ring *ring)

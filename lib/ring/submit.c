@@ -11,7 +11,7 @@ enum {
     /* A kernel that is short of resources is tried again at this pace, and given up after some ten seconds. */
     SETBACK_PAUSE_US = 1000,
     SETBACK_LIMIT = 10000,
-    /* The kernel adds a timeout to the present in 63 bits, and where that overflows it does not wait at all. */
+    /* Linux 6.1 and 6.12 add a timeout to the present in 63 bits, and where that overflows do not wait at all. */
     LONGEST_WAIT_SECONDS = INT32_MAX,
 };
 

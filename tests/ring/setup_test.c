@@ -66,6 +66,22 @@ Test(setup, a_ring_that_does_not_fit_is_made_smaller)
     IS(in_child(create_where_only_small_rings_fit), 1);
 }
 
+/* Each loop's share is 32 KiB, as with 128 of them under the usual 8 MiB. Larger rings are refused for good. */
+static int create_group_with_little_locked_memory(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    limit.rlim_cur = limit.rlim_max < 256 << 10 ? limit.rlim_max : 256 << 10;
+    setrlimit(RLIMIT_MEMLOCK, &limit);
+    refuse_system_call_from(SYS_io_uring_setup, 65, EPERM);
+    return gyre_group_create(&(gyre_group_options){.threads = 4}, &(gyre_group *){NULL});
+}
+
+Test(setup, a_group_sizes_its_rings_to_share_the_locked_memory_limit)
+{
+    OK(in_child(create_group_with_little_locked_memory));
+}
+
 static int create_loops_with_little_locked_memory(void)
 {
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){65536, 65536}) < 0 || (getuid() == 0 && setuid(65533) < 0))
