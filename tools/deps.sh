@@ -9,7 +9,7 @@ installed() {
 packages="gcc libc6-dev make pkg-config liburing-dev libssl-dev libc-ares-dev systemtap-sdt-dev"
 for goal in "$@"; do
     case $goal in
-    test*)
+    test* | coverage)
         packages="$packages libcriterion-dev curl strace wget aria2 wrk openssl nginx-light nodejs gdb dnsmasq-base iproute2"
         packages="$packages redis-tools cmake g++ git groff-base haproxy systemd linux-perf libdevel-nytprof-perl"
         installed prometheus || packages="$packages promtool"
@@ -23,6 +23,13 @@ for goal in "$@"; do
     profile)
         packages="$packages linux-perf libdevel-nytprof-perl openssl"
         ;;
+    esac
+    case $goal in
+    test-kernel) packages="$packages qemu-system-x86 e2fsprogs" ;;
+    test-clang) packages="$packages clang" ;;
+    fuzz) packages="$packages clang libclang-rt-dev" ;;
+    soak*) packages="$packages libcriterion-dev" ;;
+    aarch64) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;;
     esac
 done
 
