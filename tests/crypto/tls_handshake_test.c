@@ -79,7 +79,7 @@ Test(tls_handshake, one_file_may_hold_key_and_chain_as_an_editor_saves_them)
     OK(run_shell(
            "{ printf '\\357\\273\\277'; cat leaf.pem leaf.key; echo note; cat middle.pem; } | sed 's/$/\\r/' >all")
            .status);
-    use_server((gyre_tls_options){.identity = {"all"}});
+    use_server((gyre_tls_options){.identity.certificate_file = "all"});
     agree("site.test");
 }
 

@@ -27,7 +27,8 @@ name=$(basename "$1" _fuzz)
 mkdir -p "$1.corpus"
 count=0
 seeds "$name" | while IFS= read -r seed; do
-    printf '%b' "$seed" >"$1.corpus/seed-$((count += 1))"
+    count=$((count + 1))
+    printf '%b' "$seed" >"$1.corpus/seed-$count"
 done
 if ! "$1" -max_total_time="$2" -max_len=2048 -timeout=20 -rss_limit_mb=2048 -artifact_prefix="$1-" "$1.corpus" 2>"$1.log"; then
     grep -v '^#' "$1.log" >&2
