@@ -12,7 +12,7 @@ enum {
 
 typedef struct lane {
     struct listing *listing;
-    gyre__http_row *row;
+    char *name;
 } lane;
 
 typedef struct listing {
@@ -20,9 +20,9 @@ typedef struct listing {
     gyre_http_request *request;
     const char *path;
     gyre_file *folder;
+    /* A heap of the rows that are ready, then a gap, then from `next` the names still to be looked at. */
     gyre__http_row *rows;
-    size_t count, room;
-    size_t next; /* The row to be looked at, and later to be sent. */
+    size_t heap_count, next, count, room;
     size_t busy_lanes;
     int error;
     lane lanes[LANES];
@@ -33,7 +33,8 @@ static void destroy(listing *self)
     if (self->folder)
         gyre_file_close(self->folder, NULL, NULL);
     for (size_t i = 0; i < self->count; i++)
-        free(self->rows[i].name);
+        if (i < self->heap_count || i >= self->next)
+            free(self->rows[i].name);
     free(self->rows);
     gyre_http_files *files = self->files;
     files->listed_entries -= self->count;
@@ -47,34 +48,52 @@ static void fail(listing *self, int error)
     destroy(self);
 }
 
+/* The heap spreads the sorting over the turns in which rows arrive and leave. `at` is a free place at its edge. */
+static void place_row(listing *self, size_t at, gyre__http_row row)
+{
+    for (; at > 0 && gyre__http_row_precedes(&row, &self->rows[(at - 1) / 2]); at = (at - 1) / 2)
+        self->rows[at] = self->rows[(at - 1) / 2];
+    self->rows[at] = row;
+}
+
+static gyre__http_row take_first_row(listing *self)
+{
+    gyre__http_row *rows = self->rows;
+    gyre__http_row first = rows[0];
+    size_t last = --self->heap_count;
+    size_t at = 0;
+    for (size_t child = 1; child < last; at = child, child = 2 * at + 1) {
+        child += child + 1 < last && gyre__http_row_precedes(&rows[child + 1], &rows[child]);
+        rows[at] = rows[child];
+    }
+    if (last > 0)
+        place_row(self, at, rows[last]);
+    return first;
+}
+
 static void send_batch(void *arg, const gyre_result *result)
 {
     listing *self = arg;
     char text[BATCH_BYTES];
     char *at = text;
-    for (; self->next < self->count && at + GYRE__HTTP_ROW_BYTES <= text + sizeof text; self->next++)
-        at = self->rows[self->next].mode ? gyre__http_put_row(at, &self->rows[self->next]) : at;
+    while (self->heap_count > 0 && at + GYRE__HTTP_ROW_BYTES <= text + sizeof text) {
+        gyre__http_row row = take_first_row(self);
+        at = gyre__http_put_row(at, &row);
+        free(row.name);
+    }
     int status = result->status;
     if (status == 0)
         status = gyre_http_write(self->request, text, (size_t)(at - text), NULL, NULL, NULL);
     /* An empty write calls back when those before it have left. */
-    if (status == 0 && self->next < self->count)
+    if (status == 0 && self->heap_count > 0)
         status = gyre_http_write(self->request, "", 0, NULL, send_batch, self);
-    if (status == 0 && self->next < self->count)
+    if (status == 0 && self->heap_count > 0)
         return;
     if (status == 0)
         gyre__http_end_page(self->request);
     else
         gyre_http_abort(self->request);
     destroy(self);
-}
-
-static void send_page(listing *self)
-{
-    if (self->count > 0)
-        qsort(self->rows, self->count, sizeof *self->rows, gyre__http_compare_rows);
-    self->next = 0;
-    send_batch(self, &(gyre_result){.status = gyre__http_begin_page(self->request, *self->path != '\0')});
 }
 
 static int open_below_root(const listing *self, const char *path, int flags, gyre_cb *cb, void *arg)
@@ -92,30 +111,35 @@ static void look_at_next(lane *worker)
     listing *self = worker->listing;
     if (self->error == 0 && self->next < self->count) {
         char path[PATH_MAX + NAME_MAX + 1];
-        worker->row = &self->rows[self->next++];
-        *gyre__put(gyre__put(path, self->path), worker->row->name) = '\0';
+        worker->name = self->rows[self->next].name;
+        *gyre__put(gyre__put(path, self->path), worker->name) = '\0';
         self->error = open_below_root(self, path, O_PATH, on_row_opened, worker);
-        if (self->error == 0)
+        if (self->error == 0) {
+            self->next++;
             return;
+        }
     }
     if (--self->busy_lanes > 0)
         return;
     if (self->error < 0)
         fail(self, self->error);
     else
-        send_page(self);
+        send_batch(self, &(gyre_result){.status = gyre__http_begin_page(self->request, *self->path != '\0')});
 }
 
 static void on_row_opened(void *arg, const gyre_result *result)
 {
     lane *worker = arg;
+    listing *self = worker->listing;
     gyre__http_version version = {0};
     uint32_t mode = 0;
     if (result->status == 0 && gyre__http_identify(result->file, &version, &mode) == 0 &&
         (S_ISREG(mode) || S_ISDIR(mode)))
-        *worker->row = (gyre__http_row){worker->row->name, version.size, version.modified_ns, mode};
+        place_row(self, self->heap_count++, (gyre__http_row){worker->name, version.size, version.modified_ns, mode});
+    else
+        free(worker->name);
     if (gyre__http_status_for(result->status) == 503)
-        worker->listing->error = result->status;
+        self->error = result->status;
     gyre_result_release(result);
     look_at_next(worker);
 }

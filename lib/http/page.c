@@ -52,14 +52,12 @@ static int compare_names(const char *a, const char *b)
     return (unsigned char)gyre__lower(*a) - (unsigned char)gyre__lower(*b);
 }
 
-int gyre__http_compare_rows(const void *a, const void *b)
+bool gyre__http_row_precedes(const gyre__http_row *first, const gyre__http_row *second)
 {
-    const gyre__http_row *first = a;
-    const gyre__http_row *second = b;
     int order = S_ISDIR(second->mode) - S_ISDIR(first->mode);
     if (order == 0)
         order = compare_names(first->name, second->name);
-    return order ? order : strcmp(first->name, second->name);
+    return (order ?: strcmp(first->name, second->name)) < 0;
 }
 
 /* Takes up to six times the size. */

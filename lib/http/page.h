@@ -8,15 +8,15 @@ typedef struct gyre__http_row {
     char *name;
     uint64_t size;
     int64_t modified_ns;
-    uint32_t mode; /* 0 for a name that is not shown. */
+    uint32_t mode;
 } gyre__http_row;
 
 enum {
     GYRE__HTTP_ROW_BYTES = 255 * (3 + 6) + 256 /* The longest name, as a link and as text. */
 };
 
-/** For qsort(): folders first, then by name in any letter case, with numbers in order of their value. */
-int gyre__http_compare_rows(const void *a, const void *b);
+/** Folders come first, then by name in any letter case, with numbers in order of their value. */
+bool gyre__http_row_precedes(const gyre__http_row *first, const gyre__http_row *second);
 
 /** Begins the answer, and writes the page up to its first row. */
 int gyre__http_begin_page(gyre_http_request *request, bool has_parent);
