@@ -4,7 +4,6 @@
 #include "base/util.h"
 
 #include <limits.h>
-#include <time.h>
 
 enum {
     /* Each takes one of the user's inotify watches. */

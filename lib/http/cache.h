@@ -15,6 +15,8 @@
 #include "http/owner.h"
 #include "http/text.h"
 
+#include <time.h>
+
 typedef enum gyre__http_kind {
     GYRE__HTTP_LOADING,
     GYRE__HTTP_FILE,
@@ -86,6 +88,11 @@ typedef struct gyre__http_cache {
     gyre__list checking_root, awaiting_check;
 } gyre__http_cache;
 
+static inline bool gyre__http_lacks_descriptors(int error)
+{
+    return error == -EMFILE || error == -ENFILE;
+}
+
 /* cache.c */
 
 /** Sets up a zeroed cache that has its loop and its limits. With no bytes it caches nothing. */
@@ -111,6 +118,12 @@ void gyre__http_cache_charge(gyre__http_item *item);
 
 /** Notes that a cached item has been found to be current. */
 void gyre__http_cache_confirm(gyre__http_item *item);
+
+/** Whether the item, which may be NULL, was loaded or confirmed in this second. */
+static inline bool gyre__http_item_is_fresh(const gyre__http_item *item)
+{
+    return item && item->kind != GYRE__HTTP_LOADING && item->checked_seconds == time(NULL);
+}
 
 /** Takes an item and all below it out of the tree, if it is there. It may be NULL. */
 void gyre__http_cache_drop(gyre__http_item *item);

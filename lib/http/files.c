@@ -4,7 +4,6 @@
 #include "http/path.h"
 
 #include <limits.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -182,9 +181,7 @@ static const item *need(gyre_http_request *request, size_t slot, gyre__span name
     if (self->items[slot])
         return self->items[slot];
     item *found = gyre__http_cache_find(&self->files->cache, name);
-    if (found && found->checked_seconds == time(NULL) &&
-        (found->kind == GYRE__HTTP_FILE || found->kind == GYRE__HTTP_FOLDER ||
-         (found->kind == GYRE__HTTP_ERROR && slot != PLAIN))) {
+    if (gyre__http_item_is_fresh(found) && found->kind != GYRE__HTTP_LINK && (!found->error || slot != PLAIN)) {
         found->holds++;
         return self->items[slot] = found;
     }

@@ -3,8 +3,6 @@
 
 #include "base/util.h"
 
-#include <time.h>
-
 enum {
     /* Past this, sending from the page cache costs less than the copy from a cached body. */
     BODY_LIMIT_BYTES = 256 << 10,
@@ -56,6 +54,13 @@ static void deliver(load *self, item *result)
     done.fn(done.arg, result);
 }
 
+static void deliver_known(load *self)
+{
+    gyre__http_item_release(self->item);
+    self->known->holds++;
+    deliver(self, self->known);
+}
+
 /* If the name of a folder above the path is in error, then so is the path. */
 static void finish_item(load *self, gyre__http_kind kind)
 {
@@ -81,8 +86,6 @@ static void finish_item(load *self, gyre__http_kind kind)
 static void fail_item(load *self, int error)
 {
     item *failed = self->item;
-    if (error == -EMFILE || error == -ENFILE)
-        gyre__http_cache_close_files(self->cache);
     if (error != -ENOENT || !self->optional || failed->path_bytes != self->path_bytes)
         gyre__http_cache_drop(failed);
     if (self->known && self->known->error == error)
@@ -100,6 +103,19 @@ static bool same_version(const gyre__http_version *a, const gyre__http_version *
 
 static void read_body(load *self);
 
+static void finish_body(load *self)
+{
+    const item *known = self->known;
+    const item *loaded = self->item;
+    if (known && known->cached && known->body && same_version(&known->version, &loaded->version) &&
+        memcmp(known->body, loaded->body, known->version.size) == 0) {
+        deliver_known(self);
+        return;
+    }
+    gyre__http_cache_drop(self->known);
+    finish_item(self, GYRE__HTTP_FILE);
+}
+
 /* A file that changed under the read is read again. One that never holds still is served as read, and not kept. */
 static void on_read(void *arg, const gyre_result *result)
 {
@@ -111,21 +127,22 @@ static void on_read(void *arg, const gyre_result *result)
     if (status < 0) {
         fail_item(self, status);
     } else if (same_version(&version, &loading->version) && result->count == version.size) {
-        finish_item(self, GYRE__HTTP_FILE);
+        finish_body(self);
     } else if (++self->attempts < READ_ATTEMPTS) {
         loading->version = version;
         read_body(self);
     } else {
         gyre__http_cache_drop(loading);
         loading->version.size = result->count;
-        finish_item(self, GYRE__HTTP_FILE);
+        finish_body(self);
     }
 }
 
-static bool stays_open(const item *file)
+static bool stays_open(const load *self)
 {
-    size_t cache_bytes = file->cache->limit_bytes;
-    return file->version.size > (file->cached ? gyre__min(BODY_LIMIT_BYTES, cache_bytes / 8) : UNSHARED_LIMIT_BYTES);
+    bool shared = self->item->cached || (self->known && self->known->cached);
+    uint64_t limit_bytes = shared ? gyre__min(BODY_LIMIT_BYTES, self->cache->limit_bytes / 8) : UNSHARED_LIMIT_BYTES;
+    return self->item->version.size > limit_bytes;
 }
 
 static void read_body(load *self)
@@ -133,7 +150,7 @@ static void read_body(load *self)
     item *loading = self->item;
     gyre__http_give(self->cache->loop, loading->body);
     loading->body = NULL;
-    if (stays_open(loading)) {
+    if (stays_open(self)) {
         finish_item(self, GYRE__HTTP_FILE);
         return;
     }
@@ -145,12 +162,13 @@ static void read_body(load *self)
 }
 
 /* A change made before the watcher was there is not reported, so the file is asked again. */
-static int identify_and_watch(item *opened, uint32_t *mode)
+static int identify_and_watch(load *self, uint32_t *mode)
 {
+    item *opened = self->item;
     int status = gyre__http_identify(opened->file, &opened->version, mode);
     if (status < 0 || !(S_ISREG(*mode) || S_ISDIR(*mode)))
         return status < 0 ? status : -ENODEV;
-    if (opened->cached && S_ISREG(*mode) && stays_open(opened) && !gyre__http_cache_admits_open(opened->cache))
+    if (opened->cached && S_ISREG(*mode) && stays_open(self) && !gyre__http_cache_admits_open(opened->cache))
         gyre__http_cache_drop(opened);
     if (!opened->cached)
         return 0;
@@ -158,7 +176,7 @@ static int identify_and_watch(item *opened, uint32_t *mode)
     return gyre__http_identify(opened->file, &opened->version, mode);
 }
 
-static bool confirms_known(load *self)
+static bool matches_known(load *self)
 {
     item *known = self->known;
     const gyre__http_version *version = &self->item->version;
@@ -172,22 +190,51 @@ static bool confirms_known(load *self)
     return false;
 }
 
+/* A write through a mapping need not change a file's times, so the first check of a second compares the body too. */
+static void confirm_known(load *self)
+{
+    bool compares = self->known->body && !gyre__http_item_is_fresh(self->known);
+    gyre__http_cache_confirm(self->known);
+    if (compares)
+        read_body(self);
+    else
+        deliver_known(self);
+}
+
 static void take_file(load *self, gyre_file *file)
 {
     uint32_t mode = 0;
     self->item->file = file;
-    int status = identify_and_watch(self->item, &mode);
-    if (status < 0) {
+    int status = identify_and_watch(self, &mode);
+    if (status < 0)
         fail_item(self, status);
-    } else if (confirms_known(self)) {
-        gyre__http_item_release(self->item);
-        gyre__http_cache_confirm(self->known);
-        self->known->holds++;
-        deliver(self, self->known);
-    } else if (S_ISDIR(mode)) {
+    else if (matches_known(self))
+        confirm_known(self);
+    else if (S_ISDIR(mode))
         finish_item(self, GYRE__HTTP_FOLDER);
-    } else {
+    else
         read_body(self);
+}
+
+static void start_again(load *self)
+{
+    self->restarted = true;
+    gyre__http_cache_drop(self->item);
+    gyre__http_item_release(self->item);
+    gyre__http_root_check(self->cache, &self->waiter);
+}
+
+/* What is cached is still watched, so it is served unchecked. For the rest, the cache gives up its descriptors. */
+static void do_without_descriptor(load *self, int error)
+{
+    if (self->known && self->known->cached) {
+        gyre__http_cache_confirm(self->known);
+        deliver_known(self);
+    } else if (self->cache->open_count > 0 && !self->restarted) {
+        gyre__http_cache_close_files(self->cache);
+        start_again(self);
+    } else {
+        fail_item(self, error);
     }
 }
 
@@ -198,12 +245,12 @@ static void on_opened(void *arg, const gyre_result *result)
         take_file(self, result->file);
     } else if (result->status == -ELOOP && self->admitted) {
         finish_item(self, GYRE__HTTP_LINK);
+    } else if (gyre__http_lacks_descriptors(result->status)) {
+        do_without_descriptor(self, result->status);
     } else if (result->status == -ENOENT && !self->optional && !self->restarted &&
                gyre__http_root_is_deleted(self->cache)) {
-        self->restarted = true;
         gyre__http_cache_drop(self->cache->top);
-        gyre__http_item_release(self->item);
-        gyre__http_root_check(self->cache, &self->waiter);
+        start_again(self);
     } else {
         fail_item(self, result->status);
     }
@@ -265,8 +312,7 @@ int gyre__http_load(gyre__http_cache *cache, gyre__span path, bool optional, gyr
     *self = (load){
         .waiter.resume = begin, .cache = cache, .fn = fn, .arg = arg, .optional = optional, .path_bytes = path.size};
     *gyre__put_span(self->path, path) = '\0';
-    const item *top = cache->top;
-    if (top && top->kind == GYRE__HTTP_FOLDER && top->checked_seconds == time(NULL))
+    if (gyre__http_item_is_fresh(cache->top))
         begin(&self->waiter);
     else
         gyre__http_root_check(cache, &self->waiter);

@@ -39,9 +39,8 @@ static void adopt_root(gyre_file *folder, gyre__http_item *top)
     }
 }
 
-static void on_root_opened(void *arg, const gyre_result *result)
+static void replace_root(cache *self, const gyre_result *result)
 {
-    cache *self = arg;
     if (self->root)
         gyre_file_close(self->root, NULL, NULL);
     self->root = result->file;
@@ -50,6 +49,16 @@ static void on_root_opened(void *arg, const gyre_result *result)
         adopt_root(self->root, self->top);
     else
         gyre__http_cache_drop(self->top);
+}
+
+/* With no descriptor for the check, a watched root is trusted. */
+static void on_root_opened(void *arg, const gyre_result *result)
+{
+    cache *self = arg;
+    if (gyre__http_lacks_descriptors(result->status) && self->top && self->top->kind == GYRE__HTTP_FOLDER)
+        gyre__http_cache_confirm(self->top);
+    else
+        replace_root(self, result);
     finish_check(self);
 }
 

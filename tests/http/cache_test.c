@@ -137,17 +137,19 @@ Test(cache, a_change_just_before_a_request_is_never_missed)
     }
 }
 
-Test(cache, a_change_that_inotify_does_not_report_shows_within_a_second)
+/* Only the first write to a mapped page changes the file's times. */
+Test(cache, each_write_through_a_mapping_shows_within_a_second)
 {
     serve_files(DEFAULTS);
-    SHELL("touch -d yesterday www/f");
-    expect_twice("/f", "0123456789");
+    write_pattern_file("www/f", 200 << 10);
     int fd = open("www/f", O_RDWR);
     char *mapped = mmap(NULL, 10, PROT_WRITE, MAP_SHARED, fd, 0);
-    mapped[0] = 'x';
-    OK(msync(mapped, 10, MS_SYNC));
-    run_for(1050 * GYRE_MILLISECOND);
-    expect_twice("/f", "x123456789");
+    for (int letter = 'a'; letter <= 'c'; letter++) {
+        mapped[0] = (char)letter;
+        run_for(letter == 'a' ? 0 : 1050 * GYRE_MILLISECOND);
+        for (int i = 0; i < 3; i++)
+            IS(get("/f").body[0], letter);
+    }
     OK(munmap(mapped, 10));
     OK(close(fd));
 }
@@ -188,19 +190,59 @@ Test(cache, memory_and_descriptors_stay_within_their_limits_and_a_new_favourite_
     cr_assert_leq(count_opens("/favourite"), 1);
 }
 
+/* @return The limit to restore. */
+static struct rlimit forbid_descriptors(void)
+{
+    run_for(10 * GYRE_MILLISECOND);
+    struct rlimit limit;
+    OK(getrlimit(RLIMIT_NOFILE, &limit));
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}));
+    return limit;
+}
+
 Test(cache, running_out_of_descriptors_is_503_and_is_not_remembered)
 {
     serve_files(DEFAULTS);
     write_text_file("www/g", "g");
     expect_twice("/f", "0123456789");
-    run_for(10 * GYRE_MILLISECOND);
-    struct rlimit limit;
-    OK(getrlimit(RLIMIT_NOFILE, &limit));
-    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}));
+    struct rlimit limit = forbid_descriptors();
     int status = get("/g").status;
     OK(setrlimit(RLIMIT_NOFILE, &limit));
     IS(status, 503);
     expect_twice("/g", "g");
+}
+
+Test(cache, with_no_descriptor_left_cached_files_are_served_until_they_change)
+{
+    serve_files(DEFAULTS);
+    expect_twice("/f", "0123456789");
+    struct rlimit limit = forbid_descriptors();
+    run_for(1050 * GYRE_MILLISECOND);
+    expect_twice("/f", "0123456789");
+    OK(truncate("www/f", 1));
+    IS(get("/f").status, 503);
+    OK(setrlimit(RLIMIT_NOFILE, &limit));
+    expect_twice("/f", "0");
+}
+
+Test(cache, gives_up_its_open_files_before_it_refuses_a_request)
+{
+    serve_files(DEFAULTS);
+    write_pattern_file("www/large", 1 << 20);
+    client = new_client();
+    say(client, "HEAD /large HTTP/1.1\r\nHost: a\r\n\r\n");
+    IS(hear_head(client).status, 200);
+    struct rlimit limit = forbid_descriptors();
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, limit.rlim_max}));
+    int copies[64];
+    size_t count = 0;
+    while ((copies[count] = dup(STDERR_FILENO)) >= 0)
+        count++;
+    reply answer = get("/f");
+    while (count > 0)
+        OK(close(copies[--count]));
+    OK(setrlimit(RLIMIT_NOFILE, &limit));
+    GIVES(answer, 200, "0123456789");
 }
 
 Test(cache, a_deleted_file_is_closed_without_a_request)
