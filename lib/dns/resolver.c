@@ -14,7 +14,7 @@ static gyre__lookup *lookup_at(gyre__link *link)
     return GYRE__OWNER(link, gyre__lookup, link);
 }
 
-/* A look-up whose token has fired is about to hear of it. */
+/* A token that ends one look-up may have others in the queue that are yet to hear of it. */
 static void dispatch(gyre_resolver *self)
 {
     if (self->dispatching)
@@ -22,12 +22,14 @@ static void dispatch(gyre_resolver *self)
     self->dispatching = true;
     while (self->asking_count < MAX_ASKING && !gyre__list_empty(&self->queued_lookups)) {
         gyre__lookup *next = lookup_at(gyre__list_pop(&self->queued_lookups));
-        if (gyre_cancel_status(gyre_op_token(next->op)) < 0)
-            continue;
+        int status = gyre_cancel_status(gyre_op_token(next->op));
         gyre__list_push(&self->asking_lookups, &next->link);
         self->asking_count++;
         next->asking = true;
-        gyre__query_start(next);
+        if (status < 0)
+            gyre__lookup_finish(next, (gyre_result){.status = status});
+        else
+            gyre__asker_start(next);
     }
     self->dispatching = false;
 }
@@ -35,8 +37,8 @@ static void dispatch(gyre_resolver *self)
 void gyre__lookup_finish(gyre__lookup *lookup, gyre_result result)
 {
     gyre_resolver *self = lookup->resolver;
-    if (lookup->query)
-        gyre__query_free(lookup->query);
+    if (lookup->asker)
+        gyre__asker_release(lookup->asker);
     gyre__unlink(&lookup->link);
     self->asking_count -= lookup->asking;
     self->lookup_count--;
@@ -185,6 +187,7 @@ static void on_end(void *arg, int status)
     fail_all(&self->asking_lookups, status);
     fail_all(&self->queued_lookups, status);
     fail_all(&self->new_lookups, status);
+    gyre__askers_free(self);
     gyre__hosts_free(&self->hosts);
 }
 
@@ -218,6 +221,8 @@ static int set_up(gyre_resolver *self, gyre_loop *loop, const gyre_resolver_opti
     gyre__list_init(&self->new_lookups);
     gyre__list_init(&self->queued_lookups);
     gyre__list_init(&self->asking_lookups);
+    for (size_t i = 0; i < GYRE_RESOLVER_SERVER_LIMIT; i++)
+        gyre__list_init(&self->spare_askers[i]);
     int status = name_file(self, &self->settings_file, options->resolv_conf_path, "/etc/resolv.conf");
     if (status == 0)
         status = name_file(self, &self->hosts_file, options->hosts_path, "/etc/hosts");
@@ -247,12 +252,14 @@ int gyre_resolver_create(gyre_loop *loop, const gyre_resolver_options *options, 
     return status;
 }
 
+/* In another subscriber of an ending loop, the token has already fired and on_end() may not have had its turn. */
 int gyre_resolver_destroy(gyre_resolver *self)
 {
     int status = self ? gyre_cancel_fire(self->life) : -EINVAL;
     if (status < 0)
         return status;
     gyre_subscription_destroy(self->on_end);
+    on_end(self, -ECANCELED);
     self->destroyed = true;
     free_if_unused(self);
     return 0;

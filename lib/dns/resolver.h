@@ -40,6 +40,7 @@ struct gyre_resolver {
     gyre__list queued_lookups; /* Waiting for their turn at the servers. */
     gyre__list asking_lookups;
     size_t lookup_count, asking_count;
+    gyre__list spare_askers[GYRE_RESOLVER_SERVER_LIMIT]; /* By the server that they ask first. */
     unsigned rotation;
     bool dispatching, destroyed;
 };
@@ -49,7 +50,7 @@ typedef struct gyre__lookup {
     gyre__link link;
     gyre_resolver *resolver;
     gyre_op *op;
-    struct gyre__query *query;
+    struct gyre__asker *asker;
     gyre_address address; /* Of a reverse look-up, which has no name. */
     char name[GYRE__DNS_NAME_BYTES];
     uint16_t port;
@@ -57,10 +58,13 @@ typedef struct gyre__lookup {
     bool asking;
 } gyre__lookup;
 
-/** A look-up's talk with the servers, on a c-ares channel of its own. */
-typedef struct gyre__query {
-    gyre__lookup *lookup;
+/** A c-ares channel and its sockets, which talk to the servers for one look-up at a time. */
+typedef struct gyre__asker {
+    gyre__link link;      /* Among the spares, */
+    gyre__lookup *lookup; /* while this is NULL. */
     gyre_loop *loop;
+    uint64_t good_until_ns;
+    unsigned uses_left, first_server;
     ares_channel channel;
     gyre_timer *timer;
     gyre_address servers[GYRE_RESOLVER_SERVER_LIMIT];
@@ -69,7 +73,7 @@ typedef struct gyre__query {
     int shortage;   /* Why a socket could not be had, if the reason lay with this host. */
     bool answered;
     gyre_result answer;
-} gyre__query;
+} gyre__asker;
 
 /* resolver.c */
 
@@ -87,14 +91,17 @@ bool gyre__lookup_answer_locally(const gyre__lookup *lookup, gyre_result *answer
 gyre_result gyre__lookup_addresses(const gyre__lookup *lookup, const gyre_address *all, size_t count);
 gyre_result gyre__lookup_name(const char *name);
 
-/* query.c */
+/* asker.c */
 
 /** Asks the servers. It ends in gyre__lookup_finish(), perhaps inside this call. */
-void gyre__query_start(gyre__lookup *lookup);
-void gyre__query_free(gyre__query *query);
+void gyre__asker_start(gyre__lookup *lookup);
+
+/** Parts an asker from its look-up, and keeps it as a spare or frees it. */
+void gyre__asker_release(gyre__asker *asker);
+void gyre__askers_free(gyre_resolver *resolver);
 
 /** Follows every call into c-ares: sends what that queued, then finishes the look-up or sets the timer. */
-void gyre__query_advance(gyre__query *query);
+void gyre__asker_advance(gyre__asker *asker);
 
 /* wire.c */
 
@@ -104,11 +111,11 @@ static inline struct in_addr gyre__wire_alias(unsigned index)
     return (struct in_addr){htonl(INADDR_LOOPBACK + index)};
 }
 
-/** The hooks through which c-ares uses gyre's sockets. Their argument is the query. */
+/** The hooks through which c-ares uses gyre's sockets. Their argument is the asker. */
 extern const struct ares_socket_functions gyre__wire_functions;
-void gyre__wire_on_interest(void *query, ares_socket_t name, int readable, int writable);
+void gyre__wire_on_interest(void *asker, ares_socket_t name, int readable, int writable);
 
 /** Lets c-ares write to the connections that it has asked to. */
-void gyre__wires_flush(gyre__query *query);
+void gyre__wires_flush(gyre__asker *asker);
 
 #endif

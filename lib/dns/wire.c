@@ -8,7 +8,7 @@
 
 typedef struct wire {
     gyre__link link;
-    gyre__query *query; /* NULL once c-ares has closed it. */
+    gyre__asker *asker; /* NULL once c-ares has closed it. */
     ares_socket_t name;
     bool tcp, wants_to_write;
     struct sockaddr_in alias;
@@ -23,9 +23,9 @@ typedef struct wire {
     int failure;
 } wire;
 
-static wire *find(gyre__query *query, ares_socket_t name)
+static wire *find(gyre__asker *asker, ares_socket_t name)
 {
-    GYRE__EACH (link, &query->wires)
+    GYRE__EACH (link, &asker->wires)
         if (GYRE__OWNER(link, wire, link)->name == name)
             return GYRE__OWNER(link, wire, link);
     return NULL;
@@ -60,8 +60,8 @@ static void deliver(wire *self, const char *data, size_t size, int failure)
     size_t before = 0;
     do {
         before = self->input_bytes;
-        ares_process_fd(self->query->channel, self->name, ARES_SOCKET_BAD);
-    } while (self->query && self->input_bytes > 0 && self->input_bytes < before);
+        ares_process_fd(self->asker->channel, self->name, ARES_SOCKET_BAD);
+    } while (self->asker && self->input_bytes > 0 && self->input_bytes < before);
     self->input_bytes = 0;
 }
 
@@ -73,67 +73,67 @@ static int receive_more(wire *self)
                                     : gyre_udp_receive(self->udp, NULL, NULL, on_input, self));
 }
 
-/* Ends a callback for a wire of `query`, which is NULL if the wire was closed before. */
-static void conclude(wire *self, gyre__query *query, int status)
+/* Ends a callback for a wire of `asker`, which is NULL if the wire was closed before. */
+static void conclude(wire *self, gyre__asker *asker, int status)
 {
-    if (self->query && status < 0)
+    if (self->asker && status < 0)
         deliver(self, NULL, 0, status);
-    if (query)
-        gyre__query_advance(query);
+    if (asker)
+        gyre__asker_advance(asker);
     let_go(self);
 }
 
 static void on_input(void *arg, const gyre_result *result)
 {
     wire *self = arg;
-    gyre__query *query = self->query;
+    gyre__asker *asker = self->asker;
     int status = self->tcp && result->status == 0 && result->count == 0 ? -ECONNRESET : result->status;
-    if (query && status == 0)
+    if (asker && status == 0)
         deliver(self, result->data, result->count, 0);
-    if (self->query && status == 0)
+    if (self->asker && status == 0)
         status = receive_more(self);
-    conclude(self, query, status);
+    conclude(self, asker, status);
 }
 
 static void on_sent(void *arg, const gyre_result *result)
 {
     wire *self = arg;
-    conclude(self, self->query, result->status);
+    conclude(self, self->asker, result->status);
 }
 
 static void on_connected(void *arg, const gyre_result *result)
 {
     wire *self = arg;
     int status = result->status;
-    if (self->query && status == 0) {
+    if (self->asker && status == 0) {
         self->stream = result->stream;
         self->wants_to_write = true;
         status = receive_more(self);
     } else {
         gyre_result_release(result);
     }
-    conclude(self, self->query, status);
+    conclude(self, self->asker, status);
 }
 
 static ares_socket_t open_wire(int family, int type, int protocol, void *arg)
 {
     (void)family, (void)protocol;
-    gyre__query *query = arg;
+    gyre__asker *asker = arg;
     wire *self = malloc(sizeof *self);
     if (!self) {
-        query->shortage = -ENOMEM;
+        asker->shortage = -ENOMEM;
         return ARES_SOCKET_BAD;
     }
-    *self = (wire){.query = query, .name = INT_MAX - query->wire_count++, .tcp = type == SOCK_STREAM, .holders = 1};
-    gyre__list_push(&query->wires, &self->link);
+    *self = (wire){.asker = asker, .name = INT_MAX - asker->wire_count++, .tcp = type == SOCK_STREAM, .holders = 1};
+    gyre__list_push(&asker->wires, &self->link);
     return self->name;
 }
 
-static int close_wire(ares_socket_t name, void *query)
+static int close_wire(ares_socket_t name, void *asker)
 {
-    wire *self = find(query, name);
+    wire *self = find(asker, name);
     gyre__unlink(&self->link);
-    self->query = NULL;
+    self->asker = NULL;
     if (self->udp)
         gyre_udp_close(self->udp, NULL, NULL);
     if (self->stream) {
@@ -149,15 +149,19 @@ static int close_wire(ares_socket_t name, void *query)
 static int connect_udp(wire *self, const gyre_address *server)
 {
     gyre_address anywhere = {.size = server->size, .any.sa_family = server->any.sa_family};
-    int status = gyre_udp_open(self->query->loop, &anywhere, NULL, &self->udp);
+    int status = gyre_udp_open(self->asker->loop, &anywhere, NULL, &self->udp);
+    if (status == 0)
+        status = gyre_udp_unref(self->udp);
     if (status == 0)
         status = gyre_udp_connect(self->udp, server);
     return status < 0 ? status : receive_more(self);
 }
 
+/* A server may close an idle connection just as the next look-up is written to it, so none is kept. */
 static int connect_tcp(wire *self, const gyre_address *server)
 {
-    gyre_loop *loop = self->query->loop;
+    self->asker->uses_left = 0;
+    gyre_loop *loop = self->asker->loop;
     int status = gyre_cancel_create(loop, NULL, &self->connecting);
     if (status == 0)
         status = hold_for(self, gyre_connect(loop, server, self->connecting, on_connected, self));
@@ -167,21 +171,21 @@ static int connect_tcp(wire *self, const gyre_address *server)
 static int connect_wire(ares_socket_t name, const struct sockaddr *alias, ares_socklen_t size, void *arg)
 {
     (void)size;
-    gyre__query *query = arg;
-    wire *self = find(query, name);
+    gyre__asker *asker = arg;
+    wire *self = find(asker, name);
     memcpy(&self->alias, alias, sizeof self->alias);
-    const gyre_address *server = &query->servers[ntohl(self->alias.sin_addr.s_addr) - INADDR_LOOPBACK];
+    const gyre_address *server = &asker->servers[ntohl(self->alias.sin_addr.s_addr) - INADDR_LOOPBACK];
     int status = self->tcp ? connect_tcp(self, server) : connect_udp(self, server);
     if (status == -EMFILE || status == -ENFILE || status == -ENOMEM)
-        query->shortage = status;
+        asker->shortage = status;
     return as_errno(status);
 }
 
 static ares_ssize_t read_wire(ares_socket_t name, void *data, size_t size, int flags, struct sockaddr *from,
-                              ares_socklen_t *from_size, void *query)
+                              ares_socklen_t *from_size, void *asker)
 {
     (void)flags;
-    wire *self = find(query, name);
+    wire *self = find(asker, name);
     if (!self || self->input_bytes == 0)
         return as_errno(self && self->failure ? self->failure : -EAGAIN);
     if (from) {
@@ -196,9 +200,9 @@ static ares_ssize_t read_wire(ares_socket_t name, void *data, size_t size, int f
 }
 
 /* A datagram comes in one piece. */
-static ares_ssize_t write_wire(ares_socket_t name, const struct iovec *pieces, int count, void *query)
+static ares_ssize_t write_wire(ares_socket_t name, const struct iovec *pieces, int count, void *asker)
 {
-    wire *self = find(query, name);
+    wire *self = find(asker, name);
     int status = -EAGAIN;
     if (self->udp)
         status = hold_for(self, gyre_udp_send(self->udp, NULL, pieces->iov_base, pieces->iov_len, NULL, on_sent, self));
@@ -212,17 +216,17 @@ static ares_ssize_t write_wire(ares_socket_t name, const struct iovec *pieces, i
 
 const struct ares_socket_functions gyre__wire_functions = {open_wire, close_wire, connect_wire, read_wire, write_wire};
 
-void gyre__wire_on_interest(void *query, ares_socket_t name, int readable, int writable)
+void gyre__wire_on_interest(void *asker, ares_socket_t name, int readable, int writable)
 {
     (void)readable;
-    wire *self = find(query, name);
+    wire *self = find(asker, name);
     if (self)
         self->wants_to_write = writable;
 }
 
-static wire *next_to_write(gyre__query *query)
+static wire *next_to_write(gyre__asker *asker)
 {
-    GYRE__EACH (link, &query->wires) {
+    GYRE__EACH (link, &asker->wires) {
         wire *self = GYRE__OWNER(link, wire, link);
         if (self->stream && self->wants_to_write)
             return self;
@@ -230,10 +234,10 @@ static wire *next_to_write(gyre__query *query)
     return NULL;
 }
 
-void gyre__wires_flush(gyre__query *query)
+void gyre__wires_flush(gyre__asker *asker)
 {
-    for (wire *self; (self = next_to_write(query));) {
+    for (wire *self; (self = next_to_write(asker));) {
         self->wants_to_write = false;
-        ares_process_fd(query->channel, ARES_SOCKET_BAD, self->name);
+        ares_process_fd(asker->channel, ARES_SOCKET_BAD, self->name);
     }
 }

@@ -279,3 +279,79 @@ Test(lookup, the_loop_can_be_destroyed_at_any_turn)
         OK(gyre_loop_create(NULL, &loop));
     }
 }
+
+static void destroy_resolver(void *unused, int status)
+{
+    (void)unused, (void)status;
+    OK(gyre_resolver_destroy(resolver));
+    resolver = NULL;
+}
+
+Test(lookup, a_subscriber_can_destroy_the_resolver_while_the_loop_ends)
+{
+    gyre_cancel *older;
+    gyre_subscription *subscription;
+    OK(gyre_cancel_create(loop, NULL, &older));
+    OK(gyre_subscription_create(older, destroy_resolver, NULL, &subscription));
+    use_resolver(open_silent_server(), "", "192.0.2.1 box.test\n", defaults);
+    OK(status_of("box.test", AF_INET));
+    outcome found = {0};
+    OK(gyre_resolve(resolver, "a.test", 80, AF_INET, older, record, &found));
+    OK(gyre_loop_destroy(loop));
+    IS(found.calls, 1);
+    IS(found.result.status, -ECANCELED);
+    OK(gyre_loop_create(NULL, &loop));
+}
+
+Test(lookup, a_subscriber_can_destroy_the_resolver_between_the_look_ups_that_its_token_ends)
+{
+    use_resolver(open_silent_server(), "", "", defaults);
+    OK(status_of("localhost", AF_INET));
+    gyre_cancel *token = new_token();
+    gyre_subscription *subscription = NULL;
+    static outcome found[300];
+    for (int i = 0; i < 300; i++) {
+        OK(gyre_resolve(resolver, "a.test", 80, AF_INET, token, record, &found[i]));
+        if (i == 0)
+            OK(gyre_subscription_create(token, destroy_resolver, NULL, &subscription));
+    }
+    OK(gyre_cancel_fire(token));
+    OK(gyre_subscription_destroy(subscription));
+    for (int i = 0; i < 300; i++)
+        IS(wait_for(&found[i]).status, -ECANCELED);
+}
+
+/* Makes a look-up, and answers it in the silent server's place: there is no such name. @return Its source port. */
+static uint16_t port_of_a_look_up(void)
+{
+    outcome found = {0};
+    unsigned char query[512];
+    gyre_address from = {.size = sizeof from.ipv4};
+    ssize_t size = 0;
+    OK(gyre_resolve(resolver, "a.test.", 80, AF_INET, NULL, record, &found));
+    while ((size = recvfrom(silent_socket, query, sizeof query, MSG_DONTWAIT, &from.any, &from.size)) < 0)
+        gyre_loop_run_once(loop, 0);
+    query[2] |= 0x80;
+    query[3] = 3;
+    IS(sendto(silent_socket, query, (size_t)size, 0, &from.any, from.size), size);
+    IS(wait_for(&found).status, -ENXIO);
+    return gyre_address_port(&from);
+}
+
+Test(lookup, a_source_port_serves_a_bounded_run_of_look_ups_and_is_soon_closed)
+{
+    use_resolver(open_silent_server(), "options timeout:30", "", defaults);
+    int descriptors = count_descriptors(), changes = 0;
+    uint16_t port = port_of_a_look_up();
+    for (int i = 0; i < 4 * 256; i++) {
+        uint16_t next = port_of_a_look_up();
+        changes += next != port;
+        port = next;
+    }
+    cr_assert(changes >= 3 && changes < 256, "%d", changes);
+    port_of_a_look_up();
+    OK(gyre_loop_run(loop));
+    run_for(GYRE_SECOND);
+    OK(gyre_loop_run(loop));
+    IS(count_descriptors(), descriptors);
+}

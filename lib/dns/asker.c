@@ -1,8 +1,9 @@
 /*
  * Asking the servers, through c-ares.
  *
- * Each look-up has a channel of its own. c-ares can only cancel a whole channel, and it gives every look-up a new
- * source port, which makes answers harder to forge.
+ * c-ares can only cancel a whole channel, so an asker serves one look-up at a time. Setting one up costs as much as ten
+ * look-ups, so it is kept for the next. It is not kept for long: its source port must stay hard to learn for anyone who
+ * would forge an answer, and its settings are those of resolv.conf as last read.
  */
 #include "dns/resolver.h"
 
@@ -10,7 +11,11 @@
 #include <netdb.h>
 #include <stdio.h>
 
-static int status_of(const gyre__query *self, int error)
+enum {
+    MAX_USES = 256
+};
+
+static int status_of(const gyre__asker *self, int error)
 {
     switch (error) {
     case ARES_ENOTFOUND:
@@ -48,7 +53,7 @@ static gyre_result copy_addresses(const gyre__lookup *lookup, const struct ares_
 static void on_addresses(void *arg, int error, int timeouts, struct ares_addrinfo *found)
 {
     (void)timeouts;
-    gyre__query *self = arg;
+    gyre__asker *self = arg;
     self->answered = true;
     self->answer = error ? (gyre_result){.status = status_of(self, error)} : copy_addresses(self->lookup, found->nodes);
     if (found)
@@ -59,7 +64,7 @@ static void on_addresses(void *arg, int error, int timeouts, struct ares_addrinf
 static void on_name(void *arg, int error, int timeouts, unsigned char *reply, int size)
 {
     (void)timeouts;
-    gyre__query *self = arg;
+    gyre__asker *self = arg;
     struct hostent *host = NULL;
     if (error == ARES_SUCCESS)
         error = ares_parse_ptr_reply(reply, size, &(struct in_addr){0}, sizeof(struct in_addr), AF_INET, &host);
@@ -69,7 +74,7 @@ static void on_name(void *arg, int error, int timeouts, unsigned char *reply, in
         ares_free_hostent(host);
 }
 
-static void ask_for_name(gyre__query *self, const gyre_address *address)
+static void ask_for_name(gyre__asker *self, const gyre_address *address)
 {
     char name[GYRE__DNS_NAME_BYTES];
     bool ipv4 = address->any.sa_family == AF_INET;
@@ -82,18 +87,18 @@ static void ask_for_name(gyre__query *self, const gyre_address *address)
 }
 
 /* Everything that c-ares would look for in files is given here. */
-static int open_channel(gyre__query *self, gyre__dns_settings *settings, unsigned first_server)
+static int open_channel(gyre__asker *self, gyre__dns_settings *settings)
 {
     struct in_addr aliases[GYRE_RESOLVER_SERVER_LIMIT];
     for (unsigned i = 0; i < settings->server_count; i++) {
         aliases[i] = gyre__wire_alias(i);
-        self->servers[i] = settings->servers[(first_server + i) % settings->server_count];
+        self->servers[i] = settings->servers[(self->first_server + i) % settings->server_count];
     }
     char *domains[GYRE__DNS_MAX_DOMAINS];
     for (unsigned i = 0; i < settings->domain_count; i++)
         domains[i] = settings->domains[i];
     struct ares_options options = {
-        .flags = ARES_FLAG_NOALIASES | ARES_FLAG_EDNS | (settings->tcp_only ? ARES_FLAG_USEVC : 0),
+        .flags = ARES_FLAG_NOALIASES | ARES_FLAG_EDNS | ARES_FLAG_STAYOPEN | (settings->tcp_only ? ARES_FLAG_USEVC : 0),
         .timeout = (int)settings->timeout_ms,
         .tries = (int)settings->attempts,
         .ndots = (int)settings->ndots,
@@ -109,6 +114,9 @@ static int open_channel(gyre__query *self, gyre__dns_settings *settings, unsigne
     int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_NDOTS | ARES_OPT_SERVERS |
                 ARES_OPT_DOMAINS | ARES_OPT_LOOKUPS | ARES_OPT_SORTLIST | ARES_OPT_NOROTATE | ARES_OPT_RESOLVCONF |
                 ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_QUERY_CACHE
+    given |= ARES_OPT_QUERY_CACHE; /* With a lifetime of 0, which turns it off. */
+#endif
     int error = ares_init_options(&self->channel, &options, given);
     if (error)
         return status_of(self, error);
@@ -116,11 +124,26 @@ static int open_channel(gyre__query *self, gyre__dns_settings *settings, unsigne
     return 0;
 }
 
+/* A look-up that is cut short may still be handed the one family that has been answered. */
+static void free_asker(gyre__asker *self)
+{
+    gyre__unlink(&self->link);
+    if (self->channel)
+        ares_destroy(self->channel);
+    gyre_result_release(&self->answer);
+    gyre_timer_destroy(self->timer);
+    free(self);
+}
+
 static void on_timeout(void *arg)
 {
-    gyre__query *self = arg;
+    gyre__asker *self = arg;
+    if (!self->lookup) {
+        free_asker(self);
+        return;
+    }
     ares_process_fd(self->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    gyre__query_advance(self);
+    gyre__asker_advance(self);
 }
 
 /* c-ares rounds its wait down to milliseconds, and would be woken too soon. */
@@ -129,7 +152,7 @@ static uint64_t wait_ns(struct timeval wait)
     return (uint64_t)wait.tv_sec * GYRE_SECOND + (uint64_t)wait.tv_usec * GYRE_MICROSECOND + GYRE_MILLISECOND;
 }
 
-void gyre__query_advance(gyre__query *self)
+void gyre__asker_advance(gyre__asker *self)
 {
     gyre__wires_flush(self);
     struct timeval wait;
@@ -139,44 +162,75 @@ void gyre__query_advance(gyre__query *self)
         gyre_timer_start(self->timer, wait_ns(wait), 0);
 }
 
-static int create_query(gyre__lookup *lookup)
+static int create_asker(gyre__lookup *lookup, unsigned first_server)
 {
     gyre_resolver *resolver = lookup->resolver;
-    gyre__query *self = lookup->query = calloc(1, sizeof *self);
+    gyre__asker *self = lookup->asker = calloc(1, sizeof *self);
     if (!self)
         return -ENOMEM;
     self->lookup = lookup;
     self->loop = resolver->loop;
+    self->good_until_ns = resolver->fresh_until_ns;
+    self->uses_left = MAX_USES - 1;
+    self->first_server = first_server;
     gyre__list_init(&self->wires);
     int status = gyre_timer_create(self->loop, on_timeout, self, &self->timer);
-    if (status < 0)
-        return status;
-    return open_channel(self, &resolver->settings, resolver->settings.rotate ? resolver->rotation++ : 0);
+    if (status == 0)
+        status = gyre_timer_unref(self->timer);
+    return status < 0 ? status : open_channel(self, &resolver->settings);
 }
 
-void gyre__query_start(gyre__lookup *lookup)
+static int find_asker(gyre__lookup *lookup)
 {
-    int status = create_query(lookup);
+    gyre_resolver *resolver = lookup->resolver;
+    unsigned first_server = resolver->settings.rotate ? resolver->rotation++ % resolver->settings.server_count : 0;
+    for (gyre__link *link; (link = gyre__list_pop(&resolver->spare_askers[first_server]));) {
+        gyre__asker *spare = GYRE__OWNER(link, gyre__asker, link);
+        if (gyre_now_ns() < spare->good_until_ns) {
+            spare->uses_left--;
+            spare->lookup = lookup;
+            lookup->asker = spare;
+            return 0;
+        }
+        free_asker(spare);
+    }
+    return create_asker(lookup, first_server);
+}
+
+void gyre__asker_start(gyre__lookup *lookup)
+{
+    int status = find_asker(lookup);
     if (status < 0) {
         gyre__lookup_finish(lookup, (gyre_result){.status = status});
         return;
     }
-    gyre__query *self = lookup->query;
+    gyre__asker *self = lookup->asker;
     struct ares_addrinfo_hints hints = {.ai_family = lookup->family, .ai_flags = ARES_AI_NOSORT};
     if (lookup->name[0] != '\0')
         ares_getaddrinfo(self->channel, lookup->name, NULL, &hints, on_addresses, self);
     else
         ask_for_name(self, &lookup->address);
-    gyre__query_advance(self);
+    gyre__asker_advance(self);
 }
 
-/* A look-up that is cut short may still be handed the one family that has been answered. */
-void gyre__query_free(gyre__query *self)
+/* After a failure, a late answer or error may still be on its way to the asker's sockets. */
+void gyre__asker_release(gyre__asker *self)
 {
+    bool fit = self->answered && (self->answer.status == 0 || self->answer.status == -ENXIO) && self->uses_left > 0;
+    self->answered = false;
     self->answer = (gyre_result){0};
-    if (self->channel)
-        ares_destroy(self->channel);
-    gyre_result_release(&self->answer);
-    gyre_timer_destroy(self->timer);
-    free(self);
+    if (!fit) {
+        free_asker(self);
+        return;
+    }
+    gyre__link_after(&self->lookup->resolver->spare_askers[self->first_server], &self->link);
+    self->lookup = NULL;
+    gyre_timer_start_at(self->timer, self->good_until_ns, 0);
+}
+
+void gyre__askers_free(gyre_resolver *resolver)
+{
+    for (size_t i = 0; i < GYRE_RESOLVER_SERVER_LIMIT; i++)
+        for (gyre__link *link; (link = gyre__list_pop(&resolver->spare_askers[i]));)
+            free_asker(GYRE__OWNER(link, gyre__asker, link));
 }
