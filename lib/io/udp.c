@@ -81,9 +81,8 @@ static void set_up(gyre_udp *self)
     self->connected = gyre_udp_peer_address(self, &(gyre_address){0}) == 0;
     if (is_wildcard(&self->local))
         ask_for_local_addresses(self);
-    if (gyre__ring_has(gyre__udp_loop(self)->ring, GYRE__UDP_OFFLOAD) &&
-        gyre__socket_set(self->fd, IPPROTO_UDP, UDP_GRO, 1) == 0)
-        self->out.segment_limit_bytes = GYRE_UDP_LIMIT_BYTES;
+    self->out.merges = gyre__ring_has(gyre__udp_loop(self)->ring, GYRE__UDP_OFFLOAD) &&
+                       gyre__socket_set(self->fd, IPPROTO_UDP, UDP_GRO, 1) == 0;
 }
 
 int gyre_udp_adopt(gyre_loop *loop, int fd, gyre_udp **out)

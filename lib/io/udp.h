@@ -15,6 +15,11 @@ enum {
     GYRE__UDP_SENDS = 64,
 };
 
+/* Peers are hashed to this many paths. */
+enum {
+    GYRE__UDP_PATHS = 64
+};
+
 /** A gyre_address without the room for a path. */
 typedef union gyre__ip_address {
     struct sockaddr any;
@@ -44,7 +49,9 @@ struct gyre_udp {
         gyre__list datagrams, messages;
         gyre__buffer *tail; /* Where the next payload is copied. */
         size_t queued_bytes, limit_bytes;
-        size_t segment_limit_bytes; /* Larger datagrams are not merged. */
+        bool merges;
+        uint16_t refused_bytes[GYRE__UDP_PATHS]; /* The least size that could not be merged on each path, or 0. */
+        uint64_t refused_until_ns;
         gyre__timer linger;
         bool interrupted; /* The chain in the kernel holds a datagram that was given up. */
         int unreported;   /* The first failure of a send that had no callback. */

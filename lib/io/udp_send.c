@@ -101,12 +101,40 @@ static bool run_refused(const message *self, int result)
     return self->count > 1 && (result == -EINVAL || result == -EMSGSIZE || result == -EIO);
 }
 
+static uint16_t *refused_on_path(const datagram *self)
+{
+    const gyre__ip_address *peer = &self->route.peer;
+    uint32_t host = peer->any.sa_family == AF_INET ? peer->ipv4.sin_addr.s_addr : peer->ipv6.sin6_addr.s6_addr32[3];
+    return &self->udp->out.refused_bytes[gyre__hash_number(host) % GYRE__UDP_PATHS];
+}
+
+/* Paths change, and peers that come and go must not leave their mark on all. So refusals count for a second. */
+static void note_refusal(const datagram *self)
+{
+    *refused_on_path(self) = (uint16_t)self->size;
+    if (self->udp->out.refused_until_ns == 0)
+        self->udp->out.refused_until_ns = gyre__deadline_after(GYRE_SECOND);
+}
+
+static void forget_old_refusals(gyre_udp *udp)
+{
+    if (udp->out.refused_until_ns == 0 || gyre_now_ns() < udp->out.refused_until_ns)
+        return;
+    memset(udp->out.refused_bytes, 0, sizeof udp->out.refused_bytes);
+    udp->out.refused_until_ns = 0;
+}
+
+static bool may_lead_run(const datagram *self)
+{
+    uint16_t refused_bytes = *refused_on_path(self);
+    return self->udp->out.merges && !self->alone && (refused_bytes == 0 || self->size < refused_bytes);
+}
+
 static void settle(datagram *self, int result)
 {
-    gyre_udp *udp = self->udp;
     /* Only its success alone shows that merging was at fault, and not the address. */
     if (result >= 0 && self->alone)
-        udp->out.segment_limit_bytes = gyre__min(udp->out.segment_limit_bytes, self->size - 1);
+        note_refusal(self);
     self->in_kernel = false;
     if (result >= 0)
         finish(self, 0);
@@ -166,8 +194,7 @@ static void add_route(message *self, route *way)
 static bool can_follow(const message *self, const datagram *next)
 {
     const datagram *first = self->first;
-    return !first->alone && first->size <= first->udp->out.segment_limit_bytes && next->size > 0 &&
-           next->size <= first->size && self->size == (size_t)self->count * first->size &&
+    return next->size > 0 && next->size <= first->size && self->size == (size_t)self->count * first->size &&
            self->size + next->size <= IPV4_LIMIT_BYTES && self->count < MAX_SEGMENTS &&
            self->header.msg_iovlen < MAX_PIECES &&
            memcmp((const char *)&next->route, (const char *)&first->route, sizeof next->route) == 0;
@@ -189,10 +216,11 @@ static datagram *pack(message *self, datagram *first)
 {
     *self = (message){.first = first, .header.msg_iov = self->pieces};
     datagram *next = first;
+    bool merges = may_lead_run(first);
     do {
         add_datagram(self, next);
         next = datagram_after(first->udp, &next->link);
-    } while (next && can_follow(self, next));
+    } while (merges && next && can_follow(self, next));
     add_route(self, &first->route);
     if (self->count > 1)
         add_control(self, IPPROTO_UDP, UDP_SEGMENT, &(uint16_t){(uint16_t)first->size}, sizeof(uint16_t));
@@ -231,6 +259,7 @@ static unsigned pack_messages(gyre_udp *udp)
 static void flush(gyre_loop *loop, gyre__task *task)
 {
     gyre_udp *udp = GYRE__OWNER(task, gyre_udp, out.flush);
+    forget_old_refusals(udp);
     unsigned count = pack_messages(udp);
     if (count == 0) {
         gyre__udp_sends_abort(udp, -ENOMEM);

@@ -1,4 +1,5 @@
 /* Wildcard addresses, groups and slow links, each test in a network of its own. */
+#include "support/program.h"
 #include "udp/sockets.h"
 
 SUITE(network);
@@ -147,6 +148,35 @@ Test(network, a_burst_above_the_mtu_arrives_in_order)
     for (int i = 0; i < 20; i++)
         expect_datagram(udp, i < 10 ? 2000 : 1000, i);
     OK(close_udp(udp));
+}
+
+/* @return How many requests a burst of 20 takes to leave. */
+static uint64_t requests_for_burst(gyre_udp *sender, gyre_udp *receiver, const gyre_address *to)
+{
+    uint64_t before = stats().submissions;
+    for (int i = 0; i < 20; i++)
+        send_pattern(sender, to, 2000, i);
+    RUN_UNTIL(gyre_udp_queued_bytes(sender) == 0);
+    uint64_t requests = stats().submissions - before;
+    for (int i = 0; i < 20; i++)
+        expect_datagram(receiver, 2000, i);
+    run_a_little();
+    return requests;
+}
+
+Test(network, a_narrow_path_stops_merging_for_its_peer_alone_and_not_for_ever)
+{
+    enter_own_network("ip route add local 127.0.0.7 dev lo table local mtu 1280");
+    gyre_address any;
+    gyre_udp *receiver = open_udp("0.0.0.0", &any), *sender = open_udp("127.0.0.1", NULL);
+    gyre_address narrow = ip("127.0.0.7", gyre_address_port(&any)), wide = ip("127.0.0.1", gyre_address_port(&any));
+    cr_assert_geq(requests_for_burst(sender, receiver, &narrow), 20);
+    IS(requests_for_burst(sender, receiver, &wide) < 20, offload_is_on());
+    OK(run_shell("ip route del local 127.0.0.7 dev lo table local").status);
+    run_for(GYRE_SECOND);
+    IS(requests_for_burst(sender, receiver, &narrow) < 20, offload_is_on());
+    OK(close_udp(sender));
+    OK(close_udp(receiver));
 }
 
 Test(network, order_holds_while_sends_wait_for_room)
