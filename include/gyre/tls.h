@@ -57,7 +57,7 @@ typedef struct gyre_tls_problem {
  * Creates a context. It reads its files with blocking calls, so do it at start-up or in a job on the pool. `problem`
  * may be NULL, and so may a client's `options`.
  *
- * @return 0, the error from opening a file, or -EINVAL.
+ * @return 0, the error from opening a file, or -EINVAL, as for a certificate that has expired.
  */
 int gyre_tls_server_create(const gyre_tls_options *options, gyre_tls_problem *problem, gyre_tls_context **context);
 int gyre_tls_client_create(const gyre_tls_options *options, gyre_tls_problem *problem, gyre_tls_context **context);

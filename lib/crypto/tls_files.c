@@ -86,6 +86,18 @@ static int read_key(const char *path, gyre_tls_problem *problem, EVP_PKEY **key)
                                         : "holds no whole PEM private key (BEGIN PRIVATE KEY)");
 }
 
+/* One whose time is yet to come is taken: this host's clock may be behind, and it will mend itself. */
+static int check_not_expired(const X509 *certificate, const char *path, gyre_tls_problem *problem)
+{
+    struct tm end;
+    if (X509_cmp_current_time(X509_get0_notAfter(certificate)) >= 0 ||
+        !ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end))
+        return 0;
+    char date[32];
+    strftime(date, sizeof date, "%F %R UTC", &end);
+    return gyre__tls_complain(problem, -EINVAL, "%s: the certificate expired on %s; renew it", path, date);
+}
+
 int gyre__identity_load(gyre__identity *self, const gyre_tls_identity *files, SSL_CTX *openssl,
                         gyre_tls_problem *problem)
 {
@@ -104,7 +116,7 @@ int gyre__identity_load(gyre__identity *self, const gyre_tls_identity *files, SS
                                   path);
     if (!SSL_CTX_use_cert_and_key(openssl, self->certificate, self->key, self->chain, 1))
         return gyre__tls_complain(problem, -EINVAL, "%s: cannot be used (%s)", path, last_reason());
-    return 0;
+    return check_not_expired(self->certificate, path, problem);
 }
 
 void gyre__identity_free(gyre__identity *self)
@@ -114,8 +126,10 @@ void gyre__identity_free(gyre__identity *self)
     EVP_PKEY_free(self->key);
 }
 
+/* By itself OpenSSL would pass over every certificate in the file that is not signed by its own key. */
 int gyre__trust_load(SSL_CTX *openssl, const char *path, gyre_tls_problem *problem)
 {
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(openssl), X509_V_FLAG_PARTIAL_CHAIN);
     STACK_OF(X509) *authorities = NULL;
     int status = read_certificates(path, problem, &authorities);
     for (int i = 0; status == 0 && i < sk_X509_num(authorities); i++)

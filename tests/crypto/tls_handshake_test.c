@@ -53,14 +53,26 @@ Test(tls_handshake, a_client_checks_the_name_even_when_it_has_a_session)
 
 Test(tls_handshake, a_client_checks_the_chain_and_the_dates)
 {
-    make_certificate("old", "ca", "DNS:site.test", -1);
-    use_server((gyre_tls_options){.identity = {"old.pem", "old.key"}});
+    make_certificate("old", "ca", NULL, -1);
+    make_certificate("leaf", "old", "DNS:site.test", 1);
+    OK(run_shell("cat old.pem >>leaf.pem").status);
+    use_server((gyre_tls_options){.identity = {"leaf.pem", "leaf.key"}});
     expect_rejected("site.test", "expired");
     make_certificate("own", NULL, "DNS:site.test", 1);
     use_server((gyre_tls_options){.identity = {"own.pem", "own.key"}});
     expect_rejected("site.test", "self");
     use_client((gyre_tls_options){.trust_any_server = true});
     agree("other.test");
+}
+
+Test(tls_handshake, a_trust_file_may_hold_an_intermediate_authority_and_trusts_nothing_beside_it)
+{
+    make_certificate("middle", "ca", NULL, 1);
+    make_certificate("leaf", "middle", "DNS:site.test", 1);
+    use_client((gyre_tls_options){.trust_file = "middle.pem"});
+    expect_rejected("site.test", "issuer");
+    use_server((gyre_tls_options){.identity = {"leaf.pem", "leaf.key"}});
+    agree("site.test");
 }
 
 Test(tls_handshake, by_default_a_client_trusts_the_systems_authorities_alone)
@@ -304,6 +316,10 @@ Test(tls_handshake, a_bad_certificate_or_key_is_named_with_its_cause)
     expect_bad_files("site.pem", "locked.key", -EINVAL, "locked.key: the key has a passphrase");
     expect_bad_files("site.pem", "ca.key", -EINVAL, "ca.key: is not the key of the first certificate in site.pem");
     expect_bad_files("weak.pem", "weak.key", -EINVAL, "weak.pem: cannot be used (ee key too small)");
+    make_certificate("old", "ca", "DNS:site.test", -1);
+    expect_bad_files("old.pem", "old.key", -EINVAL, "old.pem: the certificate expired on 2");
+    gyre_tls_identity old = {"old.pem", "old.key"};
+    expect_problem((gyre_tls_options){SITE, .more_identities = &old, .more_identity_count = 1}, -EINVAL, "expired");
     expect_problem((gyre_tls_options){SITE, .trust_file = "ca.key"}, -EINVAL, "ca.key: holds no PEM certificate");
     char protocols[257] = "";
     expect_problem((gyre_tls_options){SITE, .protocols = memset(protocols, 'a', 256)}, -EINVAL, "protocols");
