@@ -30,6 +30,9 @@ static void on_loaded(gyre__request *request, int result, unsigned flags)
     gyre__writer *writer = GYRE__OWNER(request, gyre__writer, request);
     gyre__segment *loaded = writer->loading;
     gyre__segment *range = gyre__segment_at(loaded->link.next);
+    bool failed = result <= 0 && result != -ECANCELED && result != -EINTR;
+    /* The bytes ahead leave before a failed range is tried again, and before a long one takes more memory. */
+    writer->range_waits = failed || (result > 0 && (unsigned)result < range->size);
     if (result > 0) {
         loaded->size = (unsigned)result;
         writer->held_bytes += loaded->size;
@@ -37,9 +40,6 @@ static void on_loaded(gyre__request *request, int result, unsigned flags)
     } else {
         gyre__segment_free(writer, loaded);
     }
-    bool failed = result <= 0 && result != -ECANCELED && result != -EINTR;
-    writer->range_failed = failed;
-    /* The bytes ahead leave first, and then the range is tried again. */
     if (failed && writer->segments.next == &range->link)
         gyre_stream_sent(writer->stream, result < 0 ? result : -ENODATA, 0);
     else
@@ -74,7 +74,7 @@ bool gyre__range_start(gyre__writer *writer)
     /* One write made the range, so guarding its first byte guards all of it. */
     writer->step_end = writer->sent + bytes_ahead + 1;
     bool spliced = gyre__splice_suits(writer, range);
-    if (bytes_ahead > 0 && (spliced || writer->range_failed))
+    if (bytes_ahead > 0 && (spliced || writer->range_waits))
         return false;
     if (!spliced || !gyre__splice_start(writer))
         load(writer, range);

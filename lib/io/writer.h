@@ -71,7 +71,7 @@ typedef struct gyre__writer {
     struct gyre__conduit *conduit;
     gyre__segment *loading;
     uint32_t splice_bytes; /* How much the next splice tries to move. 0 at first. */
-    bool socket_full, range_failed;
+    bool socket_full, range_waits;
 
     struct msghdr message; /* Its pieces are those of the send under way. */
     bool more_follows;     /* A file range comes right behind them. */

@@ -215,6 +215,8 @@ static void sweep_with(injector faults, const char *what, int fate, bool lasting
             EXPECT(status == 0);
         else
             expect_explained(status, fate);
+        /* No result would show that a failed sync had been passed over. */
+        EXPECT(fault.opcode != IORING_OP_FSYNC || fate > 0 || status < 0);
     } while (fault.seen > fault.nth++);
     EXPECT(fault.nth > 1);
 }

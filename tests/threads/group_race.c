@@ -84,7 +84,9 @@ static void *watch_statistics(void *arg)
 
 static void run_round(gyre_balance balance)
 {
-    set_up = served = finished = 0;
+    set_up = 0;
+    served = 0;
+    finished = 0;
     OK(gyre_group_create(&(gyre_group_options){.threads = CORES, .balance = balance, .stop_on_signals = by_signal},
                          &group));
     OK(gyre_address_parse("127.0.0.1", 0, &address));
