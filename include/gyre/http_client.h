@@ -75,8 +75,8 @@ typedef struct gyre_http_response {
  *   -EILSEQ           its host is not ASCII
  *   -E2BIG            the URL and headers pass 256 KiB
  *   -EINVAL           the method is CONNECT, it or a header's name is no token, a value has a control character, or a
- *                     header is Content-Length, Transfer-Encoding, Upgrade, a second Host, or Connection but for
- * "close"
+ *                     header is Content-Length, Transfer-Encoding, Upgrade, a second Host, or a Connection other
+ *                     than "close"
  */
 int gyre_http_fetch(gyre_http_client *client, const gyre_http_call *call, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 

@@ -4,7 +4,6 @@
 enum {
     DEFAULT_CONNECTION_LIMIT = 64,
     DEFAULT_HEAD_LIMIT_BYTES = 64 << 10,
-    MAX_HEAD_LIMIT_BYTES = 256 << 10,
     DEFAULT_BODY_LIMIT_BYTES = 64 << 20,
 };
 
@@ -172,7 +171,7 @@ static gyre_http_client_options with_defaults(gyre_http_client_options options)
 
 int gyre_http_client_create(gyre_loop *loop, const gyre_http_client_options *options, gyre_http_client **out)
 {
-    if (!out || (options && options->head_limit_bytes > MAX_HEAD_LIMIT_BYTES))
+    if (!out || (options && options->head_limit_bytes > GYRE__HTTP_MAX_HEAD_BYTES))
         return -EINVAL;
     void *handle = NULL;
     int status = gyre__http_owner_create(loop, sizeof(gyre_http_client), on_loop_end, &handle);

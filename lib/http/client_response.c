@@ -15,8 +15,7 @@ static int refuse(gyre__answer *answer, int status, const char *fault)
     return status;
 }
 
-/* Whether this is, so far, a status line. A peer that speaks something else need not send a line end to be found out.
- */
+/* Whether this is, so far, a status line. A peer that speaks something else is found out before any line end. */
 static bool starts_well(const char *data, size_t size)
 {
     static const char form[] = "HTTP/1.# ###";
@@ -57,7 +56,8 @@ static int parse_final_head(gyre__exchange *exchange, gyre__span head, int code)
     message->bodiless = exchange->is_head || code == 204 || code == 304;
     gyre__span stand_in = gyre__span_of(stand_ins[text[STATUS_AT - 2] != '0'][message->bodiless]);
     size_t line_bytes = answer->scan.start_line_bytes;
-    if (gyre__http_parse_head(message, HTTP_RESPONSE, stand_in, text + line_bytes, head.size - line_bytes) < 0)
+    gyre__http_parse_start(&message->parser, HTTP_RESPONSE, stand_in);
+    if (gyre__http_parse_fields(message, text + line_bytes, head.size - line_bytes) < 0)
         return refuse(answer, -EBADMSG, "the answer has a malformed header, or an unclear length");
     if (!message->complete && message->declared_bytes > exchange->origin->client->options.body_limit_bytes)
         return refuse(answer, -EMSGSIZE, long_body);
@@ -156,8 +156,9 @@ void gyre__answer_reset(gyre__answer *answer)
 
 const char *gyre_http_response_header(const gyre_http_response *response, const char *name)
 {
-    for (size_t i = 0; response && name && i < response->header_count; i++)
-        if (gyre__span_is(gyre__span_of(response->headers[i].name), name))
-            return response->headers[i].value;
-    return NULL;
+    if (!response || !name)
+        return NULL;
+    const gyre_http_field *field =
+        gyre__http_search_fields(response->headers, response->headers + response->header_count, name);
+    return field ? field->value : NULL;
 }

@@ -1,11 +1,6 @@
 /* The request headers that choose what is sent of a file: preconditions, ranges and codings (RFC 9110, 12 to 14). */
 #include "http/files.h"
 
-static bool same_tag(gyre__span tag, gyre__span other)
-{
-    return tag.size == other.size && memcmp(tag.data, other.data, tag.size) == 0;
-}
-
 static bool lists_tag(const gyre__http_message *message, const char *name, gyre__span tag, bool weakly)
 {
     for (const gyre_http_field *field = NULL; (field = gyre__http_find(message, name, field));) {
@@ -13,7 +8,7 @@ static bool lists_tag(const gyre__http_message *message, const char *name, gyre_
             gyre__span listed = gyre__span_cut(&rest, ',');
             if (weakly && strncmp(listed.data, "W/", 2) == 0)
                 listed = (gyre__span){listed.data + 2, listed.size - 2};
-            if (same_tag(listed, tag) || gyre__span_is(listed, "*"))
+            if (gyre__span_equals(listed, tag) || gyre__span_is(listed, "*"))
                 return true;
         }
     }
@@ -21,13 +16,13 @@ static bool lists_tag(const gyre__http_message *message, const char *name, gyre_
 }
 
 /* A field that may come only once means nothing if it is repeated. */
-static const gyre_http_field *find_single(const gyre__http_message *message, const char *name)
+static inline const gyre_http_field *find_single(const gyre__http_message *message, const char *name)
 {
     const gyre_http_field *field = gyre__http_find(message, name, NULL);
     return field && !gyre__http_find(message, name, field) ? field : NULL;
 }
 
-static bool find_date(const gyre__http_message *message, const char *name, int64_t *seconds)
+static inline bool find_date(const gyre__http_message *message, const char *name, int64_t *seconds)
 {
     const gyre_http_field *field = find_single(message, name);
     return field && gyre__http_parse_date(field->value, seconds);
@@ -55,7 +50,7 @@ static bool range_still_applies(const gyre__http_message *message, const gyre__h
     int64_t date = 0;
     if (field && gyre__http_parse_date(field->value, &date))
         return validators->date_is_strong && date == validators->modified_seconds;
-    return field && same_tag(gyre__http_value(field), validators->tag);
+    return field && gyre__span_equals(gyre__http_value(field), validators->tag);
 }
 
 /* A number too large for 64 bits is past the end of any file, as UINT64_MAX is. */
@@ -122,7 +117,7 @@ int gyre__http_select_ranges(const gyre__http_message *message, const gyre__http
 /* Reads the "q=0.5" behind a list member's semicolon. */
 static int parse_weight(gyre__span parameter)
 {
-    if (!gyre__span_is(gyre__span_cut(&parameter, '='), "q"))
+    if (parameter.size == 0 || !gyre__span_is(gyre__span_cut(&parameter, '='), "q"))
         return 1000;
     int weight = 0;
     int scale = 1000;
@@ -137,23 +132,27 @@ static int parse_weight(gyre__span parameter)
     return weight < 1000 ? weight : 1000;
 }
 
-int gyre__http_coding_weight(const gyre__http_message *message, const char *coding)
+void gyre__http_weigh_codings(const gyre__http_message *message, const gyre_http_field *first,
+                              int weights[GYRE__HTTP_CODINGS])
 {
-    int named = -1;
+    int named[GYRE__HTTP_CODINGS] = {0, -1, -1};
     int others = 0;
-    int identity = 0;
-    for (const gyre_http_field *field = NULL; (field = gyre__http_find(message, "accept-encoding", field));) {
+    for (const gyre_http_field *field = first; field; field = gyre__http_find(message, "accept-encoding", field)) {
         for (gyre__span rest = gyre__http_value(field); rest.size > 0;) {
             gyre__span member = gyre__span_cut(&rest, ',');
             gyre__span name = gyre__span_cut(&member, ';');
-            if (gyre__span_is(name, coding))
-                named = parse_weight(member);
+            if (gyre__span_is(name, "br"))
+                named[GYRE__HTTP_BROTLI] = parse_weight(member);
+            else if (gyre__span_is(name, "gzip"))
+                named[GYRE__HTTP_GZIP] = parse_weight(member);
+            else if (gyre__span_is(name, "identity"))
+                named[GYRE__HTTP_IDENTITY] = parse_weight(member);
             else if (gyre__span_is(name, "*"))
                 others = parse_weight(member);
-            else if (gyre__span_is(name, "identity"))
-                identity = parse_weight(member);
         }
     }
-    int weight = named >= 0 ? named : others;
-    return weight >= identity ? weight : 0;
+    for (size_t i = 0; i < GYRE__HTTP_CODINGS; i++) {
+        int weight = named[i] >= 0 ? named[i] : others;
+        weights[i] = weight >= named[GYRE__HTTP_IDENTITY] ? weight : 0;
+    }
 }

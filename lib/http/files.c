@@ -12,16 +12,9 @@ enum {
     NAME_BYTES = PATH_MAX + sizeof "index.html.br",
 };
 
-/* The items that a search gathers. */
-enum {
-    PLAIN,
-    BROTLI,
-    GZIP
-};
-
 static const struct {
     const char *coding, *suffix;
-} twins[] = {[BROTLI] = {"br", ".br"}, [GZIP] = {"gzip", ".gz"}};
+} twins[] = {[GYRE__HTTP_BROTLI] = {"br", ".br"}, [GYRE__HTTP_GZIP] = {"gzip", ".gz"}};
 
 typedef struct gyre__http_search search;
 typedef gyre__http_item item;
@@ -133,9 +126,10 @@ int gyre__http_status_for(int error)
 
 void gyre__http_respond_error(gyre_http_request *request, int error)
 {
-    if (gyre__http_status_for(error) == 503)
+    int status = gyre__http_status_for(error);
+    if (status == 503)
         gyre_http_add_header(request, "Retry-After", "1");
-    gyre_http_respond_status(request, gyre__http_status_for(error));
+    gyre_http_respond_status(request, status);
 }
 
 /* The clean path never starts with two slashes, and a backslash is escaped, so this cannot name another host. */
@@ -181,12 +175,13 @@ static const item *need(gyre_http_request *request, size_t slot, gyre__span name
     if (self->items[slot])
         return self->items[slot];
     item *found = gyre__http_cache_find(&self->files->cache, name);
-    if (gyre__http_item_is_fresh(found) && found->kind != GYRE__HTTP_LINK && (!found->error || slot != PLAIN)) {
+    if (gyre__http_item_is_fresh(found) && found->kind != GYRE__HTTP_LINK &&
+        (!found->error || slot != GYRE__HTTP_IDENTITY)) {
         found->holds++;
         return self->items[slot] = found;
     }
     self->loading = slot;
-    if (gyre__http_load(&self->files->cache, name, slot != PLAIN, on_loaded, request) < 0)
+    if (gyre__http_load(&self->files->cache, name, slot != GYRE__HTTP_IDENTITY, on_loaded, request) < 0)
         on_loaded(request, NULL);
     return NULL;
 }
@@ -203,12 +198,12 @@ static bool is_current_twin(const item *twin, const item *file)
 static bool send_file(gyre_http_request *request, const item *file, char *name, char *end)
 {
     const gyre_http_files *files = request->search.files;
-    int weights[GYRE__COUNT(twins)] = {0};
-    if (files->precompressed && gyre__http_find(&request->message, "accept-encoding", NULL))
-        for (size_t slot = BROTLI; slot <= GZIP; slot++)
-            weights[slot] = gyre__http_coding_weight(&request->message, twins[slot].coding);
-    while (weights[BROTLI] > 0 || weights[GZIP] > 0) {
-        size_t slot = weights[BROTLI] >= weights[GZIP] ? BROTLI : GZIP;
+    int weights[GYRE__HTTP_CODINGS] = {0};
+    const gyre_http_field *accepted = gyre__http_find(&request->message, "accept-encoding", NULL);
+    if (accepted && files->precompressed)
+        gyre__http_weigh_codings(&request->message, accepted, weights);
+    while (weights[GYRE__HTTP_BROTLI] > 0 || weights[GYRE__HTTP_GZIP] > 0) {
+        size_t slot = weights[GYRE__HTTP_BROTLI] >= weights[GYRE__HTTP_GZIP] ? GYRE__HTTP_BROTLI : GYRE__HTTP_GZIP;
         const item *twin = need(request, slot, (gyre__span){name, (size_t)(gyre__put(end, twins[slot].suffix) - name)});
         if (!twin)
             return false;
@@ -231,7 +226,7 @@ static void continue_search(gyre_http_request *request)
     bool wants_index = end == name || end[-1] == '/';
     if (wants_index)
         end = gyre__put(end, "index.html");
-    const item *found = need(request, PLAIN, (gyre__span){name, (size_t)(end - name)});
+    const item *found = need(request, GYRE__HTTP_IDENTITY, (gyre__span){name, (size_t)(end - name)});
     if (!found || (found->kind == GYRE__HTTP_FILE && !send_file(request, found, name, end)))
         return;
     int error = found->kind == GYRE__HTTP_FOLDER ? -ENOENT : found->error;
@@ -256,17 +251,16 @@ static bool is_served(const gyre_http_files *files, const char *path)
     if (files->prefix_bytes > 0 && strncmp(path, files->prefix, files->prefix_bytes) != 0)
         return false;
     path += files->prefix_bytes;
-    size_t size = 0;
-    for (; path[size]; size++)
-        if (path[size] == '/' && gyre__http_files_hide(files, path + size + 1))
+    for (const char *dot = path; (dot = strchr(dot, '.')); dot++)
+        if (dot > path && dot[-1] == '/' && gyre__http_files_hide(files, dot))
             return false;
-    return size == 0 || (path[0] == '/' && size <= PATH_MAX);
+    return path[0] == '\0' || (path[0] == '/' && strlen(path) <= PATH_MAX);
 }
 
 static void start_search(gyre_http_request *request)
 {
     const gyre_http_files *files = request->search.files;
-    if (!request->is_head && strcmp(request->method, "GET") != 0) {
+    if (!request->is_get && !request->is_head) {
         gyre_http_add_header(request, "Allow", "GET, HEAD");
         gyre_http_respond_status(request, 405);
     } else if (!is_served(files, request->path)) {

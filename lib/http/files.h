@@ -60,8 +60,16 @@ typedef struct gyre__http_range {
 int gyre__http_select_ranges(const gyre__http_message *message, const gyre__http_validators *validators, uint64_t size,
                              gyre__http_range ranges[GYRE__HTTP_RANGE_LIMIT]);
 
-/** @return How much the client likes a content coding, from 0 to 1000. */
-int gyre__http_coding_weight(const gyre__http_message *message, const char *coding);
+enum {
+    GYRE__HTTP_IDENTITY,
+    GYRE__HTTP_BROTLI,
+    GYRE__HTTP_GZIP,
+    GYRE__HTTP_CODINGS
+};
+
+/** Weighs each coding up to 1000, by Accept-Encoding from its `first` field on. One liked less than none gets 0. */
+void gyre__http_weigh_codings(const gyre__http_message *message, const gyre_http_field *first,
+                              int weights[GYRE__HTTP_CODINGS]);
 
 /* listing.c */
 

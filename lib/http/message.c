@@ -3,36 +3,33 @@
 #include "base/list.h"
 #include "base/util.h"
 
-/* `size` counts the line's LF. */
-static int check_line(const char *line, size_t size)
+/* `end` is at the line's LF. */
+static bool is_line(const char *line, const char *end)
 {
-    bool ends_well = size >= 2 && memchr(line, '\r', size) == line + size - 2;
-    return ends_well && !gyre__is_blank(line[0]) ? 0 : -EBADMSG;
+    return memchr(line, '\r', (size_t)(end - line)) == end - 1 && !gyre__is_blank(line[0]);
 }
 
 int gyre__http_scan_head(gyre__http_scan *scan, gyre__span input, size_t limit_bytes)
 {
-    for (;;) {
-        size_t limit = scan->start_line_bytes ? limit_bytes : gyre__min(limit_bytes, GYRE__HTTP_START_LINE_LIMIT_BYTES);
-        size_t size = gyre__min(input.size, limit);
-        const char *end = memchr(input.data + scan->scanned_bytes, '\n', size - scan->scanned_bytes);
-        scan->scanned_bytes = (uint32_t)(end ? (size_t)(end + 1 - input.data) : size);
-        if (!end && size == limit)
-            return scan->start_line_bytes ? -EMSGSIZE : -ENAMETOOLONG;
-        if (!end)
-            return 0;
-
-        size_t line_bytes = scan->scanned_bytes - scan->line_start;
-        if (check_line(input.data + scan->line_start, line_bytes) < 0)
+    size_t limit = scan->start_line_bytes ? limit_bytes : gyre__min(limit_bytes, GYRE__HTTP_START_LINE_LIMIT_BYTES);
+    const char *line = input.data + scan->line_start;
+    const char *stop = input.data + gyre__min(input.size, limit);
+    for (const char *at = input.data + scan->scanned_bytes; (at = memchr(at, '\n', (size_t)(stop - at))); line = ++at) {
+        if (!is_line(line, at))
             return -EBADMSG;
-        scan->line_start = scan->scanned_bytes;
-        if (!scan->start_line_bytes)
-            scan->start_line_bytes = (uint16_t)line_bytes;
-        else if (line_bytes == 2)
-            return (int)scan->scanned_bytes;
-        else if (++scan->field_count > GYRE__HTTP_FIELD_LIMIT)
+        if (line == input.data) {
+            scan->start_line_bytes = (uint16_t)(at + 1 - line);
+            limit = limit_bytes;
+            stop = input.data + gyre__min(input.size, limit);
+        } else if (at == line + 1) {
+            return (int)(at + 1 - input.data);
+        } else if (++scan->field_count > GYRE__HTTP_FIELD_LIMIT) {
             return -EMSGSIZE;
+        }
     }
+    scan->line_start = (uint32_t)(line - input.data);
+    scan->scanned_bytes = (uint32_t)(stop - input.data);
+    return input.size < limit ? 0 : scan->start_line_bytes ? -EMSGSIZE : -ENAMETOOLONG;
 }
 
 static gyre__http_message *message_of(llhttp_t *parser)
@@ -49,6 +46,7 @@ static int on_name(llhttp_t *parser, const char *at, size_t size)
     if (size == 0 || at[size] != ':' || memchr(at, ' ', size) || message->field_count == message->field_room)
         return HPE_USER;
     message->fields[message->field_count++] = (gyre_http_field){at, at + size, (uint32_t)size, 0};
+    message->name_bits |= gyre__http_name_bit((gyre__span){at, size});
     return 0;
 }
 
@@ -137,9 +135,9 @@ void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span sta
 int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size)
 {
     bool parsed = execute(message, lines, size);
-    for (const gyre_http_field *field = message->fields; field < message->fields + message->field_count; field++) {
-        lines[field->name + field->name_bytes - lines] = '\0';
-        lines[field->value + field->value_bytes - lines] = '\0';
+    for (const gyre_http_field *field = message->fields, *end = field + message->field_count; field < end; field++) {
+        ((char *)field->name)[field->name_bytes] = '\0';
+        ((char *)field->value)[field->value_bytes] = '\0';
     }
     return parsed && message->field_count == message->field_room ? check_codings(message) : -EBADMSG;
 }

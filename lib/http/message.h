@@ -17,6 +17,7 @@
 enum {
     GYRE__HTTP_START_LINE_LIMIT_BYTES = 8192 + 64,
     GYRE__HTTP_FIELD_LIMIT = 256,
+    GYRE__HTTP_MAX_HEAD_BYTES = 256 << 10,     /* The highest that a limit on heads can be set. */
     GYRE__HTTP_FRAMING_LIMIT_BYTES = 32 << 10, /* Between the chunks of a body, or behind them. */
 };
 
@@ -38,8 +39,9 @@ typedef struct gyre__http_message {
     llhttp_t parser;
     gyre_http_field *fields; /* The user's array, with room for the count that the scan found. */
     uint32_t field_count, field_room;
-    bool complete;   /* The body has ended, or there is none. */
-    bool keep_alive; /* The sender will take another message on this connection. */
+    uint64_t name_bits; /* The gyre__http_name_bit() of each field, so that most absent names need no search. */
+    bool complete;      /* The body has ended, or there is none. */
+    bool keep_alive;    /* The sender will take another message on this connection. */
     bool chunked;
     bool bodiless;           /* Set by the user for the answer to HEAD. */
     uint64_t declared_bytes; /* Content-Length, or 0. */
@@ -64,14 +66,6 @@ void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span sta
  */
 int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size);
 
-/** Both steps in one. */
-static inline int gyre__http_parse_head(gyre__http_message *message, llhttp_type_t type, gyre__span start_line,
-                                        char *lines, size_t size)
-{
-    gyre__http_parse_start(&message->parser, type, start_line);
-    return gyre__http_parse_fields(message, lines, size);
-}
-
 /**
  * Parses `size` bytes of a body, or as many as belong to it, and tells in `used_bytes` how many that was. The content
  * is moved together at `data`.
@@ -80,14 +74,29 @@ static inline int gyre__http_parse_head(gyre__http_message *message, llhttp_type
  */
 ssize_t gyre__http_parse_body(gyre__http_message *message, char *data, size_t size, size_t *used_bytes);
 
+/** The same for any letter case. For a literal name it is a constant. */
+static inline uint64_t gyre__http_name_bit(gyre__span name)
+{
+    return name.size ? UINT64_C(1) << (name.size * 5 + ((unsigned char)name.data[0] | 0x20U)) % 64 : 0;
+}
+
+/** Finds the first field from `field` to `end` with this name. */
+static inline const gyre_http_field *gyre__http_search_fields(const gyre_http_field *field, const gyre_http_field *end,
+                                                              const char *name)
+{
+    for (; field < end; field++)
+        if (gyre__span_is((gyre__span){field->name, field->name_bytes}, name))
+            return field;
+    return NULL;
+}
+
 /** Finds the first field with this name, or the next one behind `after` unless that is NULL. */
 static inline const gyre_http_field *gyre__http_find(const gyre__http_message *message, const char *name,
                                                      const gyre_http_field *after)
 {
-    for (size_t i = after ? (size_t)(after - message->fields) + 1 : 0; i < message->field_count; i++)
-        if (gyre__span_is((gyre__span){message->fields[i].name, message->fields[i].name_bytes}, name))
-            return &message->fields[i];
-    return NULL;
+    if (!(message->name_bits & gyre__http_name_bit(gyre__span_of(name))))
+        return NULL;
+    return gyre__http_search_fields(after ? after + 1 : message->fields, message->fields + message->field_count, name);
 }
 
 static inline gyre__span gyre__http_value(const gyre_http_field *field)

@@ -51,17 +51,19 @@ static int parse_request_line(gyre_http_request *request, char *line)
     while (gyre__is_token_char(*method_end))
         method_end++;
     char *target_end = method_end + 1;
-    while (*target_end != ' ' && !gyre__is_control(*target_end))
+    while ((unsigned char)*target_end > ' ' && *target_end != 0x7f && *target_end != '#')
         target_end++;
     if (*method_end != ' ' || *target_end != ' ' || target_end == method_end + 1)
         return 400;
     *method_end = *target_end = '\0';
     request->method = line;
     request->target = method_end + 1;
-    request->is_connect = strcmp(line, "CONNECT") == 0;
+    gyre__span method = {line, (size_t)(method_end - line)};
+    request->is_get = gyre__span_equals(method, gyre__span_of("GET"));
+    request->is_connect = gyre__span_equals(method, gyre__span_of("CONNECT"));
 
     const char *version = target_end + 1;
-    if (strncmp(version, "HTTP/", 5) != 0 || !gyre__is_digit(version[5]) || version[6] != '.' ||
+    if (memcmp(version, "HTTP/", 5) != 0 || !gyre__is_digit(version[5]) || version[6] != '.' ||
         !gyre__is_digit(version[7]) || version[8] != '\r')
         return 400;
     request->is_version_1_0 = version[5] == '1' && version[7] == '0';
@@ -76,7 +78,7 @@ static bool is_host(const char *text)
         if (*at++ != ']')
             return false;
     } else {
-        while (gyre__is_digit(*at) || *at == '.' || gyre__is_letter(*at) || gyre__is_one_of(*at, "-_~%!$&'()*+;="))
+        while (gyre__may_stand(*at, GYRE__IN_HOST))
             at++;
     }
     if (at == text)
@@ -108,7 +110,7 @@ static int parse_target(gyre_http_request *request, char *room)
     }
     if (*path != '/' && (gyre__starts_with(path, "http://") || gyre__starts_with(path, "https://"))) {
         const char *host = strchr(path, '/') + 2;
-        path = host + strcspn(host, "/?#");
+        path = host + strcspn(host, "/?");
         char *end = mempcpy(room, host, (size_t)(path - host));
         *end = '\0';
         if (!is_host(room))
@@ -122,7 +124,7 @@ static int parse_target(gyre_http_request *request, char *room)
     const char *end = strchrnul(path, '?');
     request->query = end + (*end == '?');
     bool keep_slashes = request->connection->server->options.keep_encoded_slashes;
-    if (strchr(path, '#') || !gyre__http_clean_path((gyre__span){path, (size_t)(end - path)}, keep_slashes, room))
+    if (!gyre__http_clean_path((gyre__span){path, (size_t)(end - path)}, keep_slashes, room))
         return 400;
     request->path = room;
     return 0;

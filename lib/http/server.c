@@ -3,7 +3,6 @@
 
 enum {
     DEFAULT_HEAD_LIMIT_BYTES = 32 << 10,
-    MAX_HEAD_LIMIT_BYTES = 256 << 10,
     DEFAULT_BODY_LIMIT_BYTES = 64 << 20,
     STOPPED_IDLE_MS = 250,
     STOPPED_HEAD_MS = 1000,
@@ -75,25 +74,20 @@ static void on_loop_end(void *arg, int status)
         gyre__http_fail(GYRE__OWNER(link, gyre__http_connection, link), status);
 }
 
-static uint64_t or_default(uint64_t value, uint64_t fallback)
-{
-    return value ? value : fallback;
-}
-
 static gyre_http_server_options with_defaults(gyre_http_server_options options)
 {
-    options.head_limit_bytes = or_default(options.head_limit_bytes, DEFAULT_HEAD_LIMIT_BYTES);
-    options.body_limit_bytes = or_default(options.body_limit_bytes, DEFAULT_BODY_LIMIT_BYTES);
-    options.head_timeout_ns = or_default(options.head_timeout_ns, 30 * GYRE_SECOND);
-    options.body_timeout_ns = or_default(options.body_timeout_ns, 60 * GYRE_SECOND);
-    options.idle_timeout_ns = or_default(options.idle_timeout_ns, 75 * GYRE_SECOND);
-    options.send_timeout_ns = or_default(options.send_timeout_ns, 60 * GYRE_SECOND);
+    options.head_limit_bytes = options.head_limit_bytes ?: DEFAULT_HEAD_LIMIT_BYTES;
+    options.body_limit_bytes = options.body_limit_bytes ?: DEFAULT_BODY_LIMIT_BYTES;
+    options.head_timeout_ns = options.head_timeout_ns ?: 30 * GYRE_SECOND;
+    options.body_timeout_ns = options.body_timeout_ns ?: 60 * GYRE_SECOND;
+    options.idle_timeout_ns = options.idle_timeout_ns ?: 75 * GYRE_SECOND;
+    options.send_timeout_ns = options.send_timeout_ns ?: 60 * GYRE_SECOND;
     return options;
 }
 
 int gyre_http_server_create(gyre_loop *loop, const gyre_http_server_options *options, gyre_http_server **out)
 {
-    if (!out || !options || !options->handler || options->head_limit_bytes > MAX_HEAD_LIMIT_BYTES)
+    if (!out || !options || !options->handler || options->head_limit_bytes > GYRE__HTTP_MAX_HEAD_BYTES)
         return -EINVAL;
     void *handle = NULL;
     int status = gyre__http_owner_create(loop, sizeof(gyre_http_server), on_loop_end, &handle);

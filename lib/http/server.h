@@ -67,7 +67,7 @@ struct gyre_http_request {
     gyre_loop *loop;
     gyre__http_message message;
     const char *method, *target, *path, *query, *host;
-    bool is_head, is_connect, is_version_1_0;
+    bool is_get, is_head, is_connect, is_version_1_0;
     gyre_cancel *token;
 
     bool awaits_continue, body_wanted;
@@ -87,7 +87,7 @@ struct gyre_http_request {
 
     struct gyre__http_search {
         struct gyre_http_files *files;
-        struct gyre__http_item *items[3];
+        struct gyre__http_item *items[3]; /* One for each coding. */
         size_t loading;
     } search; /* The file handler's state. */
 

@@ -32,7 +32,7 @@ static inline bool gyre__is_digit(char c)
 
 static inline bool gyre__is_letter(char c)
 {
-    return gyre__lower(c) >= 'a' && gyre__lower(c) <= 'z';
+    return (c | ' ') >= 'a' && (c | ' ') <= 'z';
 }
 
 static inline bool gyre__is_blank(char c)
@@ -50,9 +50,36 @@ static inline bool gyre__is_one_of(char c, const char *set)
     return c != '\0' && strchr(set, c);
 }
 
+/** Where in a request a byte may stand. */
+enum {
+    GYRE__IN_TOKEN = 1,
+    GYRE__IN_HOST = 2,
+};
+
+static inline bool gyre__may_stand(char c, unsigned place)
+{
+    enum {
+        TOKEN = GYRE__IN_TOKEN,
+        HOST = GYRE__IN_HOST,
+        BOTH = TOKEN | HOST
+    };
+    static const uint8_t places[256] = {
+        ['0' ... '9'] = BOTH, ['A' ... 'Z'] = BOTH, ['a' ... 'z'] = BOTH, ['!'] = BOTH,  ['$'] = BOTH,  ['%'] = BOTH,
+        ['&'] = BOTH,         ['\''] = BOTH,        ['*'] = BOTH,         ['+'] = BOTH,  ['-'] = BOTH,  ['.'] = BOTH,
+        ['_'] = BOTH,         ['~'] = BOTH,         ['#'] = TOKEN,        ['^'] = TOKEN, ['`'] = TOKEN, ['|'] = TOKEN,
+        ['('] = HOST,         [')'] = HOST,         [';'] = HOST,         ['='] = HOST,
+    };
+    return places[(unsigned char)c] & place;
+}
+
 static inline bool gyre__is_token_char(char c)
 {
-    return gyre__is_letter(c) || gyre__is_digit(c) || gyre__is_one_of(c, "-!#$%&'*+.^_`|~");
+    return gyre__may_stand(c, GYRE__IN_TOKEN);
+}
+
+static inline bool gyre__span_equals(gyre__span span, gyre__span word)
+{
+    return span.size == word.size && memcmp(span.data, word.data, word.size) == 0;
 }
 
 /** Compares in any letter case. */
@@ -61,7 +88,7 @@ static inline bool gyre__span_is(gyre__span span, const char *word)
     if (span.size != strlen(word))
         return false;
     for (size_t i = 0; i < span.size; i++)
-        if (gyre__lower(span.data[i]) != gyre__lower(word[i]))
+        if (span.data[i] != word[i] && ((span.data[i] ^ word[i]) != 'a' - 'A' || !gyre__is_letter(word[i])))
             return false;
     return true;
 }
