@@ -10,9 +10,16 @@ enum {
     BATCH_BYTES = 16 << 10,
 };
 
+/* Names are kept in blocks, since freeing them one by one would hold the loop. */
+typedef struct block {
+    struct block *next;
+    size_t used_bytes;
+    char text[BATCH_BYTES - 2 * sizeof(size_t)];
+} block;
+
 typedef struct lane {
     struct listing *listing;
-    char *name;
+    const char *name;
 } lane;
 
 typedef struct listing {
@@ -20,6 +27,7 @@ typedef struct listing {
     gyre_http_request *request;
     const char *path;
     gyre_file *folder;
+    block *names;
     /* A heap of the rows that are ready, then a gap, then from `next` the names still to be looked at. */
     gyre__http_row *rows;
     size_t heap_count, next, count, room;
@@ -32,11 +40,12 @@ static void destroy(listing *self)
 {
     if (self->folder)
         gyre_file_close(self->folder, NULL, NULL);
-    for (size_t i = 0; i < self->count; i++)
-        if (i < self->heap_count || i >= self->next)
-            free(self->rows[i].name);
     free(self->rows);
     gyre_http_files *files = self->files;
+    for (block *names = self->names, *next; names; names = next) {
+        next = names->next;
+        gyre__http_give(files->owner.loop, names);
+    }
     files->listed_entries -= self->count;
     gyre__http_give(files->owner.loop, self);
     gyre__http_files_release(files);
@@ -79,7 +88,6 @@ static void send_batch(void *arg, const gyre_result *result)
     while (self->heap_count > 0 && at + GYRE__HTTP_ROW_BYTES <= text + sizeof text) {
         gyre__http_row row = take_first_row(self);
         at = gyre__http_put_row(at, &row);
-        free(row.name);
     }
     int status = result->status;
     if (status == 0)
@@ -111,13 +119,11 @@ static void look_at_next(lane *worker)
     listing *self = worker->listing;
     if (self->error == 0 && self->next < self->count) {
         char path[PATH_MAX + NAME_MAX + 1];
-        worker->name = self->rows[self->next].name;
+        worker->name = self->rows[self->next++].name;
         *gyre__put(gyre__put(path, self->path), worker->name) = '\0';
         self->error = open_below_root(self, path, O_PATH, on_row_opened, worker);
-        if (self->error == 0) {
-            self->next++;
+        if (self->error == 0)
             return;
-        }
     }
     if (--self->busy_lanes > 0)
         return;
@@ -136,8 +142,6 @@ static void on_row_opened(void *arg, const gyre_result *result)
     if (result->status == 0 && gyre__http_identify(result->file, &version, &mode) == 0 &&
         (S_ISREG(mode) || S_ISDIR(mode)))
         place_row(self, self->heap_count++, (gyre__http_row){worker->name, version.size, version.modified_ns, mode});
-    else
-        free(worker->name);
     if (gyre__http_status_for(result->status) == 503)
         self->error = result->status;
     gyre_result_release(result);
@@ -146,11 +150,28 @@ static void on_row_opened(void *arg, const gyre_result *result)
 
 static void look_at_rows(listing *self)
 {
+    self->next = self->request->is_head ? self->count : 0;
     self->busy_lanes = LANES;
     for (size_t i = 0; i < LANES; i++) {
         self->lanes[i].listing = self;
         look_at_next(&self->lanes[i]);
     }
+}
+
+static const char *keep_name(listing *self, const char *name)
+{
+    size_t size = strnlen(name, NAME_MAX);
+    if (!self->names || self->names->used_bytes + size >= sizeof self->names->text) {
+        block *names = gyre__http_take(self->request->loop, sizeof *names, offsetof(block, text));
+        if (!names)
+            return NULL;
+        names->next = self->names;
+        self->names = names;
+    }
+    char *kept = self->names->text + self->names->used_bytes;
+    *gyre__put_span(kept, (gyre__span){name, size}) = '\0';
+    self->names->used_bytes += size + 1;
+    return kept;
 }
 
 static int add_row(listing *self, const char *name)
@@ -164,7 +185,7 @@ static int add_row(listing *self, const char *name)
         self->rows = rows;
         self->room = 2 * self->room + 64;
     }
-    self->rows[self->count] = (gyre__http_row){.name = strndup(name, NAME_MAX)};
+    self->rows[self->count] = (gyre__http_row){.name = keep_name(self, name)};
     if (!self->rows[self->count].name)
         return -ENOMEM;
     self->count++;

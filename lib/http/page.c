@@ -29,7 +29,10 @@ static const char table_start[] =
 
 static size_t count_digits(const char *text)
 {
-    return strspn(text, "0123456789");
+    size_t count = 0;
+    while (gyre__is_digit(text[count]))
+        count++;
+    return count;
 }
 
 static int compare_names(const char *a, const char *b)

@@ -5,7 +5,7 @@
 #include "http/files.h"
 
 typedef struct gyre__http_row {
-    char *name;
+    const char *name;
     uint64_t size;
     int64_t modified_ns;
     uint32_t mode;

@@ -65,6 +65,16 @@ Test(listing, shows_sizes_and_times)
         cr_assert_not_null(strstr(page.body, cells[i]), "%s", cells[i]);
 }
 
+Test(listing, names_that_are_left_out_do_not_disturb_the_order)
+{
+    SHELL("cd www/d && seq 2 2 2000 | xargs touch && seq 1 2 2000 | xargs mkfifo");
+    static char expected[8192] = "../ ";
+    char *end = expected + strlen(expected);
+    for (int i = 2; i <= 2000; i += 2)
+        end += sprintf(end, "%d ", i);
+    SAME(links_of("/d/"), expected);
+}
+
 Test(listing, a_large_folder_is_listed_whole_and_head_gets_no_page)
 {
     SHELL("cd www/d && seq 3000 | xargs touch");
