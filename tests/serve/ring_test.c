@@ -23,7 +23,9 @@ Test(ring, no_system_call_opens_or_moves_a_served_byte)
     OK(stop_program(&served, SIGTERM));
     served.pid = 0;
     SHELL("grep -q io_uring_enter trace");
-    SAME(run_shell("grep -E 'socket:|/www|openat.*served-file|epoll|accept|sendfile|splice' trace").output, "");
+    /* A look for a missed reset asks for no event and does not wait. */
+    SHELL("grep -vF 'events=0}], 1, 0' trace >calls");
+    SAME(run_shell("grep -E 'socket:|/www|openat.*served-file|epoll|accept|sendfile|splice' calls").output, "");
 }
 
 static long number_from(transcript run)
