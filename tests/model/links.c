@@ -230,13 +230,14 @@ void move_end(end *self)
                                      moving));
 }
 
+/* Two ends whose reads have both failed would wait for ever for each other to take their writes. */
 static void finish_end(end *self)
 {
     if (!self->finishing && self->writes)
         finish_writing(self);
     self->finishing = true;
     bool all_read = !self->reads || self->peer->out.ended;
-    if (self->cannot_finish || self->aborted || (all_read && (self->finished || !self->writes)))
+    if (self->cannot_finish || self->aborted || (all_read && (self->finished || !self->writes || self->link->broken)))
         close_end(self);
     else if (!all_read && !self->reading)
         start_read(self, false);

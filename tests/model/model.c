@@ -175,6 +175,26 @@ static void check_nothing_is_left(gyre_loop *idle, int spare_pipes)
     CHECK(count_objects(idle) <= (size_t)spare_pipes, count_objects(idle));
 }
 
+static void print_holder(void *home, const gyre_holder *holder)
+{
+    fprintf(stderr, "loop %d waits for: %s\n", *(int *)home, holder->kind);
+}
+
+static void report_hang(void)
+{
+    for (int i = 0; i < 2 * LINKS; i++) {
+        const end *self = &model.links[i / 2].ends[i % 2];
+        if (model.links[i / 2].in_use)
+            fprintf(stderr,
+                    "end %d.%d on loop %d: state %d, %d calls, reading %d, finished %d; its peer read %zu of %zu\n",
+                    i / 2, i % 2, self->home, self->state, self->calls, self->reading, self->finished, self->out.read,
+                    self->out.written);
+    }
+    for (int home = 0; home < LOOPS; home++)
+        gyre_loop_holders(model.loops[home], print_holder, &home);
+    CHECK(!"progress", 0);
+}
+
 static void end_gently(int descriptors_at_start)
 {
     act_until(0);
@@ -183,7 +203,8 @@ static void end_gently(int descriptors_at_start)
         turn_loops(gyre_now_ns() - progress_ns > GYRE_MILLISECOND ? 200 * GYRE_MICROSECOND : 0);
         if (model.progress != progress)
             progress_ns = gyre_now_ns();
-        CHECK(gyre_now_ns() - progress_ns < HANG_SECONDS * GYRE_SECOND, 0);
+        if (gyre_now_ns() - progress_ns > HANG_SECONDS * GYRE_SECOND)
+            report_hang();
     }
     inject = (injector){0};
     for (int home = 0; home < LOOPS; home++) {

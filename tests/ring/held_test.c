@@ -38,12 +38,12 @@ static void read_into_a_buffer_that_went_back_to_its_pool(void)
     gyre_loop_run(loop);
 }
 
-/* The socket is full, so the send is with the kernel until the abort ends it. */
-static void send_from_memory_freed_in_flight(void)
+/* The pipe is full, so the write is with the kernel until the abort ends it. */
+static void write_from_memory_freed_in_flight(void)
 {
     gyre_stream *a = NULL, *b = NULL;
     void *data = calloc(1, SIZE);
-    gyre_socket_pair(loop, &a, &b);
+    gyre_pipe_create(loop, &b, &a);
     gyre_write(a, data, SIZE, NULL, record, &done);
     for (int i = 0; i < 10; i++)
         gyre_loop_run_once(loop, 0);
@@ -82,7 +82,7 @@ Test(held, a_pooled_buffer_released_early_is_reported_though_another_is_taken)
 
 Test(held, memory_freed_while_the_kernel_holds_it_is_reported_at_completion)
 {
-    expect_report(send_from_memory_freed_in_flight, "heap-use-after-free", "gyre__ring_reap");
+    expect_report(write_from_memory_freed_in_flight, "heap-use-after-free", "gyre__ring_reap");
 }
 
 #endif
