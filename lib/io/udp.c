@@ -9,11 +9,11 @@ enum {
 
 void gyre__udp_close_when_idle(gyre_udp *self)
 {
-    if (!self->base.handle.closing || self->in.in_flight > 0 || !gyre__list_empty(&self->out.datagrams))
+    if (!self->handle.closing || self->in.in_flight > 0 || !gyre__list_empty(&self->out.datagrams))
         return;
     gyre__timer_stop(gyre__udp_loop(self), &self->out.linger);
     close(self->fd);
-    gyre__handle_closed(&self->base.handle, self->out.unreported);
+    gyre__handle_closed(&self->handle, self->out.unreported);
 }
 
 static void on_linger_over(gyre_loop *loop, gyre__timer *timer)
@@ -24,7 +24,7 @@ static void on_linger_over(gyre_loop *loop, gyre__timer *timer)
 
 static void start_close(gyre__handle *handle)
 {
-    gyre_udp *self = GYRE__OWNER(handle, gyre_udp, base.handle);
+    gyre_udp *self = GYRE__OWNER(handle, gyre_udp, handle);
     gyre__udp_receives_cancel(self);
     gyre__timer_start(handle->loop, &self->out.linger, gyre__deadline_after(handle->loop->linger_ns), on_linger_over);
     gyre__udp_close_when_idle(self);
@@ -32,19 +32,22 @@ static void start_close(gyre__handle *handle)
 
 static void abort_sends(gyre__handle *handle)
 {
-    gyre__udp_sends_abort(GYRE__OWNER(handle, gyre_udp, base.handle), -ECANCELED);
+    gyre__udp_sends_abort(GYRE__OWNER(handle, gyre_udp, handle), -ECANCELED);
 }
 
 static void report_close(gyre__handle *handle, gyre_result result)
 {
     gyre__call_back(handle->cb, handle->arg, &result);
-    gyre__udp_input_drop(GYRE__OWNER(handle, gyre_udp, base.handle));
+    gyre__udp_input_drop(GYRE__OWNER(handle, gyre_udp, handle));
 }
 
 static bool holds_loop(const gyre__handle *handle, gyre_holder *holder)
 {
-    *holder = (gyre_holder){.kind = "udp send"};
-    return !gyre__list_empty(&((const gyre_udp *)handle)->out.datagrams);
+    const gyre_udp *self = (const gyre_udp *)handle;
+    bool receiving = self->in.cb && handle->referenced;
+    *holder = receiving ? (gyre_holder){"udp receive", (const void *)self->in.cb, self->in.arg}
+                        : (gyre_holder){.kind = "udp send"};
+    return receiving || !gyre__list_empty(&self->out.datagrams);
 }
 
 static const gyre__handle_type udp_type = {
@@ -99,7 +102,7 @@ int gyre_udp_adopt(gyre_loop *loop, int fd, gyre_udp **out)
         status = gyre__handle_create(loop, &udp_type, sizeof(gyre_udp), &handle);
     if (status != 0)
         return status;
-    gyre_udp *self = *out = GYRE__OWNER(handle, gyre_udp, base.handle);
+    gyre_udp *self = *out = GYRE__OWNER(handle, gyre_udp, handle);
     self->fd = fd;
     self->local = local;
     set_up(self);
@@ -191,14 +194,4 @@ int gyre_udp_peer_address(const gyre_udp *self, gyre_address *address)
         return status;
     *address = (gyre_address){.size = sizeof address->local};
     return gyre__errno(getpeername(self->fd, &address->any, &address->size));
-}
-
-int gyre_udp_ref(gyre_udp *self)
-{
-    return gyre__waitable_set_referenced(self, true);
-}
-
-int gyre_udp_unref(gyre_udp *self)
-{
-    return gyre__waitable_set_referenced(self, false);
 }

@@ -28,20 +28,25 @@ typedef union gyre__ip_address {
 } gyre__ip_address;
 
 struct gyre_udp {
-    gyre__waitable base; /* Its wait is the receive. */
+    gyre__handle handle;
     int fd;
     gyre_address local;
     bool wildcard, connected;
 
     struct {
         gyre__list arrivals; /* The current round's requests, in order, until their datagrams have been taken. */
+        gyre__watch watch;   /* The pending receive: on its token while it waits, then in the ready queue. */
         gyre_udp_origin *origin;
-        gyre_cb *cb;
+        gyre_cb *cb; /* NULL unless a receive is pending. */
         void *arg;
+        bool waiting;
+        int status; /* Why it gets no datagram. */
         gyre__buffer *loan;
         unsigned in_flight;
-        unsigned tries, hits; /* The round's requests that do not wait, and those of them that found something. */
-        bool starved;         /* The round ran out of buffers. */
+        unsigned tries, hits;   /* The round's requests that do not wait, and those of them that found something. */
+        unsigned rest_rounds;   /* Rounds left that may do without such requests, */
+        uint64_t rest_until_ns; /* and until when. */
+        bool starved;           /* The round ran out of buffers. */
     } in;
 
     struct {
@@ -60,7 +65,7 @@ struct gyre_udp {
 
 static inline gyre_loop *gyre__udp_loop(const gyre_udp *udp)
 {
-    return udp->base.handle.loop;
+    return udp->handle.loop;
 }
 
 static inline bool gyre__udp_address_valid(const gyre_address *address)

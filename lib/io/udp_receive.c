@@ -11,7 +11,9 @@
 #include "io/udp.h"
 
 enum {
-    CONTROL_BYTES = 192 /* For both kinds of local address and the segment size, and what options a user has added. */
+    CONTROL_BYTES = 192, /* For both kinds of local address and the segment size, and what options a user has added. */
+    REST_ROUNDS = 15,
+    REST_NS = 1000000,
 };
 
 /* One request, and then what it brought: an error, a datagram, or with GRO several of one size and one peer. */
@@ -46,7 +48,7 @@ static void free_arrival(arrival *self)
     gyre__give(gyre__udp_loop(self->udp), self, sizeof *self);
 }
 
-/* The one that waits follows one that has just looked, so it begins by polling. */
+/* The one that waits expects to find nothing yet, so it begins by polling. */
 static int start_request(gyre_udp *udp, bool waits)
 {
     arrival *self = gyre__take(gyre__udp_loop(udp), sizeof *self);
@@ -80,11 +82,26 @@ static int start_request(gyre_udp *udp, bool waits)
     return 0;
 }
 
+/* Where datagrams come one at a time, looking for more costs a fifth of an exchange. So it rests, briefly. */
+static unsigned tries_for_round(gyre_udp *self)
+{
+    uint64_t now_ns = gyre__udp_loop(self)->looked_ns;
+    if (self->in.tries > 0 && self->in.hits == 0) {
+        self->in.rest_rounds = REST_ROUNDS;
+        self->in.rest_until_ns = now_ns + REST_NS;
+    }
+    if (self->in.rest_rounds > 0 && now_ns < self->in.rest_until_ns) {
+        self->in.rest_rounds--;
+        return 0;
+    }
+    unsigned wanted = self->in.hits == self->in.tries ? 2 * self->in.hits + 1 : self->in.hits + 1;
+    return (unsigned)gyre__min(wanted, GYRE__UDP_RECEIVES - 1);
+}
+
 static int start_round(gyre_udp *self)
 {
     int status = self->in.starved ? gyre__ring_offer_more(gyre__udp_loop(self)->ring) : 0;
-    unsigned wanted = self->in.hits == self->in.tries ? 2 * self->in.hits + 1 : self->in.hits + 1;
-    self->in.tries = (unsigned)gyre__min(wanted, GYRE__UDP_RECEIVES - 1);
+    self->in.tries = tries_for_round(self);
     self->in.hits = 0;
     self->in.starved = false;
     for (unsigned i = 0; status == 0 && i <= self->in.tries; i++)
@@ -134,38 +151,67 @@ static void describe(const arrival *self, gyre_udp_origin *origin)
     origin->to_many = self->to_many;
 }
 
-static gyre_result take_datagram(gyre_udp *udp, arrival *first)
+static arrival *first_arrival(const gyre_udp *self)
+{
+    return GYRE__OWNER(self->in.arrivals.next, arrival, link);
+}
+
+static void take_datagram(gyre_udp *udp, gyre_result *result)
 {
     static char nothing[1];
-    gyre_result result = {.status = first->status, .data = nothing};
+    arrival *first = first_arrival(udp);
+    *result = (gyre_result){.status = first->status, .data = nothing};
     gyre__buffer *buffer = first->status == 0 ? first->buffer : NULL;
     if (first->status == 0 && udp->in.origin)
         describe(first, udp->in.origin);
     if (buffer) {
-        result.data = buffer->data + buffer->start;
-        result.count = gyre__min(first->segment_bytes, buffer->end - buffer->start);
-        buffer->start += (uint32_t)result.count;
+        result->data = buffer->data + buffer->start;
+        result->count = gyre__min(first->segment_bytes, buffer->end - buffer->start);
+        buffer->start += (uint32_t)result->count;
         buffer->references++;
         udp->in.loan = buffer;
     }
     if (!buffer || buffer->start == buffer->end)
         free_arrival(first);
-    return result;
+}
+
+static void finish_receive(gyre_loop *loop, gyre__task *task)
+{
+    gyre_udp *self = GYRE__OWNER(task, gyre_udp, in.watch.task);
+    gyre_result result = {.status = self->in.status};
+    if (result.status == 0)
+        take_datagram(self, &result);
+    gyre_cb *cb = self->in.cb;
+    self->in.cb = NULL;
+    gyre__watch_stop(&self->in.watch);
+    loop->pending -= self->handle.referenced;
+    loop->operations--;
+    cb(self->in.arg, &result);
+}
+
+static void end_wait(gyre_udp *self, int status)
+{
+    if (!self->in.waiting)
+        return;
+    self->in.waiting = false;
+    self->in.status = status;
+    gyre__queue(&gyre__udp_loop(self)->ready, &self->in.watch.task, finish_receive);
+}
+
+static void on_cancelled(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_udp *self = GYRE__OWNER(task, gyre_udp, in.watch.task);
+    end_wait(self, self->in.watch.token->status);
 }
 
 static void serve_receive(gyre_udp *self)
 {
-    if (!self->base.wait)
+    if (!self->in.waiting)
         return;
-    if (gyre__list_empty(&self->in.arrivals)) {
-        int status = start_round(self);
-        if (status < 0)
-            gyre__waitable_complete(&self->base, (gyre_result){.status = status});
-        return;
-    }
-    arrival *first = GYRE__OWNER(self->in.arrivals.next, arrival, link);
-    if (!gyre__request_busy(&first->request))
-        gyre__waitable_complete(&self->base, take_datagram(self, first));
+    int status = gyre__list_empty(&self->in.arrivals) ? start_round(self) : 0;
+    if (status < 0 || !gyre__request_busy(&first_arrival(self)->request))
+        end_wait(self, status);
 }
 
 static void on_received(gyre__request *request, int result, unsigned flags)
@@ -192,33 +238,52 @@ static void end_loan(gyre_udp *self)
     self->in.loan = NULL;
 }
 
-/* A receive is pending up to here: another one, started sooner, would end the loan before it had been seen. */
-static void on_result(void *arg, const gyre_result *result)
-{
-    gyre_udp *self = arg;
-    gyre_cb *cb = self->in.cb;
-    self->in.cb = NULL;
-    cb(self->in.arg, result);
-}
-
+/* Like a stream's read it is no gyre_op, which would add a twelfth to the cost of a burst. */
 int gyre_udp_receive(gyre_udp *self, gyre_udp_origin *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     int status = cb ? gyre__handle_check(self) : -EINVAL;
     if (status == 0)
-        status = self->in.cb ? -EBUSY : gyre__waitable_begin(self, cancel, on_result, self);
+        status = self->in.cb ? -EBUSY : gyre__cancel_check(gyre__udp_loop(self), cancel);
     if (status < 0)
         return status;
+    gyre_loop *loop = gyre__udp_loop(self);
     end_loan(self);
     self->in.origin = origin;
     self->in.cb = cb;
     self->in.arg = arg;
+    self->in.waiting = true;
+    loop->pending += self->handle.referenced;
+    loop->operations++;
     serve_receive(self);
+    if (self->in.waiting)
+        gyre__watch_start(&self->in.watch, cancel ? cancel : loop->root, on_cancelled);
     return 0;
+}
+
+static int set_referenced(gyre_udp *self, bool referenced)
+{
+    int status = gyre__handle_check(self);
+    if (status < 0)
+        return status;
+    if (self->in.cb)
+        gyre__udp_loop(self)->pending += (size_t)referenced - self->handle.referenced;
+    self->handle.referenced = referenced;
+    return 0;
+}
+
+int gyre_udp_ref(gyre_udp *self)
+{
+    return set_referenced(self, true);
+}
+
+int gyre_udp_unref(gyre_udp *self)
+{
+    return set_referenced(self, false);
 }
 
 void gyre__udp_receives_cancel(gyre_udp *self)
 {
-    gyre__waitable_complete(&self->base, (gyre_result){.status = -ECANCELED});
+    end_wait(self, -ECANCELED);
     GYRE__EACH (link, &self->in.arrivals)
         if (GYRE__OWNER(link, arrival, link)->waits)
             gyre__ring_cancel(gyre__udp_loop(self)->ring, &GYRE__OWNER(link, arrival, link)->request);

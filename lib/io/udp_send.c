@@ -240,6 +240,14 @@ static void start_message(gyre_udp *udp, message *self, bool more_follow)
         .len = 1,
         .msg_flags = &self->link == udp->out.messages.next ? 0 : MSG_DONTWAIT,
     };
+    /* The plain form spares the kernel copying and checking a header. */
+    if (self->count == 1 && !self->header.msg_control) {
+        send_entry.opcode = IORING_OP_SEND;
+        send_entry.addr = (uintptr_t)self->first->data;
+        send_entry.len = self->first->size;
+        send_entry.addr2 = (uintptr_t)self->header.msg_name;
+        send_entry.addr_len = (uint16_t)self->header.msg_namelen;
+    }
     gyre__ring_start(gyre__udp_loop(udp)->ring, &self->request, &send_entry, on_sent);
 }
 
@@ -340,7 +348,12 @@ static int send_by(gyre_udp *udp, const route *way, const void *data, size_t siz
     datagram *self = gyre__take(loop, sizeof *self);
     if (!self)
         return -ENOMEM;
-    *self = (datagram){.udp = udp, .size = (uint32_t)size, .route = *way};
+    self->udp = udp;
+    self->op = NULL;
+    self->size = (uint32_t)size;
+    self->given_up = 0;
+    self->in_kernel = self->alone = false;
+    self->route = *way;
     if (cb || cancel)
         status = gyre_op_begin(loop, sizeof(void *), on_cancelled, cancel, cb, arg, &self->op);
     if (status == 0)

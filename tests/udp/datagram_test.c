@@ -387,3 +387,20 @@ Test(datagram, the_loop_can_be_destroyed_at_any_turn)
         OK(gyre_loop_create(NULL, &loop));
     }
 }
+
+Test(datagram, a_backlog_that_follows_lone_datagrams_is_soon_taken_in_batches)
+{
+    open_pair("127.0.0.1");
+    for (int i = 0; i < 40; i++) {
+        send_pattern(sender, &to, 10, i);
+        expect_datagram(receiver, 10, i);
+    }
+    for (int i = 0; i < 120; i++)
+        send_pattern(sender, &to, 1 + i, i);
+    RUN_UNTIL(gyre_udp_queued_bytes(sender) == 0);
+    uint64_t before = stats().system_calls;
+    for (int i = 0; i < 120; i++)
+        expect_datagram(receiver, 1 + i, i);
+    cr_assert_lt(stats().system_calls - before, 40);
+    close_pair();
+}
