@@ -2,7 +2,8 @@
  * A handler that serves a folder: GET and HEAD, ranges, conditionals, index.html and precompressed twins.
  * Link with libgyre-http.
  *
- * It caches what it serves, and a file that has changed on a local disk is never served stale to a later request.
+ * It caches what it serves, and a file that has been written or replaced on a local disk is never served stale to a
+ * later request. What inotify does not report, such as a write through mmap, shows within five seconds.
  */
 #ifndef GYRE_HTTP_FILES_H
 #define GYRE_HTTP_FILES_H

@@ -46,6 +46,7 @@ typedef struct gyre__http_item {
     /* Of a file. A small one has its body here, and a large one stays open. */
     size_t type_bytes, tag_offset, lines_bytes;
     void *body;
+    int64_t read_seconds; /* When the body was read, or last compared with the file. */
     gyre_file *file;
     gyre__http_version version;
     char lines[GYRE__HTTP_ITEM_LINES_BYTES]; /* Content-Type, Accept-Ranges, ETag and Last-Modified. */

@@ -7,8 +7,9 @@ enum {
     /* Past this, sending from the page cache costs less than the copy from a cached body. */
     BODY_LIMIT_BYTES = 256 << 10,
     /* A body that is not cached is memory that one slow client holds for itself. */
-    UNSHARED_LIMIT_BYTES = 128 << 10,
+    UNSHARED_LIMIT_BYTES = 64 << 10,
     READ_ATTEMPTS = 4,
+    COMPARE_SECONDS = 5,
 };
 
 typedef gyre__http_item item;
@@ -154,6 +155,7 @@ static void read_body(load *self)
         finish_item(self, GYRE__HTTP_FILE);
         return;
     }
+    loading->read_seconds = time(NULL);
     int status = gyre_buffer_create(self->cache->loop, loading->version.size, &loading->body);
     if (status == 0)
         status = gyre_file_read(loading->file, loading->body, loading->version.size, 0, NULL, on_read, self);
@@ -190,15 +192,18 @@ static bool matches_known(load *self)
     return false;
 }
 
-/* A write through a mapping need not change a file's times, so the first check of a second compares the body too. */
+/* A write through a mapping need not change a file's times, so some checks compare the body too. */
 static void confirm_known(load *self)
 {
-    bool compares = self->known->body && !gyre__http_item_is_fresh(self->known);
-    gyre__http_cache_confirm(self->known);
-    if (compares)
+    item *known = self->known;
+    gyre__http_cache_confirm(known);
+    /* Unsigned, so that a clock that was set back counts as time passed. */
+    if (known->body && (uint64_t)(known->checked_seconds - known->read_seconds) >= COMPARE_SECONDS) {
+        known->read_seconds = known->checked_seconds;
         read_body(self);
-    else
+    } else {
         deliver_known(self);
+    }
 }
 
 static void take_file(load *self, gyre_file *file)

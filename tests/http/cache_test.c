@@ -137,21 +137,40 @@ Test(cache, a_change_just_before_a_request_is_never_missed)
     }
 }
 
+static char *map_file(const char *path)
+{
+    int fd = open(path, O_RDWR);
+    char *mapped = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+    OK(close(fd));
+    return mapped;
+}
+
+Test(cache, a_change_that_inotify_does_not_report_shows_within_a_second)
+{
+    serve_files(DEFAULTS);
+    SHELL("touch -d yesterday www/f");
+    expect_twice("/f", "0123456789");
+    char *mapped = map_file("www/f");
+    mapped[0] = 'x';
+    OK(msync(mapped, 1, MS_SYNC));
+    run_for(1050 * GYRE_MILLISECOND);
+    expect_twice("/f", "x123456789");
+    OK(munmap(mapped, 1));
+}
+
 /* Only the first write to a mapped page changes the file's times. */
-Test(cache, each_write_through_a_mapping_shows_within_a_second)
+Test(cache, a_change_that_keeps_even_the_times_shows_within_five_seconds)
 {
     serve_files(DEFAULTS);
     write_pattern_file("www/f", 200 << 10);
-    int fd = open("www/f", O_RDWR);
-    char *mapped = mmap(NULL, 10, PROT_WRITE, MAP_SHARED, fd, 0);
-    for (int letter = 'a'; letter <= 'c'; letter++) {
-        mapped[0] = (char)letter;
-        run_for(letter == 'a' ? 0 : 1050 * GYRE_MILLISECOND);
-        for (int i = 0; i < 3; i++)
-            IS(get("/f").body[0], letter);
-    }
-    OK(munmap(mapped, 10));
-    OK(close(fd));
+    char *mapped = map_file("www/f");
+    mapped[0] = 'a';
+    IS(get("/f").body[0], 'a');
+    mapped[0] = 'b';
+    run_for(5050 * GYRE_MILLISECOND);
+    for (int i = 0; i < 3; i++)
+        IS(get("/f").body[0], 'b');
+    OK(munmap(mapped, 1));
 }
 
 Test(cache, a_tag_is_the_same_from_any_cache_and_differs_after_a_change_that_keeps_size_and_time)
