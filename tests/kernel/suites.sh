@@ -5,8 +5,9 @@ set -eu
 # The tests of a suite that depend most on the kernel's version, and that emulation leaves quick.
 quick() {
     case $1 in
-    kernel | ring) echo '*' ;;
-    io) echo '@(close|read|write|range)/*' ;;
+    kernel | ring | udp) echo '*' ;;
+    io) echo '@(close|read|write)/!(never_hits*|ten_thousand*)' ;;
+    fs) echo '@(file|file_stream)/!(a_large*)' ;;
     esac
 }
 
