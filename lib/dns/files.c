@@ -16,8 +16,6 @@ enum {
     MAX_NDOTS = 15,
 };
 
-static const char blanks[] = " \t\r\n\v\f";
-
 static char *skip_byte_order_mark(char *text)
 {
     return text && strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
@@ -35,7 +33,7 @@ static char *take_line(char **text, const char *comment_marks)
 static char *take_word(char **line)
 {
     char *word = NULL;
-    while ((word = strsep(line, blanks)) && *word == '\0')
+    while ((word = strsep(line, GYRE__DNS_BLANKS)) && *word == '\0')
         continue;
     return word;
 }
@@ -188,7 +186,7 @@ static int add_host(gyre__hosts *self, const gyre_address *address, char *name)
 static size_t count_words(const char *text)
 {
     size_t count = 0;
-    for (; text && *(text += strspn(text, blanks)); text += strcspn(text, blanks))
+    for (; text && *(text += strspn(text, GYRE__DNS_BLANKS)); text += strcspn(text, GYRE__DNS_BLANKS))
         count++;
     return count;
 }

@@ -6,6 +6,8 @@
 
 #include <gyre/dns.h>
 
+#define GYRE__DNS_BLANKS " \t\r\n\v\f"
+
 enum {
     GYRE__DNS_PORT = 53,
     GYRE__DNS_NAME_BYTES = 256,

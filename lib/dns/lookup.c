@@ -8,7 +8,6 @@ enum {
     MAX_LABEL_BYTES = 63,
 };
 
-static const char blanks[] = " \t\r\n\v\f";
 static const char digits[] = "0123456789";
 
 static void free_data(const gyre_result *result)
@@ -128,8 +127,8 @@ static bool is_name(const char *name)
 
 static int read_name(gyre__lookup *self, const char *text)
 {
-    text += strspn(text, blanks);
-    size_t size = strcspn(text, ": \t\r\n\v\f");
+    text += strspn(text, GYRE__DNS_BLANKS);
+    size_t size = strcspn(text, ":" GYRE__DNS_BLANKS);
     const char *rest = text + size;
     if (*rest == ':') {
         size_t digit_count = strspn(++rest, digits);
@@ -139,7 +138,7 @@ static int read_name(gyre__lookup *self, const char *text)
         self->port = (uint16_t)port;
         rest += digit_count;
     }
-    if (size >= sizeof self->name || rest[strspn(rest, blanks)] != '\0')
+    if (size >= sizeof self->name || rest[strspn(rest, GYRE__DNS_BLANKS)] != '\0')
         return -EINVAL;
     memcpy(self->name, text, size);
     gyre__dns_lower(self->name);
