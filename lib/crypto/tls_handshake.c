@@ -5,6 +5,7 @@
  * and behind no other job. Once they have had their share of its time the rest go to the pool, so that a flood of
  * handshakes does not stall the connections that are established.
  */
+#include "base/explain.h"
 #include "base/util.h"
 #include "crypto/tls.h"
 
@@ -238,7 +239,5 @@ const char *gyre_tls_explain(const gyre_result *result)
         text = X509_verify_cert_error_string((long)result->count);
     else if (status == -EPROTO)
         text = ERR_reason_error_string(result->count);
-    if (!text && status < 0 && status > -4096)
-        text = strerrordesc_np(-status);
-    return text ? text : "no known cause";
+    return text ? text : gyre__explain(status);
 }

@@ -76,6 +76,7 @@ static void settle(gyre__datagram *self, int result)
         finish(self, result);
 }
 
+/* A message's error may be news of an earlier datagram, and is told once. So only its first datagram fails. */
 static void on_sent(gyre__request *request, int result, unsigned flags)
 {
     (void)flags;
@@ -89,7 +90,7 @@ static void on_sent(gyre__request *request, int result, unsigned flags)
     for (unsigned i = 0; i < self->count; i++) {
         gyre__datagram *each = next;
         next = gyre__datagram_after(udp, &each->link);
-        settle(each, refused ? -EAGAIN : result);
+        settle(each, refused || (result < 0 && i > 0) ? -EAGAIN : result);
     }
     gyre__give(loop, self, sizeof *self);
     if (gyre__list_empty(&udp->out.messages) && !gyre__list_empty(&udp->out.datagrams))

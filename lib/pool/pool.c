@@ -1,6 +1,8 @@
 /* The pool as loops see it: starting it, and submitting and cancelling jobs. */
 #include "pool/pool.h"
 
+#include "base/explain.h"
+
 #include <ctype.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -125,10 +127,8 @@ const char *gyre_pool_explain(int status)
         return "the system refused the pool a thread; raise the limit (ulimit -u, pids.max) or lower GYRE_POOL_SIZE";
     case -ENOBUFS:
         return "the pool's queue is full; let jobs end before starting more";
-    default: {
-        const char *text = status < 0 && status > -4096 ? strerrordesc_np(-status) : NULL;
-        return text ? text : "no known cause";
-    }
+    default:
+        return gyre__explain(status);
     }
 }
 

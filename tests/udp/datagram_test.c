@@ -1,5 +1,6 @@
 #include "udp/sockets.h"
 
+#include <poll.h>
 #include <pthread.h>
 
 static gyre_udp *sender, *receiver;
@@ -403,4 +404,20 @@ Test(datagram, a_backlog_that_follows_lone_datagrams_is_soon_taken_in_batches)
         expect_datagram(receiver, 1 + i, i);
     cr_assert_lt(stats().system_calls - before, 40);
     close_pair();
+}
+
+Test(datagram, a_refusal_costs_one_datagram_of_a_burst)
+{
+    open_pair("127.0.0.1");
+    OK(gyre_udp_connect(sender, &to));
+    OK(gyre_udp_connect(receiver, &to));
+    OK(RUN(gyre_udp_send, sender, NULL, "x", 1).status);
+    IS(poll(&(struct pollfd){.fd = gyre_udp_fd(sender)}, 1, -1), 1);
+    OK(gyre_udp_connect(receiver, NULL));
+    for (int i = 0; i < 10; i++)
+        send_pattern(sender, NULL, 100, i);
+    for (int i = 1; i < 10; i++)
+        expect_datagram(receiver, 100, i);
+    IS(close_udp(sender), -ECONNREFUSED);
+    OK(close_udp(receiver));
 }
