@@ -27,7 +27,7 @@ static void withstand(const char *start, const char *more, size_t more_bytes, in
     write_text_file("small", "fine");
     write_pattern_file("cached", 60000);
     write_pattern_file("large", 16 << 20);
-    server = start_server(ARGS(TOOL("gyre-serve"), "--port", "0", "--threads", "1"));
+    server = start_server(ARGS((TOOL("gyre-serve")), "--port", "0", "--threads", "1"));
     long before_kib = peak_kib();
     cr_assert_gt(before_kib, 0);
     for (int i = 0; i < CROWD; i++) {

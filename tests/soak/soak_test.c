@@ -5,14 +5,15 @@
 
 SUITE(soak);
 
-static transcript soak(const char *kind, const char *server)
+static transcript soak(const char *kind, const char *server, const char *seconds)
 {
-    return run_program(ARGS(BUILD_FOLDER "/tests/soaker", kind, server, "2"));
+    const char *soaker = BUILD_FOLDER "/tests/soaker";
+    return run_program(ARGS(soaker, kind, server, seconds));
 }
 
 Test(soak, every_echo_is_right_among_resets_and_stalls)
 {
-    transcript run = soak("echo", TOOL("gyre-echo"));
+    transcript run = soak("echo", TOOL("gyre-echo"), "2");
     cr_assert_eq(run.status, 0, "%s", run.errors);
 }
 
@@ -20,7 +21,7 @@ Test(soak, every_file_is_whole_and_current_among_resets_stalls_and_changes)
 {
     if (access(TOOL("gyre-serve"), X_OK) < 0)
         cr_skip_test("gyre-serve is left out of this build");
-    transcript run = soak("serve", TOOL("gyre-serve"));
+    transcript run = soak("serve", TOOL("gyre-serve"), "2");
     cr_assert_eq(run.status, 0, "%s", run.errors);
 }
 
@@ -32,7 +33,7 @@ Test(soak, a_server_that_misses_changes_is_caught)
                  TOOL("gyre-serve"))
            .status);
     OK(chmod("stale", 0755));
-    transcript run = run_program(ARGS(BUILD_FOLDER "/tests/soaker", "serve", "stale", "50"));
+    transcript run = soak("serve", "stale", "50");
     cr_assert_not_null(strstr(run.errors, "this is no version of"), "%s", run.errors);
     IS(run.status, 1);
     OK(run_shell("rm -r \"$(cat site)\"").status);

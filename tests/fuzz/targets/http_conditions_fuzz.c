@@ -30,8 +30,11 @@ static void check(const gyre__http_message *message)
     int status = gyre__http_check_conditions(message, &validators);
     assert(status == 200 || (status == 304 && asks(message, "if-none-match", "if-modified-since")) ||
            (status == 412 && asks(message, "if-match", "if-unmodified-since")));
-    int weight = gyre__http_coding_weight(message, "gzip");
-    assert(weight >= 0 && weight <= 1000 && (weight == 0 || gyre__http_find(message, "accept-encoding", NULL)));
+    int weights[GYRE__HTTP_CODINGS];
+    const gyre_http_field *accepted = gyre__http_find(message, "accept-encoding", NULL);
+    gyre__http_weigh_codings(message, accepted, weights);
+    for (int i = 0; i < GYRE__HTTP_CODINGS; i++)
+        assert(weights[i] >= 0 && weights[i] <= 1000 && (weights[i] == 0 || accepted));
 }
 
 /* Each line is a header, whose first byte chooses its name. */
