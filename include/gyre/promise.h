@@ -12,7 +12,8 @@
  * them: their operations may be using the caller's memory. One that others hold is left running.
  *
  * Errors. No call returns NULL. One that cannot make a promise (-EINVAL, -EPERM, -ENOMEM) returns a stand-in, which
- * calls no reaction and makes each later call fail in the same way. So only the end of a chain needs a check.
+ * calls no reaction and makes each later call fail in the same way. So only the end of a chain needs a check. A call
+ * that fails still waits for the promises that it has to cancel: its error then comes as a result, once they end.
  */
 #ifndef GYRE_PROMISE_H
 #define GYRE_PROMISE_H

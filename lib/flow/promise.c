@@ -81,11 +81,9 @@ static void watch(gyre__watch *self, gyre_cancel *token, gyre__task_fn *on_fire)
     on_fire(token->loop, &self->task);
 }
 
-void gyre_promise_complete(void *promise, const gyre_result *result)
+static void settle(gyre_promise *self, const gyre_result *result)
 {
-    gyre_promise *self = promise;
     gyre_loop *loop = self->token->loop;
-    assert(!self->settled && "an operation must call back once");
     self->settled = true;
     self->result = *result;
     gyre__watch_stop(&self->watch);
@@ -93,6 +91,25 @@ void gyre_promise_complete(void *promise, const gyre_result *result)
         watch(&self->watch, loop->root, on_loop_end);
     gyre__list_append(&loop->microtasks, &self->reactions);
     free_if_unused(self);
+}
+
+static void count_down(gyre_promise *self, const gyre_result *unwanted)
+{
+    gyre_result_release(unwanted);
+    if (--self->unfinished > 0)
+        return;
+    gyre_result result = {.status = self->failure};
+    gyre_cb *on_end = self->on_end;
+    void *arg = self->on_end_arg;
+    settle(self, &result);
+    gyre__call_back(on_end, arg, &result);
+}
+
+void gyre_promise_complete(void *promise, const gyre_result *result)
+{
+    gyre_promise *self = promise;
+    assert(!self->settled && "an operation must call back once");
+    (self->failure ? count_down : settle)(self, result);
 }
 
 gyre_promise *gyre_promise_started(gyre_promise *self, int started)
@@ -178,13 +195,29 @@ int gyre_promise_cancel(gyre_promise *self)
     return status < 0 ? status : gyre_cancel_fire(self->token);
 }
 
-void gyre__promise_abandon(gyre_promise *self)
+gyre_promise *gyre__promise_spoil(gyre_promise *self, int status)
 {
-    if (gyre__promise_check(self) < 0)
-        return;
     if (self->holds == 1)
         gyre__cancel_fire(self->token, -ECANCELED);
+    if (self->holds > 1 || self->settled) {
+        let_go(self);
+        return gyre__promise_error(status);
+    }
+    if (!self->failure) {
+        self->failure = status;
+        self->unfinished = 1;
+    }
+    return self;
+}
+
+int gyre__promise_outlast(gyre_promise *self, int status, gyre_cb *cb, void *arg)
+{
+    if (gyre__promise_spoil(self, status) != self)
+        return status;
+    self->on_end = cb;
+    self->on_end_arg = arg;
     let_go(self);
+    return 0;
 }
 
 int gyre__promise_accept(const gyre_loop *loop, gyre_promise *self)
@@ -192,7 +225,7 @@ int gyre__promise_accept(const gyre_loop *loop, gyre_promise *self)
     int status = gyre__promise_check(self);
     if (status < 0 || self->token->loop == loop)
         return status;
-    gyre__promise_abandon(self);
+    gyre__promise_outlast(self, -EINVAL, NULL, NULL);
     return -EINVAL;
 }
 

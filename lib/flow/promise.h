@@ -13,6 +13,12 @@ struct gyre_promise {
     gyre_result result;
     size_t holds;
     bool by_hand, settled;
+
+    /* Of a spoiled promise: what it will fail with, how many results it waits for first, and who is told then. */
+    int failure;
+    size_t unfinished;
+    gyre_cb *on_end;
+    void *on_end_arg;
 };
 
 /** The stand-in for a promise that could not be made is its error, cast to a pointer. */
@@ -24,11 +30,19 @@ static inline gyre_promise *gyre__promise_error(int status)
 /** @return 0, a stand-in's error, or that of a call from the wrong thread. */
 int gyre__promise_check(const gyre_promise *promise);
 
-/** As that, and the promise must be of `loop`. One that is not is abandoned. */
+/** As that, and the promise must be of `loop`. One that is not is taken, and cancelled unless others hold it. */
 int gyre__promise_accept(const gyre_loop *loop, gyre_promise *promise);
 
-/** Takes a promise for a call that fails: cancels it unless others hold it. */
-void gyre__promise_abandon(gyre_promise *promise);
+/*
+ * A call that fails must still outlast the promises that it took, and may have no memory to do it with. So these take a
+ * promise, cancel it unless others hold it, and allocate nothing.
+ */
+
+/** @return A promise that fails with `status` once this one has ended: itself, or a stand-in if no wait is due. */
+gyre_promise *gyre__promise_spoil(gyre_promise *promise, int status);
+
+/** As an operation: @return 0, and `cb` gets `status` once the promise has ended; or `status` if no wait is due. */
+int gyre__promise_outlast(gyre_promise *promise, int status, gyre_cb *cb, void *arg);
 
 /** Gets the result, from the promise queue. By then the reaction is its owner's again, to free or reuse. */
 typedef struct gyre__reaction gyre__reaction;

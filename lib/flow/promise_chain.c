@@ -72,8 +72,7 @@ static gyre_promise *add_step(gyre_promise *source, unsigned occasions, gyre_the
     }
     if (self)
         gyre__give(loop, self, sizeof *self);
-    gyre__promise_abandon(source);
-    return target;
+    return gyre__promise_spoil(source, gyre__promise_check(target));
 }
 
 gyre_promise *gyre_promise_then(gyre_promise *promise, gyre_then_fn *fn, void *arg)
@@ -107,10 +106,8 @@ int gyre_promise_wait(gyre_promise *promise, gyre_cancel *cancel, gyre_cb *cb, v
     gyre_loop *loop = promise->token->loop;
     cancel = cancel ? cancel : loop->root;
     waiter *self = cancel->loop == loop ? gyre__take(loop, sizeof *self) : NULL;
-    if (!self) {
-        gyre__promise_abandon(promise);
-        return cancel->loop == loop ? -ENOMEM : -EINVAL;
-    }
+    if (!self)
+        return gyre__promise_outlast(promise, cancel->loop == loop ? -ENOMEM : -EINVAL, cb, arg);
     self->cb = cb;
     self->arg = arg;
     loop->operations++;

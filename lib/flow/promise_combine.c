@@ -12,7 +12,6 @@ typedef enum rule {
 typedef struct member {
     gyre__reaction reaction;
     struct combination *whole;
-    size_t index;
 } member;
 
 /* What a successful gyre_promise_all() gives. */
@@ -26,10 +25,16 @@ typedef struct combination {
     gyre_cancel *members_token; /* Under the promise's own, and also fired by the decision. */
     rule rule;
     bool decided;
-    size_t waiting;
+    size_t count, waiting;
     size_t *winner;
     gyre_result outcome; /* Until it is decided: the collection, or the first failure. */
+    member members[];
 } combination;
+
+static size_t combination_bytes(size_t count)
+{
+    return sizeof(combination) + count * sizeof(member);
+}
 
 static void release_collection(const gyre_result *result)
 {
@@ -70,15 +75,14 @@ static void settle_if_complete(gyre_loop *loop, combination *self)
         return;
     gyre_promise_complete(self->promise, &self->outcome);
     gyre_cancel_destroy(self->members_token);
-    gyre__give(loop, self, sizeof *self);
+    gyre__give(loop, self, combination_bytes(self->count));
 }
 
 static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
 {
     member *one = GYRE__OWNER(reaction, member, reaction);
     combination *self = one->whole;
-    size_t index = one->index;
-    gyre__give(loop, one, sizeof *one);
+    size_t index = (size_t)(one - self->members);
     bool decisive = self->rule == RACE || (self->rule == ALL) == (result.status < 0);
     if (!self->decided && decisive)
         decide(self, index, result);
@@ -92,19 +96,19 @@ static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result res
     settle_if_complete(loop, self);
 }
 
-static int create(gyre_loop *loop, rule by, combination **out)
+static int create(gyre_loop *loop, rule by, size_t count, combination **out)
 {
-    combination *self = gyre__take(loop, sizeof *self);
+    combination *self = gyre__take(loop, combination_bytes(count));
     if (!self)
         return -ENOMEM;
-    *self = (combination){.rule = by, .promise = gyre_promise_begin(loop, NULL)};
+    *self = (combination){.rule = by, .count = count, .promise = gyre_promise_begin(loop, NULL)};
     int status = gyre__promise_check(self->promise);
     if (status == 0 && gyre_cancel_create(loop, self->promise->token, &self->members_token) < 0) {
         status = -ENOMEM;
         gyre_promise_release(gyre_promise_started(self->promise, status));
     }
     if (status < 0)
-        gyre__give(loop, self, sizeof *self);
+        gyre__give(loop, self, combination_bytes(count));
     else
         *out = self;
     return status;
@@ -114,32 +118,40 @@ static int create(gyre_loop *loop, rule by, combination **out)
 static void add_member(gyre_loop *loop, combination *self, size_t index, gyre_promise *promise)
 {
     int status = gyre__promise_accept(loop, promise);
-    member *one = status == 0 ? gyre__take(loop, sizeof *one) : NULL;
-    if (one) {
-        *one = (member){.whole = self, .index = index};
+    if (status == 0) {
+        self->members[index].whole = self;
         self->waiting++;
-        gyre__react(&one->reaction, promise, self->members_token, on_member);
-        return;
+        gyre__react(&self->members[index].reaction, promise, self->members_token, on_member);
+    } else if (!self->decided) {
+        decide(self, index, (gyre_result){.status = status});
     }
-    if (status == 0)
-        gyre__promise_abandon(promise);
-    if (!self->decided)
-        decide(self, index, (gyre_result){.status = status < 0 ? status : -ENOMEM});
+}
+
+/* With no combination to wait for the members, the first that is still under way waits for the others. */
+static gyre_promise *refuse(gyre_loop *loop, gyre_promise *const *members, size_t count, int status)
+{
+    gyre_promise *first = gyre__promise_error(status);
+    for (size_t i = 0; i < count; i++) {
+        if (gyre__promise_accept(loop, members[i]) < 0)
+            continue;
+        if (gyre__promise_check(first) < 0)
+            first = gyre__promise_spoil(members[i], status);
+        else if (gyre__promise_outlast(members[i], status, gyre_promise_complete, first) == 0)
+            first->unfinished++;
+    }
+    return first;
 }
 
 static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *members, size_t count, size_t *winner)
 {
-    if ((!members && count > 0) || count > GYRE_PROMISE_MEMBER_LIMIT)
-        return gyre__promise_error(members ? -ENOBUFS : -EINVAL);
+    if (!members && count > 0)
+        return gyre__promise_error(-EINVAL);
     combination *self = NULL;
-    int status = gyre__loop_check(loop);
+    int status = count > GYRE_PROMISE_MEMBER_LIMIT ? -ENOBUFS : gyre__loop_check(loop);
     if (status == 0)
-        status = create(loop, by, &self);
-    if (status != 0) {
-        for (size_t i = 0; i < count; i++)
-            gyre__promise_abandon(members[i]);
-        return gyre__promise_error(status);
-    }
+        status = create(loop, by, count, &self);
+    if (status != 0)
+        return refuse(loop, members, count, status);
     gyre_result first = by == ALL ? empty_collection(loop, count) : (gyre_result){.status = count ? 0 : -EINVAL};
     (first.status < 0 ? decide : choose)(self, 0, first);
     self->winner = winner;

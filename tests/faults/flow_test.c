@@ -1,3 +1,5 @@
+#include "loop/loop.h" /* First, since its parameters have the name of the fixture's `loop`. */
+
 #include "faults/sweep.h"
 
 SUITE(flow);
@@ -33,6 +35,91 @@ Test(flow, promises_and_jobs_survive_each_fault)
 {
     write_text_file("source", "text");
     sweep(combine_promises, NULL, NULL);
+}
+
+static int under_way;
+
+static void on_slow_end(void *op, const gyre_result *result)
+{
+    (void)result;
+    under_way--;
+    gyre_op_complete(op, (gyre_result){0});
+}
+
+/* An operation that, like a disk, takes a turn to end whatever its token says. */
+static int go_slowly(gyre_loop *home, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_op *op = NULL, *inner = NULL;
+    int status = gyre_op_begin(home, 0, NULL, cancel, cb, arg, &op);
+    if (status < 0)
+        return status;
+    status = gyre_op_begin(home, 0, NULL, NULL, on_slow_end, op, &inner);
+    if (status < 0) {
+        gyre_op_abandon(op);
+        return status;
+    }
+    under_way++;
+    gyre_op_complete(inner, (gyre_result){0});
+    return 0;
+}
+
+static gyre_promise *slow(void)
+{
+    return gyre_async(loop, go_slowly, loop);
+}
+
+static gyre_promise *pass(void *arg, gyre_result *result)
+{
+    (void)arg, (void)result;
+    return NULL;
+}
+
+static size_t allocations_left;
+static bool stays_out, ran_out;
+
+static bool run_out(void)
+{
+    bool fails = allocations_left-- == 0 || (ran_out && stays_out);
+    ran_out |= fails;
+    return fails;
+}
+
+/* Leaves the loop's pools a little more each time, so that every call in turn is the one to find them empty. */
+static void await_short_of_memory(void *spare_bytes)
+{
+    gyre_promise *pair[] = {slow(), slow()}, *trio[] = {slow(), slow(), slow()}, *last = slow();
+    inject.allocation = run_out;
+#ifndef GYRE__ASAN
+    memset(loop->slab.spare, 0, sizeof loop->slab.spare);
+    if (loop->slab.page_left_bytes > (size_t)spare_bytes)
+        loop->slab.page_left_bytes = (size_t)spare_bytes;
+#else
+    allocations_left = (size_t)spare_bytes / 64;
+#endif
+    gyre_promise *members[] = {
+        gyre_promise_race(loop, pair, 2, NULL),
+        gyre_promise_then(gyre_promise_any(loop, trio, 3, NULL), pass, NULL),
+        gyre_promise_catch(last, pass, NULL),
+    };
+    gyre_result all = gyre_await(gyre_promise_wait, gyre_promise_all(loop, members, 3));
+    inject.allocation = NULL;
+    IS(under_way, 0);
+    IS(all.status == 0 || (ran_out && all.status == -ENOMEM), true);
+    gyre_result_release(&all);
+}
+
+Test(flow, an_await_outlasts_its_operations_whichever_call_runs_out_of_memory)
+{
+    size_t failures = 0;
+    for (size_t i = 0; i < 512; i++) {
+        use_loop((gyre_loop_options){0});
+        allocations_left = 0;
+        stays_out = i % 2;
+        ran_out = false;
+        OK(RUN(gyre_fiber_spawn, loop, await_short_of_memory, (void *)(i / 2 * 16)).status);
+        failures += ran_out;
+    }
+    cr_assert(failures > 20 && failures < 512, "%zu runs were short of memory", failures);
 }
 
 static gyre_batcher *batcher;

@@ -167,7 +167,9 @@ Test(promise, misuse_comes_out_at_the_end_of_the_chain)
 {
     IS(chain_and_wait(NULL), -EINVAL);
     IS(chain_and_wait(gyre_async(NULL, gyre_sleep, loop, FOREVER_NS)), -EINVAL);
-    IS(chain_and_wait(gyre_promise_then(gyre_async(loop, gyre_sleep, loop, FOREVER_NS), NULL, NULL)), -EINVAL);
+    IS(chain_and_wait(gyre_promise_then(failed(0), NULL, NULL)), -EINVAL);
+    gyre_promise *sleeping = gyre_async(loop, gyre_sleep, loop, FOREVER_NS);
+    IS(RUN(gyre_promise_wait, gyre_promise_then(sleeping, NULL, NULL)).status, -EINVAL);
     IS(RUN(gyre_promise_wait, gyre_async(loop, gyre_read, NULL)).status, -EINVAL);
     gyre_promise *promise = failed(0);
     IS(on_another_thread(chain_and_wait, promise), -EPERM);
