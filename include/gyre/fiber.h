@@ -33,6 +33,7 @@ int gyre_fiber_spawn(gyre_loop *loop, gyre_fn *fn, void *fn_arg, gyre_cancel *ca
 /**
  * As gyre_fiber_spawn(), but the fiber runs on the loop of `target`. The token and the callback belong to `loop`, so
  * the fiber's result must own nothing of its own loop. If that loop refuses the fiber, the callback gets the error.
+ * Otherwise it comes only when the fiber has returned, even after a cancel, so `fn_arg` may be on the caller's stack.
  *
  * @return 0, or an error of gyre_mailbox_post().
  */

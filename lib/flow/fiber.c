@@ -31,7 +31,7 @@ static _Thread_local gyre_fiber *running __attribute__((tls_model("initial-exec"
 
 static void init_stacks(gyre_loop *loop, void *stacks)
 {
-    gyre__stacks_init(stacks, DEFAULT_STACK_BYTES, gyre__ring_has(loop->ring, GYRE__GUARD_PAGES));
+    gyre__stacks_init(stacks, loop, DEFAULT_STACK_BYTES);
 }
 
 static void free_stacks(gyre_loop *loop, void *stacks)
@@ -139,8 +139,8 @@ int gyre_fiber_yield(void)
 
 int gyre_fiber_set_result(gyre_result result)
 {
-    if (!running)
-        return -EPERM;
+    if (!running || result.status > 0)
+        return running ? -EINVAL : -EPERM;
     gyre_result_release(&running->result);
     running->result = result;
     running->has_result = true;
@@ -173,6 +173,6 @@ int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes)
     if (stacks->taken_count > 0)
         return -EBUSY;
     gyre__stacks_free(stacks);
-    gyre__stacks_init(stacks, stack_bytes, stacks->guard_markers);
+    gyre__stacks_init(stacks, loop, stack_bytes);
     return 0;
 }

@@ -15,7 +15,7 @@ enum {
     ENDED = 4
 };
 
-typedef struct errand {
+typedef struct visit {
     gyre_mailbox *home, *target;
     gyre_fn *fn;
     void *fn_arg;
@@ -28,16 +28,16 @@ typedef struct errand {
     gyre_cancel *token;
     gyre_result result;
     bool cancel_heard;
-} errand;
+} visit;
 
 static void on_reply(gyre_loop *loop, gyre__task *task)
 {
     (void)loop;
-    errand *self = GYRE__OWNER(task, errand, trip);
+    visit *self = GYRE__OWNER(task, visit, trip);
     gyre_op_complete(gyre__op_of(self), self->result);
 }
 
-static void reply(errand *self)
+static void reply(visit *self)
 {
     if (self->token)
         gyre_cancel_destroy(self->token);
@@ -46,7 +46,7 @@ static void reply(errand *self)
 
 static void on_fiber_returned(void *arg, const gyre_result *result)
 {
-    errand *self = arg;
+    visit *self = arg;
     self->result = *result;
     if (atomic_fetch_or(&self->events, ENDED) & CANCELLED && !self->cancel_heard)
         self->loop->pending++;
@@ -56,7 +56,7 @@ static void on_fiber_returned(void *arg, const gyre_result *result)
 
 static void on_cancel_message(gyre_loop *loop, gyre__task *task)
 {
-    errand *self = GYRE__OWNER(task, errand, cancel);
+    visit *self = GYRE__OWNER(task, visit, cancel);
     self->cancel_heard = true;
     if (self->events & ENDED) {
         loop->pending--;
@@ -68,7 +68,7 @@ static void on_cancel_message(gyre_loop *loop, gyre__task *task)
 
 static void on_cancel(gyre_op *op, int status)
 {
-    errand *self = gyre_op_state(op);
+    visit *self = gyre_op_state(op);
     self->cancel_status = status;
     if (atomic_fetch_or(&self->events, CANCELLED) == STARTED)
         gyre__mailbox_send(self->target, &self->cancel, on_cancel_message);
@@ -76,7 +76,7 @@ static void on_cancel(gyre_op *op, int status)
 
 static void start(gyre_loop *loop, gyre__task *task)
 {
-    errand *self = GYRE__OWNER(task, errand, trip);
+    visit *self = GYRE__OWNER(task, visit, trip);
     self->loop = loop;
     int status = gyre_cancel_create(loop, NULL, &self->token);
     if (status == 0)
@@ -92,7 +92,7 @@ static void start(gyre_loop *loop, gyre__task *task)
 /* Only a post is refused by a loop that has ended, and only a task is told its loop. */
 static void on_arrival(void *arg)
 {
-    errand *self = arg;
+    visit *self = arg;
     gyre__mailbox_send(self->target, &self->trip, start);
 }
 
@@ -100,11 +100,11 @@ int gyre_fiber_spawn_on(gyre_loop *loop, gyre_mailbox *target, gyre_fn *fn, void
                         gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
-    int status = fn ? gyre_op_begin(loop, sizeof(errand), on_cancel, cancel, cb, arg, &op) : -EINVAL;
+    int status = fn ? gyre_op_begin(loop, sizeof(visit), on_cancel, cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
-    errand *self = gyre_op_state(op);
-    *self = (errand){.home = loop->mailbox, .target = target, .fn = fn, .fn_arg = fn_arg};
+    visit *self = gyre_op_state(op);
+    *self = (visit){.home = loop->mailbox, .target = target, .fn = fn, .fn_arg = fn_arg};
     status = gyre_mailbox_post(target, on_arrival, self);
     if (status < 0)
         gyre_op_abandon(op);

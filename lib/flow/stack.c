@@ -4,8 +4,6 @@
  */
 #include "flow/stack.h"
 
-#include "base/util.h"
-
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -19,7 +17,9 @@
 
 enum {
     BLOCK_STACKS = 64,
-    WARM_LIMIT = 1024,
+    ALWAYS_WARM = 64,
+    TRIM_SLICE_STACKS = 64,
+    TRIM_PAUSE_MS = 1000,
     DEFAULT_MAX_MAP_COUNT = 65530,
     /* Stacks start at different places in their pages, or their busiest bytes would compete for the same cache sets. */
     STAGGER_BYTES = 64,
@@ -136,7 +136,7 @@ int gyre__stack_take(gyre__stacks *stacks, gyre__stack **out)
 {
     gyre__link *warm = gyre__list_pop(&stacks->warm);
     if (warm) {
-        stacks->warm_count--;
+        stacks->idle_count = gyre__min(stacks->idle_count, --stacks->warm_count);
         *out = GYRE__OWNER(warm, gyre__stack, link);
     }
     int status = warm ? 0 : take_cold(stacks, out);
@@ -144,22 +144,50 @@ int gyre__stack_take(gyre__stacks *stacks, gyre__stack **out)
     return status;
 }
 
+static void trim(gyre_loop *loop, gyre__timer *timer);
+
+static void trim_later(gyre__stacks *stacks)
+{
+    if (stacks->warm_count <= ALWAYS_WARM || gyre__linked(&stacks->trimming.link))
+        return;
+    stacks->idle_count = stacks->warm_count;
+    gyre__timer_start(stacks->loop, &stacks->trimming, gyre__deadline_after(TRIM_PAUSE_MS * GYRE_MILLISECOND), trim);
+}
+
+/* Only stacks that sat out a whole pause go, so bursts that recur find theirs. A slice a turn stalls nobody. */
+static void trim(gyre_loop *loop, gyre__timer *timer)
+{
+    gyre__stacks *stacks = GYRE__OWNER(timer, gyre__stacks, trimming);
+    for (int i = 0; i < TRIM_SLICE_STACKS; i++) {
+        if (stacks->idle_count <= ALWAYS_WARM) {
+            trim_later(stacks);
+            return;
+        }
+        gyre__stack *oldest = GYRE__OWNER(stacks->warm.prev, gyre__stack, link);
+        gyre__unlink(&oldest->link);
+        stacks->warm_count--;
+        stacks->idle_count--;
+        give_cold(stacks, oldest);
+    }
+    gyre__timer_start(loop, timer, gyre_now_ns(), trim);
+}
+
 void gyre__stack_give(gyre__stacks *stacks, gyre__stack *stack)
 {
     stacks->taken_count--;
-    if (stacks->warm_count == WARM_LIMIT) {
-        give_cold(stacks, stack);
-        return;
-    }
     gyre__link_after(&stacks->warm, &stack->link);
     stacks->warm_count++;
+    trim_later(stacks);
 }
 
-void gyre__stacks_init(gyre__stacks *stacks, size_t stack_bytes, bool guard_markers)
+void gyre__stacks_init(gyre__stacks *stacks, gyre_loop *loop, size_t stack_bytes)
 {
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    *stacks = (gyre__stacks){.stack_bytes = (stack_bytes + page_bytes - 1) / page_bytes * page_bytes,
-                             .guard_markers = guard_markers};
+    *stacks = (gyre__stacks){
+        .loop = loop,
+        .stack_bytes = (stack_bytes + page_bytes - 1) / page_bytes * page_bytes,
+        .guard_markers = gyre__ring_has(loop->ring, GYRE__GUARD_PAGES),
+    };
     gyre__list_init(&stacks->warm);
     gyre__list_init(&stacks->open_blocks);
     gyre__list_init(&stacks->full_blocks);
@@ -167,6 +195,7 @@ void gyre__stacks_init(gyre__stacks *stacks, size_t stack_bytes, bool guard_mark
 
 void gyre__stacks_free(gyre__stacks *stacks)
 {
+    gyre__timer_stop(stacks->loop, &stacks->trimming);
     gyre__list_append(&stacks->open_blocks, &stacks->full_blocks);
     GYRE__EACH (link, &stacks->open_blocks)
         free_block(stacks, GYRE__OWNER(link, block, link));

@@ -2,7 +2,7 @@
 #ifndef GYRE_FLOW_STACK_H
 #define GYRE_FLOW_STACK_H
 
-#include "base/list.h"
+#include "loop/loop.h"
 
 /** A stack is the memory from `bottom` up to this record. */
 typedef struct gyre__stack {
@@ -12,13 +12,16 @@ typedef struct gyre__stack {
 } gyre__stack;
 
 typedef struct gyre__stacks {
+    gyre_loop *loop;
     gyre__list warm; /* Free stacks that still have their pages, last used first. */
     gyre__list open_blocks, full_blocks;
     size_t stack_bytes, warm_count, taken_count;
+    gyre__timer trimming;
+    size_t idle_count;  /* Warm stacks that no fiber has needed since the last trim began to wait. */
     bool guard_markers; /* Whether to try MADV_GUARD_INSTALL. */
 } gyre__stacks;
 
-void gyre__stacks_init(gyre__stacks *stacks, size_t stack_bytes, bool guard_markers);
+void gyre__stacks_init(gyre__stacks *stacks, gyre_loop *loop, size_t stack_bytes);
 void gyre__stacks_free(gyre__stacks *stacks);
 
 /** @return 0, -ENOMEM, or -ENOBUFS where a guard would take mappings that the rest of the process needs. */

@@ -111,6 +111,37 @@ static void dismiss_crowd(gyre_cancel *token)
     IS(woken, waiting);
 }
 
+static void *frames[1000];
+
+static size_t count_resident_frames(void)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < 1000; i++) {
+        unsigned char resident = 0;
+        mincore((void *)((uintptr_t)frames[i] & -(uintptr_t)getpagesize()), 1, &resident);
+        count += resident & 1;
+    }
+    return count;
+}
+
+static void note_frame_and_yield(void *frame)
+{
+    note_frame(frame);
+    OK(gyre_fiber_yield());
+}
+
+Test(stack, those_of_a_burst_stay_ready_for_the_next_and_go_back_once_unused)
+{
+    for (int burst = 0; burst < 2; burst++) {
+        for (size_t i = 0; i < 1000; i++)
+            OK(gyre_fiber_spawn(loop, note_frame_and_yield, &frames[i], NULL, NULL, NULL));
+        OK(gyre_loop_run(loop));
+        IS(count_resident_frames(), 1000);
+        while (count_resident_frames() > 64)
+            run_for(50 * GYRE_MILLISECOND);
+    }
+}
+
 static bool kernel_has_guard_markers(void)
 {
     void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
