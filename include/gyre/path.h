@@ -101,7 +101,8 @@ int gyre_path_replace(gyre_loop *loop, gyre_file *dir, const char *path, const v
 
 /**
  * Copies a regular file, with its rwx permissions and its holes. The copy takes its name as in gyre_path_replace(),
- * whole or not at all, but is not synced. The result counts its size.
+ * whole or not at all, but is not synced. The result counts its size. Where the file system can, as Btrfs and XFS do,
+ * a copy of more than 512 KiB shares the source's blocks.
  */
 int gyre_path_copy(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir, const char *to_path,
                    const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg);

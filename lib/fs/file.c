@@ -112,6 +112,11 @@ void gyre__file_op_submit(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *step
         gyre__op_submit(op, sqe, step);
 }
 
+void gyre__file_op_next_turn(gyre_op *op, gyre__step_fn *step)
+{
+    gyre__file_op_submit(op, &(gyre__sqe){.opcode = IORING_OP_NOP}, step);
+}
+
 void gyre__file_op_complete(gyre_op *op, gyre_result result)
 {
     const gyre__file_op *self = gyre__file_op_of(op);

@@ -53,6 +53,9 @@ static inline int gyre__place_fd(gyre__place place)
 /** As gyre__op_submit(), but once the token has fired it goes straight to `step`, with the token's status. */
 void gyre__file_op_submit(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *step);
 
+/** As that, with nothing to submit: for work that the loop does itself, a little in each turn. */
+void gyre__file_op_next_turn(gyre_op *op, gyre__step_fn *step);
+
 void gyre__file_op_complete(gyre_op *op, gyre_result result);
 
 /** The last step of an operation whose result is only a status. */

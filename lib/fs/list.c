@@ -96,11 +96,6 @@ static gyre_result hand_over(records *self, int status)
     return result;
 }
 
-static void next_turn(gyre_op *op, gyre__step_fn *step)
-{
-    gyre__file_op_submit(op, &(gyre__sqe){.opcode = IORING_OP_NOP}, step);
-}
-
 static void list_some(gyre_op *op, int status)
 {
     records found = {0};
@@ -116,7 +111,7 @@ int gyre_file_list(gyre_file *folder, gyre_cancel *cancel, gyre_cb *cb, void *ar
     gyre_op *op = NULL;
     int status = gyre__file_op_begin(folder, sizeof(gyre__file_op), cancel, cb, arg, &op);
     if (status == 0)
-        next_turn(op, list_some);
+        gyre__file_op_next_turn(op, list_some);
     return status;
 }
 
@@ -126,7 +121,7 @@ static void list_more(gyre_op *op, int status)
     if (status == 0)
         status = read_batch(&self->found, self->fd);
     if (status > 0)
-        next_turn(op, list_more);
+        gyre__file_op_next_turn(op, list_more);
     else
         gyre__errand_complete(op, hand_over(&self->found, status));
 }

@@ -2,18 +2,21 @@
  * Replacing and copying. The content goes into a draft beside the destination, which then takes the name in one rename.
  *
  * The steps are in the order that they run: open the source of a copy, look at the old file, open the folder, create
- * the draft, fill it, set its attributes, sync it, close it, rename it, sync the folder.
+ * the draft, clone or fill it, set its attributes, sync it, close it, rename it, sync the folder.
  */
 #include "fs/errand.h"
 
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define DRAFT_PATTERN ".gyre-XXXXXX"
 
 enum {
     MIN_CHUNK_BYTES = 4096,
-    MAX_CHUNK_BYTES = 512 << 10
+    MAX_CHUNK_BYTES = 512 << 10,
+    CLONE_SLICE_BYTES = 64 << 20,
 };
 
 typedef struct rewrite {
@@ -77,6 +80,7 @@ static void on_link_followed(gyre_op *op, int fd);
 static void open_folder(gyre_op *op, int status);
 static void on_folder_opened(gyre_op *op, int fd);
 static void on_draft_created(gyre_op *op, int fd);
+static void clone_or_fill(gyre_op *op);
 static void fill(gyre_op *op, int written);
 static void seal(gyre_op *op);
 static void close_draft(gyre_op *op, int status);
@@ -203,6 +207,40 @@ static void on_draft_created(gyre_op *op, int fd)
     if (fd == -EEXIST && ++self->tries < GYRE__MAX_NAME_TRIES)
         create_draft(op);
     else if (!failed(op, fd))
+        clone_or_fill(op);
+}
+
+static bool clone_range(const rewrite *self, uint64_t from, uint64_t size)
+{
+    struct file_clone_range range = {
+        .src_fd = self->source, .src_offset = from, .src_length = size, .dest_offset = self->offset};
+    return ioctl(self->draft, FICLONERANGE, &range) == 0;
+}
+
+/* Cloning has no opcode, so the loop does a slice in each turn. Whatever is refused gets copied. */
+static void clone_slice(gyre_op *op, int status)
+{
+    rewrite *self = gyre_op_state(op);
+    uint64_t size = gyre__min(self->source_bytes - self->offset, CLONE_SLICE_BYTES);
+    if (status < 0 || size == 0 || !clone_range(self, self->offset, size)) {
+        fill(op, 0);
+        return;
+    }
+    self->offset += size;
+    gyre__file_op_next_turn(op, clone_slice);
+}
+
+/*
+ * Cloning nothing, from the end, asks whether the file system can. A real clone waits for the source's dirty pages, so
+ * the ring writes those first. One chunk is quicker to copy.
+ */
+static void clone_or_fill(gyre_op *op)
+{
+    const rewrite *self = gyre_op_state(op);
+    gyre__sqe sync_entry = {.opcode = IORING_OP_FSYNC, .fd = self->source, .fsync_flags = IORING_FSYNC_DATASYNC};
+    if (self->source_bytes > MAX_CHUNK_BYTES && clone_range(self, self->source_bytes, 0))
+        gyre__file_op_submit(op, &sync_entry, clone_slice);
+    else
         fill(op, 0);
 }
 

@@ -296,20 +296,22 @@ int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg)
     return gyre__handle_close(watcher, cb, arg);
 }
 
-int gyre_watcher_ref(gyre_watcher *watcher)
+static int check_and_set_referenced(gyre_watcher *watcher, bool referenced)
 {
     int status = gyre__handle_check(watcher);
     if (status == 0)
-        set_referenced(watcher, true);
+        set_referenced(watcher, referenced);
     return status;
+}
+
+int gyre_watcher_ref(gyre_watcher *watcher)
+{
+    return check_and_set_referenced(watcher, true);
 }
 
 int gyre_watcher_unref(gyre_watcher *watcher)
 {
-    int status = gyre__handle_check(watcher);
-    if (status == 0)
-        set_referenced(watcher, false);
-    return status;
+    return check_and_set_referenced(watcher, false);
 }
 
 int gyre_watchers_catch_up(gyre_loop *loop)

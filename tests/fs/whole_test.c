@@ -1,6 +1,10 @@
 #include "fs/helpers.h"
+#include "support/program.h"
 
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
 
 SUITE(whole);
 
@@ -205,4 +209,26 @@ Test(whole, a_copy_keeps_holes)
     IS(RUN(gyre_file_read, copy, text, 8, middle - 1).count, 8);
     OK(memcmp(text, "\0middle\0", 8));
     close_file(copy);
+}
+
+static uint64_t free_bytes(const char *path)
+{
+    struct statvfs info;
+    OK(statvfs(path, &info));
+    return info.f_bfree * info.f_frsize;
+}
+
+Test(whole, a_copy_shares_its_blocks_where_the_file_system_can)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        run_shell("mkdir xfs && truncate -s 320M disk && mkfs.xfs -q disk && mount -o loop disk xfs").status != 0)
+        cr_skip_test("needs mkfs.xfs, and the right to mount");
+    write_pattern_file("xfs/file", 8 << 20);
+    OK(run_shell("truncate -s 70M xfs/file && echo odd >>xfs/file && truncate -s 140000001 xfs/file").status);
+    uint64_t before = free_bytes("xfs");
+    IS(RUN(gyre_path_copy, loop, NULL, "xfs/file", NULL, "xfs/copy", NULL).count, 140000001);
+    cr_assert_gt(free_bytes("xfs"), before - (1 << 20));
+    IS(RUN(gyre_path_copy, loop, NULL, "xfs/file", NULL, "elsewhere", NULL).count, 140000001);
+    OK(run_shell("cmp xfs/file elsewhere && echo new 1<>xfs/file && cmp xfs/copy elsewhere").status);
+    OK(umount2("xfs", MNT_DETACH));
 }
