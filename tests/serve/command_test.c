@@ -74,6 +74,32 @@ Test(command, the_log_is_in_the_combined_format_and_keeps_a_clients_text_harmles
          "127.0.0.1 - - [] \"-\" 400 16 \"-\" \"-\"\n");
 }
 
+enum {
+    LONG_LINES = 300
+};
+
+static void cause_long_lines(const gyre_address *address)
+{
+    static char agent[7000];
+    memset(agent, 'a', sizeof agent - 1);
+    for (int i = 0; i < LONG_LINES; i++)
+        IS(fetch(address, "/f", "User-Agent: %s\r\n", agent).status, 200);
+}
+
+Test(command, lines_of_several_loops_stay_whole_in_a_pipe_that_fills)
+{
+    program server = start_server(ARGS(SERVE_ARGS, "--log", "-", "--threads", "3", "--balance", "round-robin"));
+    cause_long_lines(&server.address);
+    static char line[16384];
+    size_t first_size = 0;
+    for (int i = 0; i < LONG_LINES; i++) {
+        IS(fgets(line, sizeof line, server.output) != NULL, true);
+        first_size = first_size ? first_size : strlen(line);
+        IS(strlen(line), first_size);
+    }
+    OK(stop_program(&server, SIGTERM));
+}
+
 Test(command, sighup_reopens_the_log_on_every_loop_and_no_line_is_lost_or_torn)
 {
     START("--log", "log", "--threads", "3");

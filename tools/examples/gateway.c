@@ -203,8 +203,9 @@ static void stop_loop(void *unused, const gyre_result *result)
 /* The answers under way are finished. Destroying the loop then ends all the rest. */
 static void on_signal(void *gateway, const gyre_result *result)
 {
-    if (result->status == 0)
-        gyre_http_server_close(gateway, stop_loop, NULL);
+    static bool closing;
+    if (result->status == 0 && !closing)
+        closing = gyre_http_server_close(gateway, stop_loop, NULL) == 0;
 }
 
 int main(int argc, char **argv)

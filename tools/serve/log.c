@@ -25,6 +25,8 @@ enum {
 struct access_log {
     gyre_loop *loop;
     const char *path;
+    access_log *writer; /* This one, or the first loop's. */
+    gyre_mailbox *writer_mailbox;
     gyre_stream *stream;
     gyre_signal *hang_up;
     bool reopening, flushing, losing;
@@ -33,29 +35,38 @@ struct access_log {
     char line[LINE_BYTES];
 };
 
+/* A line on its way to another loop's log. */
+typedef struct letter {
+    access_log *to;
+    size_t size;
+    char text[];
+} letter;
+
 static bool is_output(const char *path)
 {
     return strcmp(path, "-") == 0;
 }
 
-static int open_descriptor(const char *path)
+static int open_file(const char *path)
 {
-    int fd = is_output(path) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, OPEN_FLAGS | O_CLOEXEC, OPEN_MODE);
+    int fd = open(path, OPEN_FLAGS | O_CLOEXEC, OPEN_MODE);
     return fd < 0 ? -errno : fd;
 }
 
 void access_log_check(const char *path)
 {
-    int fd = open_descriptor(path);
+    tzset();
+    if (is_output(path))
+        return;
+    int fd = open_file(path);
     if (fd < 0)
         cli_fail(CLI_BAD_ARGUMENT, "cannot write the log '%s': %s", path, strerror(-fd));
     close(fd);
-    tzset();
 }
 
 static void complain(const access_log *self, const char *what, int status)
 {
-    fprintf(stderr, "%s: %s: %s: %s\n", program_invocation_short_name, self->path, what, strerror(-status));
+    cli_warn("%s: %s: %s", self->path, what, strerror(-status));
 }
 
 static void on_reopened(void *arg, const gyre_result *result)
@@ -86,12 +97,26 @@ static void on_hang_up(void *arg, const gyre_result *result)
     gyre_signal_wait(self->hang_up, NULL, on_hang_up, self);
 }
 
-static int start(access_log *self)
+static int open_stream(access_log *self)
 {
-    int fd = open_descriptor(self->path);
+    if (is_output(self->path))
+        return gyre_stdio_open(self->loop, STDOUT_FILENO, &self->stream);
+    int fd = open_file(self->path);
     int status = fd < 0 ? fd : gyre_stream_adopt(self->loop, fd, &self->stream);
     if (status < 0 && fd >= 0)
         close(fd);
+    return status;
+}
+
+static bool is_regular(gyre_stream *stream)
+{
+    struct stat info;
+    return fstat(gyre_stream_fd(stream), &info) == 0 && S_ISREG(info.st_mode);
+}
+
+static int start(access_log *self)
+{
+    int status = open_stream(self);
     if (status == 0)
         status = gyre_signal_open(self->loop, SIGHUP, &self->hang_up);
     if (status == 0)
@@ -99,14 +124,20 @@ static int start(access_log *self)
     return status < 0 ? status : gyre_signal_wait(self->hang_up, NULL, on_hang_up, self);
 }
 
+/* Only a regular file takes each write whole. A full pipe would mix the lines of several loops, so it gets one. */
 int access_log_open(gyre_loop *loop, const char *path, access_log **out)
 {
+    static access_log *sole_writer;
     access_log *self = calloc(1, sizeof *self);
     if (!self)
         return -ENOMEM;
     self->loop = loop;
     self->path = path;
-    int status = start(self);
+    self->writer = sole_writer ? sole_writer : self;
+    self->writer_mailbox = gyre_loop_mailbox(self->writer->loop);
+    int status = sole_writer ? 0 : start(self);
+    if (status == 0 && !sole_writer && !is_regular(self->stream))
+        sole_writer = self;
     if (status < 0)
         access_log_close(self);
     else
@@ -132,9 +163,10 @@ static void report_loss(access_log *self, int status)
 static void recover(access_log *self, int status)
 {
     report_loss(self, status);
-    if (!self->reopening && self->retry_seconds != self->stamp_seconds)
+    time_t now = time(NULL);
+    if (!self->reopening && self->retry_seconds != now)
         reopen(self);
-    self->retry_seconds = self->stamp_seconds;
+    self->retry_seconds = now;
 }
 
 static void on_flushed(void *arg, const gyre_result *result)
@@ -198,16 +230,48 @@ static size_t format_line(access_log *self, const gyre_http_request *request, in
     return (size_t)(at - self->line);
 }
 
-void access_log_write(void *log, const gyre_http_request *request, int status, uint64_t body_bytes)
+static void append(access_log *self, const char *line, size_t size)
 {
-    access_log *self = log;
     if (gyre_stream_queued_bytes(self->stream) > BACKLOG_LIMIT_BYTES) {
         report_loss(self, -ENOBUFS);
         return;
     }
-    int error = gyre_write(self->stream, self->line, format_line(self, request, status, body_bytes), NULL, NULL, NULL);
+    int error = gyre_write(self->stream, line, size, NULL, NULL, NULL);
     if (error < 0)
         recover(self, error);
     else if (!self->flushing)
         self->flushing = gyre_drain(self->stream, 0, NULL, on_flushed, self) == 0;
+}
+
+static void on_letter(void *arg)
+{
+    letter *arrived = arg;
+    append(arrived->to, arrived->text, arrived->size);
+    free(arrived);
+}
+
+static int send_to_writer(const access_log *self, size_t size)
+{
+    letter *copy = malloc(sizeof *copy + size);
+    if (!copy)
+        return -ENOMEM;
+    *copy = (letter){self->writer, size};
+    memcpy(copy->text, self->line, size);
+    int status = gyre_mailbox_post(self->writer_mailbox, on_letter, copy);
+    if (status < 0)
+        free(copy);
+    return status;
+}
+
+void access_log_write(void *log, const gyre_http_request *request, int status, uint64_t body_bytes)
+{
+    access_log *self = log;
+    size_t size = format_line(self, request, status, body_bytes);
+    if (self->writer == self) {
+        append(self, self->line, size);
+        return;
+    }
+    int error = send_to_writer(self, size);
+    if (error < 0)
+        report_loss(self, error);
 }

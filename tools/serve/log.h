@@ -1,4 +1,4 @@
-/* The access log, in the combined format. Each loop appends its own whole lines, so no lock is shared. */
+/* The access log, in the combined format. Each loop appends its own whole lines to a file, with no lock. */
 #ifndef GYRE_SERVE_LOG_H
 #define GYRE_SERVE_LOG_H
 
@@ -9,7 +9,7 @@ typedef struct access_log access_log;
 /** Exits unless a log can be written at `path`, where "-" is standard output. */
 void access_log_check(const char *path);
 
-/** Opens the log for one loop, which opens it again on each SIGHUP. `path` is borrowed. */
+/** Opens the log for one loop, which opens it again on each SIGHUP. `path` is borrowed. Loops call it in turn. */
 int access_log_open(gyre_loop *loop, const char *path, access_log **log);
 
 /** A gyre_http_log_fn. */
