@@ -8,7 +8,10 @@ trap 'reboot -f' EXIT
 /bin/busybox --install -s /sbin
 export PATH=/sbin
 mount -t proc proc /proc
-modprobe -a virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4
+# Some kernels have some of these built in.
+for module in virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4; do
+    modprobe -q $module || true
+done
 ip link set lo up
 hostname localhost
 

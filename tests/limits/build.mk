@@ -1,9 +1,10 @@
 # `make test-unprivileged` runs the suites with no rights and under caps on memory and time. Root becomes nobody for it.
 
-AS_NOBODY = $(if $(filter 0,$(shell id -u)),setpriv --reuid=65534 --regid=65534 --clear-groups env HOME=/nonexistent)
+AS_NOBODY = $(if $(filter 0,$(shell id -u)),setpriv --reuid=65534 --regid=65534 --clear-groups \
+	env HOME=/nonexistent PATH=/usr/local/bin:/usr/sbin:/usr/bin)
 
 # The cap counts stacks that are only reserved, and the suite `flow` has a hundred thousand.
 .PHONY: test-unprivileged
 test-unprivileged: test-programs
 	@$(AS_NOBODY) test -x $(abspath $(BUILD))/tests || { echo "Move the tree to where all users can read it." >&2; exit 1; }
-	$(call run_suites,$(AS_NOBODY) timeout 600 prlimit --data=$$(($$([ $$suite = flow ] && echo 32 || echo 4) << 30)) env, unprivileged)
+	$(call run_suites,$(AS_NOBODY) timeout 600 prlimit --data=$$(($$([ $$suite = flow ] && echo 128 || echo 4) << 30)) env, unprivileged)
