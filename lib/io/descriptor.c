@@ -126,6 +126,8 @@ static void on_sent(gyre__request *request, int result, unsigned flags)
     (void)flags;
     gyre__descriptor *self = GYRE__OWNER(request, gyre__descriptor, sending);
     gyre_stream *stream = gyre__stream_of(self);
+    if (self->claims_ranges)
+        gyre__stdio_settle(stream, result);
     if (result == -EAGAIN && !gyre__writer_interrupted(stream->writer)) {
         gyre__writer_await_room(stream->writer);
     } else if (result == -EAGAIN || result == -ECANCELED || result == -EINTR) {
@@ -153,8 +155,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
         }
     } else {
         sqe.opcode = single ? IORING_OP_WRITE : IORING_OP_WRITEV;
-        sqe.off = UINT64_MAX;
-        sqe.rw_flags = self->appends ? RWF_APPEND : 0;
+        sqe.off = self->claims_ranges ? gyre__stdio_claim(stream) : UINT64_MAX;
         /* A terminal that nobody drains would block the loop itself. */
         sqe.flags = self->kind == GYRE__DEVICE ? IOSQE_ASYNC : 0;
     }

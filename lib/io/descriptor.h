@@ -17,11 +17,11 @@ typedef struct gyre__descriptor {
     int fd;
     gyre__request receiving, sending;
     uint8_t kind;
-    bool more_input;   /* The kernel said so with the last bytes. */
-    bool releasing;    /* The last stage of closing has begun. */
-    bool standard : 1; /* A copy of 0, 1 or 2, which other processes go on using. */
-    bool appends : 1;
-    bool reset_sought : 1; /* Since the receive in flight began. */
+    bool more_input;        /* The kernel said so with the last bytes. */
+    bool releasing;         /* The last stage of closing has begun. */
+    bool standard : 1;      /* A copy of 0, 1 or 2, which other processes go on using. */
+    bool claims_ranges : 1; /* It is a file whose position others write at too. */
+    bool reset_sought : 1;  /* Since the receive in flight began. */
     bool has_inbox : 1;
     bool has_saved_mode : 1;
     struct gyre__linger *linger;

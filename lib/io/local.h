@@ -12,6 +12,9 @@ typedef struct gyre__local {
     union {
         struct gyre__inbox *inbox;           /* If the descriptor `has_inbox`. */
         struct gyre__saved_mode *saved_mode; /* If it `has_saved_mode`. */
+        struct {
+            uint64_t start, end;
+        } claim; /* If it `claims_ranges`: that of the write in flight. */
     };
 } gyre__local;
 
@@ -44,6 +47,14 @@ struct msghdr *gyre__inbox_prepare(gyre_stream *stream);
 /** Keeps the descriptors that a receive has brought, after its bytes were delivered. */
 void gyre__inbox_collect(gyre_stream *stream);
 void gyre__inbox_free(gyre_stream *stream);
+
+/* stdio.c */
+
+/** Moves the file's position past the send under way. @return The offset to write at. */
+uint64_t gyre__stdio_claim(gyre_stream *stream);
+
+/** Takes the write's `result`, and gives back what it left of its claim. */
+void gyre__stdio_settle(gyre_stream *stream, int result);
 
 /* terminal.c */
 

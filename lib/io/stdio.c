@@ -2,7 +2,8 @@
  * Standard input and output. Their open files are shared with the shell and its other children, so their flags are left
  * alone: the ring does not need O_NONBLOCK to wait for a pipe or a socket.
  */
-#include "io/descriptor.h"
+#include "io/local.h"
+#include "io/writer.h"
 
 #include <gyre/local.h>
 
@@ -31,11 +32,33 @@ static int open_copy(int fd)
     return copy >= 0 ? copy : gyre__errno(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
 }
 
-/* The ring does not lock a file's position, so after `>log 2>&1` two writers could both write at the same one. */
-static bool should_append(int fd)
+static bool writes_at_position(int fd)
 {
     struct stat info;
-    return fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && lseek(fd, 0, SEEK_CUR) >= info.st_size;
+    return fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && !(fcntl(fd, F_GETFL) & O_APPEND);
+}
+
+/*
+ * The ring does not lock a file's position, so a write at it could land on what printf() or another process writes
+ * meanwhile. lseek() takes the lock that write() does, so a range claimed that way is nobody else's.
+ */
+uint64_t gyre__stdio_claim(gyre_stream *stream)
+{
+    gyre__local *self = gyre__local_of(stream);
+    off_t size = (off_t)(stream->writer->step_end - stream->writer->sent);
+    off_t end = lseek(self->descriptor.fd, size, SEEK_CUR);
+    self->claim.start = end < size ? UINT64_MAX : (uint64_t)(end - size);
+    self->claim.end = (uint64_t)end;
+    return self->claim.start;
+}
+
+void gyre__stdio_settle(gyre_stream *stream, int result)
+{
+    const gyre__local *self = gyre__local_of(stream);
+    uint64_t reached = self->claim.start + (result > 0 ? (uint64_t)result : 0);
+    if (self->claim.start != UINT64_MAX && reached < self->claim.end &&
+        lseek(self->descriptor.fd, 0, SEEK_CUR) == (off_t)self->claim.end)
+        lseek(self->descriptor.fd, (off_t)reached, SEEK_SET);
 }
 
 /* If the process was started without the descriptor, its number may be a ring or a connection by now. */
@@ -59,6 +82,6 @@ int gyre_stdio_open(gyre_loop *loop, int fd, gyre_stream **stream)
         return status;
     }
     gyre__descriptor_of(*stream)->standard = true;
-    gyre__descriptor_of(*stream)->appends = should_append(copy);
+    gyre__descriptor_of(*stream)->claims_ranges = writes_at_position(copy);
     return 0;
 }

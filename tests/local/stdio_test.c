@@ -3,6 +3,7 @@
 #include <pty.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 SUITE(stdio);
@@ -141,6 +142,45 @@ Test(stdio, output_and_errors_in_one_file_overwrite_nothing)
     IS(pread(fd, text, sizeof text, 0), 1002);
     cr_assert(text[0] == '<' && text[1001] == '>');
     IS(fcntl(fd, F_GETFL) & O_APPEND, 0);
+    OK(close(fd));
+}
+
+Test(stdio, a_file_keeps_all_that_the_stream_and_plain_writes_put_there_at_once)
+{
+    static char block[256 << 10], found[sizeof block];
+    memset(block, 's', sizeof block);
+    int fd = open("log", O_RDWR | O_CREAT, 0600);
+    gyre_stream *stream = open_as(STDOUT_FILENO, fd);
+    size_t plain = 0, counts[256] = {0};
+    for (int i = 0; i < 50; i++) {
+        outcome written = {0};
+        OK(gyre_write(stream, block, sizeof block, NULL, record, &written));
+        for (; written.calls == 0; plain++) {
+            gyre_loop_run_once(loop, 0);
+            IS(write(fd, "p", 1), 1);
+        }
+    }
+    OK(close_stream(stream));
+    for (ssize_t size, at = 0; (size = pread(fd, found, sizeof found, at)) > 0; at += size)
+        for (ssize_t i = 0; i < size; i++)
+            counts[(unsigned char)found[i]]++;
+    IS(counts['s'], 50 * sizeof block);
+    IS(counts['p'], plain);
+    IS(counts[0], 0);
+    OK(close(fd));
+}
+
+Test(stdio, a_write_that_does_not_fit_leaves_the_position_at_the_end)
+{
+    int fd = open("log", O_RDWR | O_CREAT, 0600);
+    gyre_stream *stream = open_as(STDOUT_FILENO, fd);
+    signal(SIGXFSZ, SIG_IGN);
+    OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, RLIM_INFINITY}));
+    gyre_result written = RUN(gyre_write, stream, "abcdef", 6);
+    OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}));
+    IS(written.status, -EFBIG);
+    IS(lseek(fd, 0, SEEK_CUR), 4);
+    IS(close_stream(stream), -EFBIG);
     OK(close(fd));
 }
 
