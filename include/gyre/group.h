@@ -49,7 +49,13 @@ typedef struct gyre_core {
     void *user; /**< Yours. */
 } gyre_core;
 
-/** Sets up a core, on its thread. A negative errno stops the group. */
+#define GYRE_CORE_PENDING 1
+
+/**
+ * Sets up a core, on its thread. No connection is accepted until every core is ready.
+ *
+ * @return 0 if it is ready; GYRE_CORE_PENDING if it will be at gyre_core_ready(); or an error, which stops the group.
+ */
 typedef int gyre_core_start_fn(void *arg, gyre_core *core);
 
 /** Frees what a successful start set up, on the core's thread, once its work has ended or been cancelled. */
@@ -93,6 +99,15 @@ size_t gyre_group_sockets(const gyre_group *group, int *fds, size_t capacity);
  * @return 0, or the first error of a `start` or a loop.
  */
 int gyre_group_run(gyre_group *group, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg);
+
+/**
+ * Ends the set-up of a pending core, on its thread. It is a stock callback, for the fiber or operation that `start` has
+ * begun, and releases the result. A failure stops the group and is its error, unless it was already asked to stop.
+ */
+void gyre_core_ready(void *core, const gyre_result *result);
+
+/** @return The calling thread's core, from its `start` to its `finish`, or else NULL. Any thread may call it. */
+gyre_core *gyre_core_self(void);
 
 /** Asks the group to stop. Any thread may call it, repeatedly. */
 void gyre_group_stop(gyre_group *group);

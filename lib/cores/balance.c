@@ -80,10 +80,7 @@ static void on_accepted(void *arg, const gyre_result *result)
         return;
     gyre_subscription_destroy(door->on_stopping);
     gyre_listener_close(door->listener, NULL, NULL);
-    if (!gyre_group_leaving(door->port->group)) {
-        gyre__group_note(door->port->group, status);
-        gyre_group_stop(door->port->group);
-    }
+    gyre__group_fail(door->port->group, status);
 }
 
 /* Connections that the listener has already taken from the kernel are still served. */
@@ -96,10 +93,13 @@ static void on_stopping(void *door, int status)
 static int open_door(gyre__door *door)
 {
     const gyre_core *core = &door->core->public;
-    int status = gyre__listener_create(core->loop, door->fd, door->shared, &door->listener);
+    int status = gyre_subscription_create(core->stopping, on_stopping, door, &door->on_stopping);
     if (status == 0)
-        status = gyre_subscription_create(core->stopping, on_stopping, door, &door->on_stopping);
-    return status < 0 ? status : gyre_accept(door->listener, NULL, on_accepted, door);
+        status = gyre__listener_create(core->loop, door->fd, door->shared, &door->listener);
+    if (status < 0)
+        return status;
+    door->core->handles_at_start++;
+    return gyre_accept(door->listener, NULL, on_accepted, door);
 }
 
 int gyre__ports_start(gyre__core *core)
@@ -111,6 +111,5 @@ int gyre__ports_start(gyre__core *core)
             if (port->doors[i].core == core)
                 status = open_door(&port->doors[i]);
     }
-    core->handles_at_start = core->public.loop->handles;
     return status;
 }

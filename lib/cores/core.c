@@ -5,6 +5,8 @@
 #include "loop/mailbox.h"
 #include "os/cpus.h"
 
+static _Thread_local gyre_core *current;
+
 /* The thread is pinned first, so that the loop's memory comes from its own NUMA node. */
 void gyre__core_create(gyre__core *core)
 {
@@ -18,19 +20,47 @@ void gyre__core_create(gyre__core *core)
     gyre__group_note(self->group, status);
 }
 
+gyre_core *gyre_core_self(void)
+{
+    return current;
+}
+
+void gyre_core_ready(void *public, const gyre_result *result)
+{
+    gyre__core *core = GYRE__OWNER(public, gyre__core, public);
+    gyre_group *group = core->public.group;
+    gyre_result_release(result);
+    if (result->status < 0) {
+        gyre__group_fail(group, result->status);
+    } else if (!core->ready) {
+        core->ready = true;
+        core->handles_at_start = core->public.loop->handles;
+        if (--group->cores_unready == 0)
+            gyre__cores_order(group, GYRE__ORDER_OPEN);
+    }
+}
+
 void gyre__core_start(gyre__core *core)
 {
     gyre_group *group = core->public.group;
+    current = &core->public;
     int status = group->status;
     if (status == 0 && group->start)
         status = group->start(group->arg, &core->public);
     core->started = status >= 0;
-    if (core->started)
-        status = gyre__ports_start(core);
-    if (status < 0) {
+    if (!core->started)
         gyre__group_note(group, status);
-        gyre_group_stop(group);
-    }
+    if (status != GYRE_CORE_PENDING)
+        gyre_core_ready(&core->public, &(gyre_result){.status = core->started ? 0 : status});
+}
+
+static void on_open(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre__core *core = GYRE__OWNER(task, gyre__core, orders[GYRE__ORDER_OPEN]);
+    int status = gyre__ports_start(core);
+    if (status < 0)
+        gyre__group_fail(core->public.group, status);
 }
 
 static void on_grace_over(gyre_loop *loop, gyre__timer *timer)
@@ -69,7 +99,7 @@ static void on_hurry(gyre_loop *loop, gyre__task *task)
 
 void gyre__cores_order(gyre_group *group, gyre__order order)
 {
-    static gyre__task_fn *const obey[GYRE__ORDER_COUNT] = {on_stop, on_leave, on_hurry};
+    static gyre__task_fn *const obey[GYRE__ORDER_COUNT] = {on_open, on_stop, on_leave, on_hurry};
     if (atomic_exchange(&group->ordered[order], true))
         return;
     /* The first core hears last: once it has left, the group may be freed. */
@@ -106,6 +136,7 @@ void gyre__core_run(gyre__core *core)
     gyre__loop_end(loop);
     if (core->started && group->finish)
         group->finish(group->arg, &core->public);
+    current = NULL;
 }
 
 void gyre__core_destroy(gyre__core *core)

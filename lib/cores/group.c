@@ -72,6 +72,7 @@ static gyre_group *allocate_group(const gyre_group_options *options, const cpu_s
     if (options->loop.ring_entries == 0)
         group->options.loop.ring_entries = gyre__ring_entries_to_share(size);
     group->size = size;
+    group->cores_unready = size;
     group->cores_at_work = size;
     gyre__list_init(&group->ports);
     sem_init(&group->step_done, 0, 0);
@@ -157,6 +158,13 @@ int gyre__group_check_new(const gyre_group *group)
 void gyre__group_note(gyre_group *group, int status)
 {
     atomic_compare_exchange_strong(&group->status, &(int){0}, status);
+}
+
+void gyre__group_fail(gyre_group *group, int status)
+{
+    if (!gyre_group_leaving(group))
+        gyre__group_note(group, status);
+    gyre_group_stop(group);
 }
 
 int gyre_group_run(gyre_group *group, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg)

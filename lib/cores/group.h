@@ -12,6 +12,7 @@
 
 /** The orders that reach every core by mail, each once at most. */
 typedef enum gyre__order {
+    GYRE__ORDER_OPEN,  /* Every core is ready, so accept connections. */
     GYRE__ORDER_STOP,  /* After the notice, fire `stopping` and finish the work under way. */
     GYRE__ORDER_LEAVE, /* Every core has finished, so no more posts will come. */
     GYRE__ORDER_HURRY, /* The grace period is over. */
@@ -28,7 +29,7 @@ typedef struct gyre__core {
     atomic_uint arriving;  /* Connections on their way to it. */
     size_t leaving;        /* Connections on their way from it. */
     size_t handles_at_start;
-    bool started, out_of_time;
+    bool started, ready, out_of_time;
 } gyre__core;
 
 struct gyre_group {
@@ -46,7 +47,7 @@ struct gyre_group {
 
     sem_t step_done;
     atomic_int status;
-    atomic_uint cores_at_work;
+    atomic_uint cores_unready, cores_at_work;
     atomic_bool ordered[GYRE__ORDER_COUNT];
 
     unsigned size, threads_started;
@@ -58,6 +59,9 @@ int gyre__group_check_new(const gyre_group *group);
 
 /** Records a failure, unless it is 0 or not the first. */
 void gyre__group_note(gyre_group *group, int status);
+
+/** Stops the group with a failure. One that was asked to stop already has only cut its work short. */
+void gyre__group_fail(gyre_group *group, int status);
 
 /* core.c: the stages of a core's life, on its own thread. */
 void gyre__core_create(gyre__core *core);

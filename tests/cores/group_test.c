@@ -20,13 +20,15 @@ static int cpu_count(void)
 
 static void count_finish(void *arg, gyre_core *core)
 {
-    (void)arg, (void)core;
+    (void)arg;
+    IS(gyre_core_self(), core);
     finished++;
 }
 
 static int check_pin(void *cpus, gyre_core *core)
 {
     IS(core->index, started++);
+    IS(gyre_core_self(), core);
     IS(cpu_count(), 1);
     IS(sched_getcpu(), core->cpu);
     CPU_SET(core->cpu, (cpu_set_t *)cpus);
@@ -46,6 +48,7 @@ Test(group, pins_a_loop_to_each_cpu_starts_them_in_turn_and_gives_the_cpus_back)
     OK(gyre_group_destroy(group));
     IS(CPU_COUNT(&used), before);
     IS(finished, before);
+    IS(gyre_core_self(), NULL);
     IS(cpu_count(), before);
 }
 
@@ -97,6 +100,68 @@ Test(group, shares_its_port_with_nobody_unless_both_ask_and_frees_it_without_run
         OK(gyre_group_destroy(group));
         IS(RUN(gyre_connect, loop, &address).status, -ECONNREFUSED);
     }
+}
+
+static uint64_t set_up_ns;
+static int set_up_status;
+
+static void set_up(void *core)
+{
+    IS(gyre_core_self(), core);
+    int status = gyre_fiber_sleep(set_up_ns * gyre_core_self()->index);
+    started++;
+    gyre_fiber_set_result((gyre_result){.status = status < 0 ? status : set_up_status});
+}
+
+static int start_setting_up(void *stops, gyre_core *core)
+{
+    if (stops)
+        gyre_group_stop(group);
+    OK(gyre_fiber_spawn(core->loop, set_up, core, core->stopping, gyre_core_ready, core));
+    return GYRE_CORE_PENDING;
+}
+
+static void expect_all_set_up(void *clients_left, gyre_core *core, gyre_stream *client)
+{
+    IS(started, 3);
+    ignore_client(NULL, core, client);
+    if (--*(atomic_int *)clients_left == 0)
+        gyre_group_stop(group);
+}
+
+/* Clients wait at the port before the group runs. @return The group's status. */
+static int set_up_and_serve(gyre_balance balance, void *stops, int expected_clients)
+{
+    gyre_address address = loopback(0);
+    atomic_int clients_left = 8;
+    int clients[8];
+    started = finished = 0;
+    OK(gyre_group_create(&(gyre_group_options){.threads = 3, .balance = balance, .grace_ns = UINT64_MAX}, &group));
+    OK(gyre_group_listen(group, &address, NULL, expect_all_set_up, &clients_left));
+    for (int i = 0; i < 8; i++)
+        clients[i] = connect_plainly(&address);
+    int status = gyre_group_run(group, start_setting_up, count_finish, stops);
+    OK(gyre_group_destroy(group));
+    for (int i = 0; i < 8; i++)
+        close(clients[i]);
+    IS(8 - clients_left, expected_clients);
+    IS(finished, 3);
+    return status;
+}
+
+Test(group, accepts_only_once_every_core_has_finished_its_set_up)
+{
+    set_up_ns = 20 * GYRE_MILLISECOND;
+    for (gyre_balance balance = 0; balance <= GYRE_BALANCE_LEAST_LOADED; balance++)
+        OK(set_up_and_serve(balance, NULL, 8));
+}
+
+Test(group, a_set_up_that_fails_or_is_stopped_serves_nobody_and_only_a_failure_is_an_error)
+{
+    set_up_ns = 1000 * GYRE_SECOND;
+    OK(set_up_and_serve(GYRE_BALANCE_REUSEPORT, "stops", 0));
+    set_up_status = -EIO;
+    IS(set_up_and_serve(GYRE_BALANCE_REUSEPORT, NULL, 0), -EIO);
 }
 
 static void count_post(void *arg)
