@@ -12,6 +12,9 @@
  *   -ENOBUFS                 a stated limit was reached
  *   -EBADF                   the handle is closing
  *   -ECANCELED, -ETIMEDOUT   the token had already fired
+ *
+ * A call named "destroy" ends a thing at once, and one named "close" calls back when it has. "Retain" and "release"
+ * count who needs a thing to stay valid; "ref" and "unref" choose whether it keeps the loop running.
  */
 #ifndef GYRE_RESULT_H
 #define GYRE_RESULT_H
@@ -34,6 +37,9 @@
 /* clang-format on */
 
 GYRE_BEGIN_DECLS
+
+/** @return The GYRE_VERSION of the library that is running, which may be later than that of these headers. */
+const char *gyre_version(void);
 
 typedef struct gyre_cancel gyre_cancel;
 typedef struct gyre_file gyre_file;
@@ -65,6 +71,12 @@ typedef void gyre_fn(void *arg);
 
 /** Frees or closes whatever any result owns. Call it on one copy at most, on the thread of the result's loop. */
 void gyre_result_release(const gyre_result *result);
+
+/** Makes a result that owns `data`, from malloc. With NULL it is the failure -ENOMEM. */
+gyre_result gyre_result_of_memory(void *data, size_t count);
+
+/** Makes a result that owns `stream`. */
+gyre_result gyre_result_of_stream(gyre_stream *stream);
 
 GYRE_END_DECLS
 

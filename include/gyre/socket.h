@@ -8,11 +8,19 @@ GYRE_BEGIN_DECLS
 
 typedef struct gyre_listener gyre_listener;
 
+/**
+ * Sets options that must come before a bind or connect, such as SO_MARK or IP_FREEBIND, on a new socket that has gyre's
+ * own. It runs inside the call that makes the socket, and a negative errno fails that call.
+ */
+typedef int gyre_socket_fn(void *arg, int fd);
+
 /** Zero means the default in every field. */
 typedef struct gyre_listen_options {
     unsigned backlog; /**< Connections that the kernel holds until they are accepted: net.core.somaxconn. */
     bool share_port;  /**< Lets other sockets that also ask share the port, through SO_REUSEPORT. */
     bool ipv6_only;   /**< Keeps IPv4 clients off an IPv6 wildcard address. */
+    gyre_socket_fn *configure;
+    void *configure_arg;
 } gyre_listen_options;
 
 /**
@@ -59,9 +67,16 @@ int gyre_listener_unref(gyre_listener *listener);
 /** Connects to `address`. The result owns `stream`. */
 int gyre_connect(gyre_loop *loop, const gyre_address *address, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
-/** As gyre_connect(), from the address `local` unless that is NULL. */
-int gyre_connect_from(gyre_loop *loop, const gyre_address *local, const gyre_address *address, gyre_cancel *cancel,
-                      gyre_cb *cb, void *arg);
+/** Zero means the default in every field. */
+typedef struct gyre_connect_options {
+    const gyre_address *local; /**< The address to connect from. */
+    gyre_socket_fn *configure;
+    void *configure_arg;
+} gyre_connect_options;
+
+/** As gyre_connect(). `options` may be NULL. */
+int gyre_connect_using(gyre_loop *loop, const gyre_address *address, const gyre_connect_options *options,
+                       gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 int gyre_stream_local_address(gyre_stream *stream, gyre_address *address);
 int gyre_stream_peer_address(gyre_stream *stream, gyre_address *address);
@@ -69,8 +84,13 @@ int gyre_stream_peer_address(gyre_stream *stream, gyre_address *address);
 /** Turns TCP_NODELAY on or off. */
 int gyre_stream_set_no_delay(gyre_stream *stream, bool on);
 
-/** Sends keep-alive probes after `idle_ns` of silence, rounded up to whole seconds. 0 turns them off. */
-int gyre_stream_set_keep_alive(gyre_stream *stream, uint64_t idle_ns);
+/**
+ * Sends keep-alive probes after `idle_ns` of silence, or none if that is 0. They are `interval_ns` apart, and `count`
+ * unanswered ones end the connection; 0 leaves either as it is. Times are rounded up to whole seconds.
+ *
+ * @return 0, or -EINVAL past 32,767 s or 127 probes.
+ */
+int gyre_stream_set_keep_alive(gyre_stream *stream, uint64_t idle_ns, uint64_t interval_ns, unsigned count);
 
 /** Sizes the kernel's buffers for this socket. 0 leaves a size as it is. */
 int gyre_stream_set_buffer_sizes(gyre_stream *stream, size_t send_bytes, size_t receive_bytes);

@@ -56,7 +56,10 @@ int gyre_writev(gyre_stream *stream, const struct iovec *pieces, size_t count, g
 /** Waits for room: until at most `keep_bytes` of what has been written so far are still queued. */
 int gyre_drain(gyre_stream *stream, size_t keep_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
-/** Waits until earlier writes have left, and are durable if this is a file. Waiting syncs share one fdatasync. */
+/**
+ * Waits until earlier writes have left, and are durable if this is a file. Waiting syncs share one fdatasync, and one
+ * with nothing written to the stream since the last needs none.
+ */
 int gyre_sync(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /** Ends the writing side, behind earlier writes. Reading goes on. Cancelling gives up only the wait. */

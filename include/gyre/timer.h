@@ -36,6 +36,9 @@ int gyre_timer_start_at(gyre_timer *timer, uint64_t deadline_ns, uint64_t period
 /** Stops a timer, whether or not it runs. */
 int gyre_timer_stop(gyre_timer *timer);
 
+/** @return The time until the timer next fires: 0 if it is due, and UINT64_MAX if it is stopped. */
+uint64_t gyre_timer_remaining_ns(const gyre_timer *timer);
+
 /** Chooses whether the timer keeps the loop running while it is started. A new one does. */
 int gyre_timer_ref(gyre_timer *timer);
 int gyre_timer_unref(gyre_timer *timer);

@@ -278,18 +278,12 @@ static int mark_answered(gyre_batch *self, size_t index)
     return 0;
 }
 
-static void free_answer(const gyre_result *result)
-{
-    free(result->data);
-}
-
 static gyre_result copy_answer(const void *data, size_t size)
 {
     char *copy = size < SIZE_MAX ? malloc(size + 1) : NULL;
-    if (!copy)
-        return (gyre_result){.status = -ENOMEM};
-    *(char *)mempcpy(copy, data, size) = '\0';
-    return (gyre_result){.data = copy, .count = size, .release = free_answer};
+    if (copy)
+        *(char *)mempcpy(copy, data, size) = '\0';
+    return gyre_result_of_memory(copy, size);
 }
 
 int gyre_batch_answer(gyre_batch *self, size_t index, const void *data, size_t size)
@@ -297,7 +291,6 @@ int gyre_batch_answer(gyre_batch *self, size_t index, const void *data, size_t s
     int status = data || size == 0 ? mark_answered(self, index) : -EINVAL;
     if (status != 0)
         return status;
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow a pointer through the result's union. */
     GYRE__EACH (link, &self->keys[index]->loads)
         end_load(GYRE__OWNER(link, load, link), copy_answer(data ? data : "", size));
     return 0;

@@ -103,7 +103,7 @@ static gyre_result result_of_text(const char *text, int length)
 {
     if (length < 0)
         return (gyre_result){.status = length};
-    return gyre__result_of_block(strndup(text, (size_t)length), (size_t)length);
+    return gyre_result_of_memory(strndup(text, (size_t)length), (size_t)length);
 }
 
 /* Given an empty path, the kernel's word for a file that is no link is ENOENT. */

@@ -19,12 +19,7 @@ static void init_gates(gyre_loop *loop, void *part)
     }
 }
 
-static void destroy_gates(gyre_loop *loop, void *part)
-{
-    (void)loop, (void)part;
-}
-
-static const gyre__part_type gates_type = {GYRE__ERRAND_KINDS * sizeof(gate), init_gates, destroy_gates};
+static const gyre__part_type gates_type = {.size = GYRE__ERRAND_KINDS * sizeof(gate), .init = init_gates};
 
 static void let_in(gate *way, gyre__errand *self)
 {

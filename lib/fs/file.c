@@ -132,18 +132,6 @@ void gyre__file_op_finish(gyre_op *op, int status)
     gyre__file_op_complete(op, (gyre_result){.status = status});
 }
 
-static void release_block(const gyre_result *result)
-{
-    free(result->data);
-}
-
-gyre_result gyre__result_of_block(void *data, size_t count)
-{
-    if (!data)
-        return (gyre_result){.status = -ENOMEM};
-    return (gyre_result){.data = data, .count = count, .release = release_block};
-}
-
 gyre__descriptor_path gyre__path_of(int fd)
 {
     gyre__descriptor_path path;

@@ -61,9 +61,6 @@ void gyre__file_op_complete(gyre_op *op, gyre_result result);
 /** The last step of an operation whose result is only a status. */
 void gyre__file_op_finish(gyre_op *op, int status);
 
-/** A result that owns memory from malloc. */
-gyre_result gyre__result_of_block(void *data, size_t count);
-
 typedef struct gyre__descriptor_path {
     char text[40];
 } gyre__descriptor_path;

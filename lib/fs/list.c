@@ -91,7 +91,7 @@ static gyre_result hand_over(records *self, int status)
 {
     gyre_result result = {.status = status};
     if (status >= 0)
-        result = gyre__result_of_block(pack_entries(self), self->name_count);
+        result = gyre_result_of_memory(pack_entries(self), self->name_count);
     free(self->data);
     return result;
 }

@@ -26,7 +26,7 @@ static void finish(gyre_op *op, int status)
         return;
     }
     self->data[self->size] = '\0';
-    gyre__errand_complete(op, gyre__result_of_block(self->data, self->size));
+    gyre__errand_complete(op, gyre_result_of_memory(self->data, self->size));
 }
 
 /* There is room for one byte more than is expected, which shows a file that goes on, or else takes the zero. */

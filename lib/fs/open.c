@@ -92,14 +92,9 @@ void gyre__finish_with_file(gyre_op *op, int fd)
     finish_open(op, fd, result);
 }
 
-static void release_stream(const gyre_result *result)
-{
-    gyre_stream_close(result->stream, NULL, NULL);
-}
-
 static void finish_with_stream(gyre_op *op, int fd)
 {
-    gyre_result result = {.release = release_stream};
+    gyre_result result = gyre_result_of_stream(NULL);
     result.status = fd < 0 ? fd : gyre_stream_adopt(op->loop, fd, &result.stream);
     finish_open(op, fd, result);
 }

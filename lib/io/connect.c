@@ -24,7 +24,7 @@ static void on_connected(gyre_op *op, int status)
             gyre__descriptor_create(op->loop, self->fd, gyre__descriptor_kind_of(self->address.any.sa_family), &stream);
     if (status < 0)
         close(self->fd);
-    gyre_op_complete(op, status < 0 ? (gyre_result){.status = status} : gyre__stream_result(stream));
+    gyre_op_complete(op, status < 0 ? (gyre_result){.status = status} : gyre_result_of_stream(stream));
 }
 
 static void connect_unix(gyre_op *op);
@@ -52,28 +52,37 @@ static void connect_unix(gyre_op *op)
     on_connected(op, status);
 }
 
-static int open_socket(const gyre_address *local, const gyre_address *address)
+static int bind_locally(int fd, const gyre_address *local)
 {
-    int fd = !local || gyre__address_valid(local) ? gyre__socket_create(address) : -EINVAL;
-    if (fd < 0 || !local)
-        return fd;
+    if (!gyre__address_valid(local))
+        return -EINVAL;
     /* A port that is left to the kernel is chosen at connect, where it need only be unique for this peer. */
     if (local->any.sa_family != AF_UNIX)
         gyre__socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-    int status = gyre__errno(bind(fd, &local->any, local->size));
+    return gyre__errno(bind(fd, &local->any, local->size));
+}
+
+static int open_socket(const gyre_address *address, const gyre_connect_options *options)
+{
+    int fd = gyre__socket_create(address);
+    if (fd < 0 || !options)
+        return fd;
+    int status = options->configure ? options->configure(options->configure_arg, fd) : 0;
+    if (status >= 0 && options->local)
+        status = bind_locally(fd, options->local);
     if (status < 0)
         close(fd);
     return status < 0 ? status : fd;
 }
 
-int gyre_connect_from(gyre_loop *loop, const gyre_address *local, const gyre_address *address, gyre_cancel *cancel,
-                      gyre_cb *cb, void *arg)
+int gyre_connect_using(gyre_loop *loop, const gyre_address *address, const gyre_connect_options *options,
+                       gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
     int status = gyre_op_begin(loop, sizeof(attempt), NULL, cancel, cb, arg, &op);
     if (status < 0)
         return status;
-    int fd = open_socket(local, address);
+    int fd = open_socket(address, options);
     if (fd < 0) {
         gyre_op_abandon(op);
         return fd;
@@ -95,5 +104,5 @@ int gyre_connect_from(gyre_loop *loop, const gyre_address *local, const gyre_add
 
 int gyre_connect(gyre_loop *loop, const gyre_address *address, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    return gyre_connect_from(loop, NULL, address, cancel, cb, arg);
+    return gyre_connect_using(loop, address, NULL, cancel, cb, arg);
 }

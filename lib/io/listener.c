@@ -46,7 +46,7 @@ static gyre_result next_connection(gyre_listener *self)
     gyre_stream *stream = NULL;
     int status = gyre__descriptor_create(self->base.handle.loop, fd, self->kind, &stream);
     if (status == 0)
-        return gyre__stream_result(stream);
+        return gyre_result_of_stream(stream);
     close(fd);
     return (gyre_result){.status = status};
 }

@@ -22,7 +22,7 @@ static gyre_result unpack(gyre_loop *loop, parcel *self)
     int status = gyre__descriptor_create(loop, self->detached.fd, self->descriptor.kind, &stream);
     if (status == 0) {
         gyre__descriptor_of(stream)->standard = self->descriptor.standard;
-        gyre__descriptor_of(stream)->appends = self->descriptor.appends;
+        gyre__descriptor_of(stream)->claims_ranges = self->descriptor.claims_ranges;
         stream->write_limit_bytes = self->write_limit_bytes;
         stream->shut_down = stream->shutdown_sent = self->shut_down;
         gyre_stream_deliver(stream, self->detached.data, self->detached.count);
@@ -31,7 +31,7 @@ static gyre_result unpack(gyre_loop *loop, parcel *self)
         gyre_result_release(&self->detached);
     }
     free(self);
-    return status < 0 ? (gyre_result){.status = status} : gyre__stream_result(stream);
+    return status < 0 ? (gyre_result){.status = status} : gyre_result_of_stream(stream);
 }
 
 static void arrive(gyre_loop *loop, gyre__task *task)

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_KEEP_ALIVE_SECONDS = 32767
+    MAX_KEEP_ALIVE_SECONDS = 32767,
+    MAX_KEEP_ALIVE_PROBES = 127,
 };
 
 /* Each of these hands on an `fd` that is already an error. */
@@ -54,7 +55,9 @@ static int bind_and_listen(int fd, const gyre_address *address, const gyre_liste
         status = gyre__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (status == 0 && address->any.sa_family == AF_INET6)
         status = gyre__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, options->ipv6_only);
-    if (status == 0)
+    if (status == 0 && options->configure)
+        status = options->configure(options->configure_arg, fd);
+    if (status >= 0)
         status = gyre__errno(bind(fd, &address->any, address->size));
     /* The kernel lowers the backlog to net.core.somaxconn. */
     int backlog = options->backlog ? (int)gyre__min(options->backlog, INT_MAX) : INT_MAX;
@@ -96,14 +99,22 @@ int gyre_stream_set_no_delay(gyre_stream *stream, bool on)
     return gyre__socket_set(gyre_stream_fd(stream), IPPROTO_TCP, TCP_NODELAY, on);
 }
 
-int gyre_stream_set_keep_alive(gyre_stream *stream, uint64_t idle_ns)
+static int set_seconds(int fd, int option, uint64_t time_ns)
 {
-    if (idle_ns > MAX_KEEP_ALIVE_SECONDS * GYRE_SECOND)
+    return time_ns ? gyre__socket_set(fd, IPPROTO_TCP, option, (int)((time_ns + GYRE_SECOND - 1) / GYRE_SECOND)) : 0;
+}
+
+int gyre_stream_set_keep_alive(gyre_stream *stream, uint64_t idle_ns, uint64_t interval_ns, unsigned count)
+{
+    if (gyre__max(idle_ns, interval_ns) > MAX_KEEP_ALIVE_SECONDS * GYRE_SECOND || count > MAX_KEEP_ALIVE_PROBES)
         return -EINVAL;
     int fd = gyre_stream_fd(stream);
-    int seconds = (int)((idle_ns + GYRE_SECOND - 1) / GYRE_SECOND);
-    int status = seconds > 0 ? gyre__socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds) : 0;
-    return status < 0 ? status : gyre__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, seconds > 0);
+    int status = set_seconds(fd, TCP_KEEPIDLE, idle_ns);
+    if (status == 0)
+        status = set_seconds(fd, TCP_KEEPINTVL, interval_ns);
+    if (status == 0 && count > 0)
+        status = gyre__socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, (int)count);
+    return status < 0 ? status : gyre__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, idle_ns > 0);
 }
 
 int gyre_stream_set_buffer_sizes(gyre_stream *stream, size_t send_bytes, size_t receive_bytes)

@@ -132,7 +132,7 @@ static void release_result(const gyre_result *result)
     gyre_stream_close(result->stream, NULL, NULL);
 }
 
-gyre_result gyre__stream_result(gyre_stream *stream)
+gyre_result gyre_result_of_stream(gyre_stream *stream)
 {
     return (gyre_result){.stream = stream, .release = release_result};
 }

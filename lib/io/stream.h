@@ -38,6 +38,7 @@ struct gyre_stream {
     bool piped : 1;
     bool claimed : 1;
     bool failure_untold : 1; /* No callback has heard of `write_status`, so a read that would wait gets it. */
+    bool synced : 1;         /* Nothing has been sent since the last sync. */
     bool detaching : 1;
     bool driver_closing : 1;
     uint64_t state[];
@@ -52,9 +53,6 @@ static inline gyre_stream *gyre__stream_of(void *state)
 {
     return GYRE__OWNER(state, gyre_stream, state);
 }
-
-/** @return A result that owns `stream`. */
-gyre_result gyre__stream_result(gyre_stream *stream);
 
 void gyre__stream_abort(gyre_stream *stream, int status);
 

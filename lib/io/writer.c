@@ -36,13 +36,18 @@ static void finish_barriers(gyre__writer *writer, gyre__waiter_kind kind, int st
             finish_waiter(waiter_at(link), status);
 }
 
+static bool needs_sync(const gyre_stream *stream)
+{
+    return stream->driver->sync && !stream->synced;
+}
+
 static void release_reached_waiters(gyre__writer *writer)
 {
     GYRE__EACH (link, &writer->waiters) {
         gyre__waiter *waiter = waiter_at(link);
         if (waiter->end > writer->sent)
             break;
-        if (waiter->kind == GYRE__WAIT_SHUTDOWN || (waiter->kind == GYRE__WAIT_SYNC && writer->stream->driver->sync)) {
+        if (waiter->kind == GYRE__WAIT_SHUTDOWN || (waiter->kind == GYRE__WAIT_SYNC && needs_sync(writer->stream))) {
             gyre__unlink(link);
             gyre__list_push(&writer->barriers, link);
         } else {
@@ -343,8 +348,12 @@ void gyre_stream_sent(gyre_stream *stream, int status, size_t count)
     writer->step = GYRE__STEP_NONE;
     gyre__segments_forget(writer);
     gyre__segments_consume(writer, count);
-    if (status == 0 && step == GYRE__STEP_SYNC)
+    if (count > 0)
+        stream->synced = false;
+    if (status == 0 && step == GYRE__STEP_SYNC) {
+        stream->synced = true;
         finish_barriers(writer, GYRE__WAIT_SYNC, 0);
+    }
     release_reached_waiters(writer);
     apply_failures(writer, status);
 

@@ -1,7 +1,10 @@
-/* What the system allows a loop, in words. */
+/* What this library is and what the system allows it, in words. */
 #include "loop/loop.h"
 
-#include <string.h>
+const char *gyre_version(void)
+{
+    return GYRE_VERSION;
+}
 
 const char *gyre_loop_explain(int status)
 {
@@ -24,10 +27,8 @@ const char *gyre_loop_explain(int status)
         return "the list of CPUs is malformed, or names one outside the affinity mask; write it like 0,2-3";
     case -EINVAL:
         return "an option is out of range, or GYRE_DISABLE names an unknown feature; unset it, or set it to \"all\"";
-    default: {
-        const char *text = status < 0 && status > -4096 ? strerrordesc_np(-status) : NULL;
-        return text ? text : "no known cause";
-    }
+    default:
+        return gyre__describe_error(status);
     }
 }
 

@@ -44,7 +44,8 @@ static void free_loop(gyre_loop *loop)
 {
     GYRE__EACH (link, &loop->parts) {
         part *self = GYRE__OWNER(link, part, link);
-        self->type->destroy(loop, self->state);
+        if (self->type->destroy)
+            self->type->destroy(loop, self->state);
         gyre__unlink(link);
         gyre__give(loop, self, sizeof *self + self->type->size);
     }

@@ -111,7 +111,7 @@ static inline uint64_t gyre__deadline_after(uint64_t delay_ns)
 typedef struct gyre__part_type {
     size_t size;
     void (*init)(gyre_loop *loop, void *part);    /* Gets zeroed memory. May be NULL. */
-    void (*destroy)(gyre_loop *loop, void *part); /* Called last of all, when no request is in flight. */
+    void (*destroy)(gyre_loop *loop, void *part); /* Called last of all, when no request is in flight. May be NULL. */
 } gyre__part_type;
 
 /** @return The loop's part of that type, made on first use; or NULL if memory ran out. */

@@ -6,12 +6,6 @@ enum {
     MAX_STATE_BYTES = 1 << 30
 };
 
-void gyre_result_release(const gyre_result *result)
-{
-    if (result && result->release)
-        result->release(result);
-}
-
 void gyre__call_back(gyre_cb *cb, void *arg, const gyre_result *result)
 {
     if (cb)

@@ -99,6 +99,14 @@ int gyre_timer_stop(gyre_timer *timer)
     return 0;
 }
 
+uint64_t gyre_timer_remaining_ns(const gyre_timer *timer)
+{
+    if (check(timer) < 0 || !gyre__linked(&timer->timer.link))
+        return UINT64_MAX;
+    uint64_t now_ns = gyre_now_ns();
+    return gyre__max(timer->timer.deadline_ns, now_ns) - now_ns;
+}
+
 static int set_referenced(gyre_timer *timer, bool referenced)
 {
     int status = check(timer);

@@ -54,6 +54,26 @@ Test(file_stream, the_appends_and_syncs_of_a_turn_are_one_write_and_one_sync)
     OK(close_stream(log));
 }
 
+static uint64_t requests_of_a_sync(gyre_stream *log)
+{
+    uint64_t before = stats().completions;
+    OK(RUN(gyre_sync, log).status);
+    return stats().completions - before;
+}
+
+Test(file_stream, a_sync_with_nothing_new_makes_no_request)
+{
+    gyre_stream *log = open_stream("log", O_WRONLY | O_CREAT | O_TRUNC);
+    IS(requests_of_a_sync(log), 1);
+    IS(requests_of_a_sync(log), 0);
+    OK(RUN(gyre_write, log, "sent", 4).status);
+    IS(requests_of_a_sync(log), 1);
+    OK(gyre_write(log, "queued", 6, NULL, NULL, NULL));
+    IS(requests_of_a_sync(log), 2);
+    IS(requests_of_a_sync(log), 0);
+    OK(close_stream(log));
+}
+
 Test(file_stream, a_full_disk_leaves_no_hole_even_once_there_is_room_again)
 {
     static char data[10000];

@@ -28,7 +28,7 @@ static void connect_through(const char *host, const char *from)
     if (status == -EADDRNOTAVAIL || status == -EAFNOSUPPORT)
         cr_skip_test("this machine has no %s", host);
     OK(gyre_listener_address(listener, &address));
-    gyre_stream *client = RUN(gyre_connect_from, loop, &local, &address).stream;
+    gyre_stream *client = RUN(gyre_connect_using, loop, &address, &(gyre_connect_options){.local = &local}).stream;
     gyre_stream *served = RUN(gyre_accept, listener).stream;
     OK(gyre_stream_peer_address(client, &seen));
     expect_same(&seen, &address);
@@ -60,15 +60,50 @@ Test(socket, options_reach_the_socket)
     IS(option(b, IPPROTO_TCP, TCP_NODELAY), 1);
     OK(gyre_stream_set_no_delay(a, false));
     IS(option(a, IPPROTO_TCP, TCP_NODELAY), 0);
-    OK(gyre_stream_set_keep_alive(a, 1500 * GYRE_MILLISECOND));
+    OK(gyre_stream_set_keep_alive(a, 1500 * GYRE_MILLISECOND, 7 * GYRE_SECOND, 3));
+    IS(gyre_stream_set_keep_alive(a, GYRE_SECOND, GYRE_SECOND, 128), -EINVAL);
+    IS(option(a, IPPROTO_TCP, TCP_KEEPINTVL), 7);
+    IS(option(a, IPPROTO_TCP, TCP_KEEPCNT), 3);
     IS(option(a, IPPROTO_TCP, TCP_KEEPIDLE), 2);
     IS(option(a, SOL_SOCKET, SO_KEEPALIVE), 1);
-    OK(gyre_stream_set_keep_alive(a, 0));
+    OK(gyre_stream_set_keep_alive(a, 0, 0, 0));
     IS(option(a, SOL_SOCKET, SO_KEEPALIVE), 0);
     OK(gyre_stream_set_buffer_sizes(a, 10000, 20000));
     IS(option(a, SOL_SOCKET, SO_RCVBUF), 40000);
     OK(gyre_stream_close(a, NULL, NULL));
     OK(gyre_stream_close(b, NULL, NULL));
+}
+
+static int set_segment_size(void *size, int fd)
+{
+    gyre_address bound = {.size = sizeof bound.ipv4};
+    OK(getsockname(fd, &bound.any, &bound.size));
+    IS(gyre_address_port(&bound), 0);
+    return setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, size, sizeof(int)) < 0 ? -errno : 0;
+}
+
+/* The segment size is agreed in the handshake, so the other end sees whether it was set in time. */
+Test(socket, a_hook_sets_options_before_the_bind_or_connect_and_can_fail_it)
+{
+    for (int on_listener = 0; on_listener < 2; on_listener++) {
+        int size = -1;
+        gyre_listen_options listening = {.configure = on_listener ? set_segment_size : NULL, .configure_arg = &size};
+        gyre_connect_options connecting = {.configure = on_listener ? NULL : set_segment_size, .configure_arg = &size};
+        gyre_address address = loopback(0);
+        gyre_listener *listener = NULL;
+        IS(on_listener ? gyre_listen(loop, &address, &listening, &listener)
+                       : gyre_connect_using(loop, &address, &connecting, NULL, NULL, NULL),
+           -EINVAL);
+        size = 1000;
+        OK(gyre_listen(loop, &address, &listening, &listener));
+        OK(gyre_listener_address(listener, &address));
+        gyre_stream *client = RUN(gyre_connect_using, loop, &address, &connecting).stream;
+        gyre_stream *served = RUN(gyre_accept, listener).stream;
+        cr_assert_leq(option(on_listener ? client : served, IPPROTO_TCP, TCP_MAXSEG), 1000);
+        OK(gyre_stream_close(client, NULL, NULL));
+        OK(gyre_stream_close(served, NULL, NULL));
+        OK(gyre_listener_close(listener, NULL, NULL));
+    }
 }
 
 Test(socket, a_port_is_taken_until_its_listener_has_closed_and_then_free_at_once)

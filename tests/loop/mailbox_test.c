@@ -1,6 +1,7 @@
 #include "support/fixture.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 SUITE(mailbox);
@@ -80,6 +81,42 @@ Test(mailbox, refuses_past_its_limit_and_recovers)
     OK(gyre_loop_run(loop));
     IS(posts_run, GYRE_MAILBOX_LIMIT);
     OK(gyre_mailbox_post(gyre_loop_mailbox(loop), count, &posts_run));
+}
+
+enum {
+    SIGNALS = 2000
+};
+
+static long signals_heard;
+static atomic_long signals_posted;
+
+static void post_from_handler(int number)
+{
+    (void)number;
+    if (signals_posted < SIGNALS)
+        signals_posted += gyre_mailbox_post(mailbox, count, &signals_heard) == 0;
+}
+
+/* The handler interrupts the loop's own thread: first while that posts and collects, then while it sleeps. */
+Test(mailbox, a_signal_handler_can_post)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1, ._sigev_un._tid = gettid()};
+    mailbox = gyre_loop_mailbox(loop);
+    OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = post_from_handler}, NULL));
+    OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    OK(timer_settime(timer, 0, &(struct itimerspec){{0, 100000}, {0, 100000}}, NULL));
+    OK(gyre_loop_ref(loop));
+    while (signals_heard < SIGNALS) {
+        for (int i = 0; i < 100 && signals_heard < SIGNALS / 2; i++, posts_accepted++)
+            OK(gyre_mailbox_post(mailbox, count, &posts_run));
+        IS(gyre_loop_run_once(loop, UINT64_MAX), 1);
+    }
+    OK(timer_delete(timer));
+    OK(gyre_loop_unref(loop));
+    OK(gyre_loop_run(loop));
+    IS(signals_heard, SIGNALS);
+    IS(posts_run, posts_accepted);
 }
 
 static gyre_group *group;

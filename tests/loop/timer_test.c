@@ -187,3 +187,24 @@ Test(timer, a_wait_of_centuries_sleeps_and_does_not_spin)
         cr_assert_lt(stats().turns - turns, 10);
     }
 }
+
+static void note_remaining(void *timer)
+{
+    uint64_t remaining_ns = gyre_timer_remaining_ns(*(gyre_timer **)timer);
+    cr_assert(remaining_ns > 900 * GYRE_SECOND && remaining_ns <= 1000 * GYRE_SECOND);
+    OK(gyre_timer_stop(*(gyre_timer **)timer));
+}
+
+Test(timer, tells_the_time_until_it_next_fires)
+{
+    gyre_timer *timer = NULL;
+    OK(gyre_timer_create(loop, note_remaining, &timer, &timer));
+    IS(gyre_timer_remaining_ns(timer), UINT64_MAX);
+    OK(gyre_timer_start(timer, 1000 * GYRE_SECOND, 0));
+    note_remaining(&timer);
+    OK(gyre_timer_start(timer, 0, 1000 * GYRE_SECOND));
+    IS(gyre_timer_remaining_ns(timer), 0);
+    OK(gyre_loop_run(loop));
+    IS(gyre_timer_remaining_ns(timer), UINT64_MAX);
+    OK(gyre_timer_destroy(timer));
+}

@@ -117,7 +117,7 @@ void cli_parse(const cli_tool *tool, int argc, char **argv)
     if (help)
         print_help(tool, flags, count);
     if (version) {
-        printf("%s %s\n", program_invocation_short_name, GYRE_VERSION);
+        printf("%s %s\n", program_invocation_short_name, gyre_version());
         exit(0);
     }
     if (optind < argc && tool->operand)

@@ -58,19 +58,16 @@ static void back_end(void *name, gyre_http_request *request)
     gyre_http_respond(request, 200, text, strlen(text));
 }
 
-static void free_text(const gyre_result *result)
-{
-    free(result->data);
-}
-
 /* Turns a response into its text, and any status but 200 into a failure. */
 static gyre_promise *take_text(void *unused, gyre_result *result)
 {
     (void)unused;
     const gyre_http_response *response = result->data;
-    char *text = response->status == 200 ? strdup(response->body) : NULL;
+    gyre_result text = {.status = -EREMOTEIO};
+    if (response->status == 200)
+        text = gyre_result_of_memory(strdup(response->body), 0);
     gyre_result_release(result);
-    *result = (gyre_result){.status = text ? 0 : -EREMOTEIO, .data = text, .release = free_text};
+    *result = text;
     return NULL;
 }
 

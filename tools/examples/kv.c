@@ -61,7 +61,6 @@ typedef struct shard {
     _Alignas(64) void *tree; /* Of pairs, for tsearch(). */
     int log_fd;
     gyre_stream *log;
-    uint64_t written, durable; /* In records. */
 } shard;
 
 static gyre_group *group;
@@ -149,7 +148,6 @@ static void append(shard *self, text key, text value)
     head made = head_of(key, value);
     struct iovec record[] = {{&made, sizeof made}, {(void *)key.data, key.size}, {(void *)value.data, value.size}};
     gyre_writev(self->log, record, value.data ? 3 : 2, NULL, NULL, NULL);
-    self->written++;
 }
 
 /* Applies the record that `rest` begins with, if it is good. Either way `size` is how far it can be seen to reach. */
@@ -292,17 +290,14 @@ static void apply(shard *self, step *one)
 /* Runs on the shard's core. Even a GET waits for the log, since it may have seen a change that is not yet on disk. */
 static void run_share(void *first)
 {
-    shard *self = shard_of(((step *)first)->key);
+    shard *self = &shards[gyre_core_self()->index];
     int status = gyre_cancel_status(gyre_fiber_token());
     while (status == 0 && gyre_stream_queued_bytes(self->log) > QUEUED_BYTES)
         status = gyre_await(gyre_drain, self->log, QUEUED_BYTES).status;
     for (step *one = first; status == 0 && one; one = one->next)
         apply(self, one);
-    uint64_t written = self->written;
-    if (status == 0 && self->durable < written)
+    if (status == 0)
         status = gyre_await(gyre_sync, self->log).status;
-    if (status == 0 && self->durable < written)
-        self->durable = written;
     if (status < 0 && gyre_cancel_status(gyre_fiber_token()) == 0) {
         log_failure = status;
         gyre_group_stop(group);
@@ -332,8 +327,6 @@ static int run_batch(batch *self)
             running[count++] =
                 gyre_async(loop, gyre_fiber_spawn_on, loop, gyre_group_mailbox(group, i), run_share, shares[i]);
     gyre_result all = gyre_await(gyre_promise_wait, gyre_promise_all(loop, running, count));
-    if (all.status == -ENOMEM)
-        errx(1, "out of memory");
     gyre_result_release(&all);
     return all.status;
 }
@@ -505,8 +498,6 @@ static size_t plan_batch(batch *self, parser *input)
 
 /* The server */
 
-static _Thread_local gyre_cancel *stopping;
-
 /* Steps point into the read's loan, which lasts until the next read. */
 static void serve(void *client)
 {
@@ -515,7 +506,7 @@ static void serve(void *client)
     input.error = NULL;
     int status = 0;
     for (size_t wanted = 1; status == 0 && !input.error;) {
-        gyre_result in = gyre_await_with(stopping, gyre_read_at_least, client, wanted);
+        gyre_result in = gyre_await_with(gyre_core_self()->stopping, gyre_read_at_least, client, wanted);
         if (in.status < 0 || in.count < wanted)
             break;
         input.at = in.data;
@@ -544,7 +535,6 @@ static int start_core(void *arg, gyre_core *core)
 {
     (void)arg;
     shard *self = &shards[core->index];
-    stopping = core->stopping;
     int status = gyre_stream_adopt(core->loop, self->log_fd, &self->log);
     return status < 0 ? status : gyre_write(self->log, MAGIC, strlen(MAGIC), NULL, NULL, NULL);
 }

@@ -126,11 +126,6 @@ static size_t take_samples(const gyre_group *group, sample *samples)
     return count;
 }
 
-static void free_page(const gyre_result *page)
-{
-    free(page->data);
-}
-
 gyre_result metrics_render(void *group)
 {
     char *text = NULL;
@@ -146,7 +141,7 @@ gyre_result metrics_render(void *group)
     }
     free(samples);
     if (whole)
-        return (gyre_result){.data = text, .count = size, .release = free_page};
+        return gyre_result_of_memory(text, size);
     free(text);
     return (gyre_result){.status = -ENOMEM};
 }
