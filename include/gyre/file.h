@@ -1,7 +1,7 @@
 /*
  * Open files, on the ring. A path is relative to the open folder `dir`, or to the working folder if that is NULL.
- * Paths and vectors are copied; other memory is borrowed until the callback runs. Bytes to be written with no
- * callback are copied too, up to 1 GiB, and nobody hears of a failure.
+ * Paths and vectors are copied; other memory is borrowed until the callback runs, so a call that fills any needs one.
+ * Bytes to be written with no callback are copied too, up to 1 GiB, and nobody hears of a failure.
  *
  * A call fails as the system call of its name does. Calls in flight together may run in any order: where order
  * matters, wait for the first, or use a stream.

@@ -78,14 +78,14 @@ static gyre_result ask_file_system(int fd, const call *self)
 
 int gyre_file_statfs(gyre_file *file, gyre_statfs *info, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    return info ? call_on_file(file, (call){.make = ask_file_system, .info = info}, cancel, cb, arg) : -EINVAL;
+    return info && cb ? call_on_file(file, (call){.make = ask_file_system, .info = info}, cancel, cb, arg) : -EINVAL;
 }
 
 int gyre_path_statfs(gyre_loop *loop, gyre_file *dir, const char *path, gyre_statfs *info, gyre_cancel *cancel,
                      gyre_cb *cb, void *arg)
 {
     call what = {.make = ask_file_system, .info = info};
-    return info ? call_on_path(loop, dir, path, what, cancel, cb, arg) : -EINVAL;
+    return info && cb ? call_on_path(loop, dir, path, what, cancel, cb, arg) : -EINVAL;
 }
 
 static gyre_result check_access(int fd, const call *self)

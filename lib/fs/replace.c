@@ -56,13 +56,19 @@ static void end(gyre_op *op, int ignored)
     gyre__errand_complete(op, (gyre_result){.status = self->status, .count = self->status < 0 ? 0 : self->offset});
 }
 
+static void unlink_draft(gyre_op *op, gyre__step_fn *step)
+{
+    const rewrite *self = gyre_op_state(op);
+    gyre__sqe unlink_entry = {.opcode = IORING_OP_UNLINKAT, .fd = self->folder, .addr = (uintptr_t)self->draft_name};
+    gyre__errand_shield(op, &unlink_entry, step);
+}
+
 static void finish(gyre_op *op, int status)
 {
     rewrite *self = gyre_op_state(op);
     self->status = status;
-    gyre__sqe unlink_entry = {.opcode = IORING_OP_UNLINKAT, .fd = self->folder, .addr = (uintptr_t)self->draft_name};
     if (self->draft_exists)
-        gyre__errand_shield(op, &unlink_entry, end);
+        unlink_draft(op, end);
     else
         end(op, 0);
 }
@@ -86,6 +92,7 @@ static void seal(gyre_op *op);
 static void close_draft(gyre_op *op, int status);
 static void rename_draft(gyre_op *op, int status);
 static void on_renamed(gyre_op *op, int status);
+static void on_named(gyre_op *op, int status);
 
 static int check_regular(int fd, struct stat *info)
 {
@@ -341,23 +348,45 @@ static void close_draft(gyre_op *op, int status)
         gyre__errand_close(op, rename_draft);
 }
 
-static void rename_draft(gyre_op *op, int status)
+static void name_draft(gyre_op *op, uint8_t opcode, uint32_t flags, gyre__step_fn *step)
 {
     const rewrite *self = gyre_op_state(op);
-    gyre__sqe rename_entry = {
-        .opcode = IORING_OP_RENAMEAT,
+    gyre__sqe entry = {
+        .opcode = opcode,
         .fd = self->folder,
         .addr = (uintptr_t)self->draft_name,
         .len = (uint32_t)self->folder,
         .addr2 = (uintptr_t)self->path,
-        .rename_flags = self->options.exclusive ? RENAME_NOREPLACE : 0,
+        .rename_flags = flags,
     };
+    gyre__file_op_submit(op, &entry, step);
+}
+
+static void rename_draft(gyre_op *op, int status)
+{
+    const rewrite *self = gyre_op_state(op);
     if (!failed(op, status))
-        gyre__file_op_submit(op, &rename_entry, on_renamed);
+        name_draft(op, IORING_OP_RENAMEAT, self->options.exclusive ? RENAME_NOREPLACE : 0, on_renamed);
+}
+
+static void on_linked(gyre_op *op, int status)
+{
+    if (!failed(op, status))
+        unlink_draft(op, on_named);
+}
+
+/* NFS has no RENAME_NOREPLACE, but a link too refuses a name that is taken. */
+static void on_renamed(gyre_op *op, int status)
+{
+    const rewrite *self = gyre_op_state(op);
+    if (status == -EINVAL && self->options.exclusive)
+        name_draft(op, IORING_OP_LINKAT, 0, on_linked);
+    else
+        on_named(op, status);
 }
 
 /* The new file is in place, so it is too late to cancel. */
-static void on_renamed(gyre_op *op, int status)
+static void on_named(gyre_op *op, int status)
 {
     rewrite *self = gyre_op_state(op);
     self->draft_exists = status < 0;

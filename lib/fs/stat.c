@@ -55,7 +55,7 @@ static int ask_descriptor(int fd, gyre_stat *info)
 int gyre_file_stat(gyre_file *file, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
-    int status = info ? gyre__file_op_begin(file, sizeof(gyre__file_op), cancel, cb, arg, &op) : -EINVAL;
+    int status = info && cb ? gyre__file_op_begin(file, sizeof(gyre__file_op), cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
     status = ask_descriptor(file->source.fd, info);
@@ -100,7 +100,7 @@ static int ask_path(gyre_loop *loop, gyre__place at, int flags, gyre_stat *info,
                     void *arg)
 {
     gyre_op *op = NULL;
-    int status = info ? gyre__path_op_begin(loop, at, NULL, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
+    int status = info && cb ? gyre__path_op_begin(loop, at, NULL, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
     ((inquiry *)gyre_op_state(op))->info = info;

@@ -57,7 +57,7 @@ static int start(gyre_loop *loop, gyre_file *dir, char *pattern, bool is_folder,
                  void *arg)
 {
     size_t length = pattern ? strlen(pattern) : 0;
-    if (length < GYRE__RANDOM_LETTERS || strcmp(pattern + length - GYRE__RANDOM_LETTERS, "XXXXXX") != 0)
+    if (!cb || length < GYRE__RANDOM_LETTERS || strcmp(pattern + length - GYRE__RANDOM_LETTERS, "XXXXXX") != 0)
         return -EINVAL;
     gyre_op *op = NULL;
     int status = gyre__path_op_begin(loop, (gyre__place){dir, pattern}, NULL, sizeof(attempt), cancel, cb, arg, &op);

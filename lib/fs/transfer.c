@@ -118,7 +118,7 @@ static int start(gyre_file *file, bool writes, const struct iovec *pieces, size_
 {
     gyre_op *op = NULL;
     uint64_t size = 0;
-    int status = check_pieces(pieces, count, offset, &size);
+    int status = writes || cb ? check_pieces(pieces, count, offset, &size) : -EINVAL;
     bool copies = writes && !cb;
     size_t state_bytes = sizeof(transfer) + count * sizeof *pieces + (copies ? size : 0);
     if (status == 0)

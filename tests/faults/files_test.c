@@ -1,4 +1,5 @@
 #include "faults/sweep.h"
+#include "support/program.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -146,4 +147,26 @@ Test(files, a_watcher_misses_nothing_after_each_fault)
 {
     write_text_file("source", "");
     sweep(watch_a_file, NULL, NULL);
+}
+
+static bool name_gets_taken;
+
+static int refuse_rename_flags(const gyre__sqe *entry)
+{
+    if (entry->opcode != IORING_OP_RENAMEAT || entry->rename_flags == 0)
+        return 0;
+    if (name_gets_taken)
+        write_text_file((const char *)(uintptr_t)entry->addr2, "theirs");
+    return -EINVAL;
+}
+
+Test(files, an_exclusive_replace_works_where_a_rename_takes_no_flags)
+{
+    gyre_replace_options options = {.exclusive = true};
+    inject.request = refuse_rename_flags;
+    OK(RUN(gyre_path_replace, loop, NULL, "free", "ours", 4, &options).status);
+    name_gets_taken = true;
+    IS(RUN(gyre_path_replace, loop, NULL, "taken", "ours", 4, &options).status, -EEXIST);
+    inject.request = NULL;
+    cr_assert_str_eq(run_shell("ls -A; cat free taken").output, "free\ntaken\nourstheirs");
 }

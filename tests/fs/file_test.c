@@ -257,3 +257,16 @@ Test(file, another_thread_is_refused)
     cr_assert_eq(answer, file);
     close_file(file);
 }
+
+Test(file, a_call_that_fills_memory_needs_a_callback_to_say_when)
+{
+    char pattern[] = "XXXXXX";
+    gyre_file *file = open_file("file", O_RDWR | O_CREAT);
+    IS(gyre_file_read(file, pattern, 1, 0, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_file_stat(file, &(gyre_stat){0}, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_file_statfs(file, &(gyre_statfs){0}, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_path_stat(loop, NULL, "file", &(gyre_stat){0}, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_path_statfs(loop, NULL, "file", &(gyre_statfs){0}, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_path_mkdtemp(loop, NULL, pattern, NULL, NULL, NULL), -EINVAL);
+    close_file(file);
+}

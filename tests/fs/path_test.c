@@ -105,6 +105,13 @@ Test(path, times_keep_their_nanoseconds_also_before_1970)
     IS(info.modified_ns, info.changed_ns);
 }
 
+static void release_made(void *arg, const gyre_result *made)
+{
+    (void)arg;
+    OK(made->status);
+    gyre_result_release(made);
+}
+
 Test(path, temporary_names_are_private_and_all_different)
 {
     enum {
@@ -113,7 +120,7 @@ Test(path, temporary_names_are_private_and_all_different)
     static char names[COUNT][sizeof "t-XXXXXX"];
     for (int i = 0; i < COUNT; i++) {
         memcpy(names[i], "t-XXXXXX", sizeof names[i]);
-        OK((i % 2 ? gyre_path_mkdtemp : gyre_path_mkstemp)(loop, NULL, names[i], NULL, NULL, NULL));
+        OK((i % 2 ? gyre_path_mkdtemp : gyre_path_mkstemp)(loop, NULL, names[i], NULL, release_made, NULL));
     }
     OK(gyre_loop_run(loop));
     IS(count_names("."), COUNT);
