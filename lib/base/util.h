@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <stdint.h>
-#include <string.h>
 
 #define GYRE__COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -52,13 +51,6 @@ static inline unsigned gyre__log2_up(uint64_t value)
 static inline int gyre__errno(int returned)
 {
     return returned < 0 ? -errno : returned;
-}
-
-/** The system's words for a negative errno. They are never freed, and any thread may ask. */
-static inline const char *gyre__describe_error(int status)
-{
-    const char *text = status < 0 && status > -4096 ? strerrordesc_np(-status) : NULL;
-    return text ? text : "no known cause";
 }
 
 /** Tells the processor that this thread is spinning. */

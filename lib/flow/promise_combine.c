@@ -69,13 +69,13 @@ static void decide(combination *self, size_t index, gyre_result result)
     gyre__cancel_fire(self->members_token, -ECANCELED);
 }
 
-static void settle_if_complete(gyre_loop *loop, combination *self)
+static void settle_if_complete(gyre_loop *loop, combination *self, size_t count)
 {
     if (self->waiting > 0)
         return;
     gyre_promise_complete(self->promise, &self->outcome);
     gyre_cancel_destroy(self->members_token);
-    gyre__give(loop, self, combination_bytes(self->count));
+    gyre__give(loop, self, combination_bytes(count));
 }
 
 static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
@@ -93,7 +93,7 @@ static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result res
     else
         gyre_result_release(&result);
     self->waiting--;
-    settle_if_complete(loop, self);
+    settle_if_complete(loop, self, self->count);
 }
 
 static int create(gyre_loop *loop, rule by, size_t count, combination **out)
@@ -107,7 +107,7 @@ static int create(gyre_loop *loop, rule by, size_t count, combination **out)
         status = -ENOMEM;
         gyre_promise_release(gyre_promise_started(self->promise, status));
     }
-    if (status < 0)
+    if (status != 0)
         gyre__give(loop, self, combination_bytes(count));
     else
         *out = self;
@@ -158,7 +158,7 @@ static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *memb
     for (size_t i = 0; i < count; i++)
         add_member(loop, self, i, members[i]);
     gyre_promise *promise = self->promise;
-    settle_if_complete(loop, self);
+    settle_if_complete(loop, self, count);
     return promise;
 }
 

@@ -134,8 +134,9 @@ static void give_cold(gyre__stacks *stacks, gyre__stack *stack)
 
 int gyre__stack_take(gyre__stacks *stacks, gyre__stack **out)
 {
-    gyre__link *warm = gyre__list_pop(&stacks->warm);
+    gyre__link *warm = gyre__list_last(&stacks->warm);
     if (warm) {
+        gyre__unlink(warm);
         stacks->idle_count = gyre__min(stacks->idle_count, --stacks->warm_count);
         *out = GYRE__OWNER(warm, gyre__stack, link);
     }
@@ -163,8 +164,7 @@ static void trim(gyre_loop *loop, gyre__timer *timer)
             trim_later(stacks);
             return;
         }
-        gyre__stack *oldest = GYRE__OWNER(stacks->warm.prev, gyre__stack, link);
-        gyre__unlink(&oldest->link);
+        gyre__stack *oldest = GYRE__OWNER(gyre__list_pop(&stacks->warm), gyre__stack, link);
         stacks->warm_count--;
         stacks->idle_count--;
         give_cold(stacks, oldest);
@@ -175,7 +175,7 @@ static void trim(gyre_loop *loop, gyre__timer *timer)
 void gyre__stack_give(gyre__stacks *stacks, gyre__stack *stack)
 {
     stacks->taken_count--;
-    gyre__link_after(&stacks->warm, &stack->link);
+    gyre__list_push(&stacks->warm, &stack->link);
     stacks->warm_count++;
     trim_later(stacks);
 }

@@ -13,7 +13,7 @@ typedef struct gyre__stack {
 
 typedef struct gyre__stacks {
     gyre_loop *loop;
-    gyre__list warm; /* Free stacks that still have their pages, last used first. */
+    gyre__list warm; /* Free stacks that still have their pages, oldest first. */
     gyre__list open_blocks, full_blocks;
     size_t stack_bytes, warm_count, taken_count;
     gyre__timer trimming;

@@ -1,4 +1,5 @@
 /* What this library is and what the system allows it, in words. */
+#include "base/explain.h"
 #include "loop/loop.h"
 
 const char *gyre_version(void)
@@ -28,7 +29,7 @@ const char *gyre_loop_explain(int status)
     case -EINVAL:
         return "an option is out of range, or GYRE_DISABLE names an unknown feature; unset it, or set it to \"all\"";
     default:
-        return gyre__describe_error(status);
+        return gyre__explain(status);
     }
 }
 
