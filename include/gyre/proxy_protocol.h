@@ -7,16 +7,16 @@
 GYRE_BEGIN_DECLS
 
 /** Both have a size of 0 where the balancer names no TCP client, as in its own health checks. */
-typedef struct gyre_origin {
+typedef struct gyre_proxy_header {
     gyre_address client;
     gyre_address server;
-} gyre_origin;
+} gyre_proxy_header;
 
 /**
  * Reads a header of version 1 or 2 into `origin`, and leaves what follows unread. Anything else, or an end before the
  * header is whole, fails with -EPROTO. Whoever can connect can claim any address, so use it only behind a balancer.
  */
-int gyre_read_origin(gyre_stream *stream, gyre_origin *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+int gyre_read_proxy_header(gyre_stream *stream, gyre_proxy_header *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 GYRE_END_DECLS
 

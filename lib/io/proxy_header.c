@@ -34,7 +34,7 @@ static bool parse_endpoint(int family, const char *host, const char *port, gyre_
 }
 
 /* "PROXY TCP4 client server client-port server-port", or "PROXY UNKNOWN" and anything. */
-static bool parse_line(char *line, gyre_origin *origin)
+static bool parse_line(char *line, gyre_proxy_header *origin)
 {
     const char *fields[TEXT_FIELDS];
     for (size_t i = 0; i < TEXT_FIELDS; i++)
@@ -47,7 +47,7 @@ static bool parse_line(char *line, gyre_origin *origin)
            parse_endpoint(family, fields[3], fields[5], &origin->server);
 }
 
-static int parse_text(const char *data, size_t size, gyre_origin *origin)
+static int parse_text(const char *data, size_t size, gyre_proxy_header *origin)
 {
     const char *newline = memchr(data, '\n', gyre__min(size, TEXT_MAX_BYTES));
     if (!newline)
@@ -72,7 +72,7 @@ static gyre_address binary_endpoint(bool ipv6, const unsigned char *host, const 
 }
 
 /* The signature, a command, a transport and a length; then two hosts, two ports, and extensions that are skipped. */
-static int parse_binary(const unsigned char *data, size_t size, gyre_origin *origin)
+static int parse_binary(const unsigned char *data, size_t size, gyre_proxy_header *origin)
 {
     if (size < BINARY_FIXED_BYTES)
         return 0;
@@ -96,9 +96,9 @@ static int parse_binary(const unsigned char *data, size_t size, gyre_origin *ori
     return (int)(BINARY_FIXED_BYTES + body_bytes);
 }
 
-int gyre__proxy_header_parse(const char *data, size_t size, gyre_origin *origin)
+int gyre__proxy_header_parse(const char *data, size_t size, gyre_proxy_header *origin)
 {
-    *origin = (gyre_origin){0};
+    *origin = (gyre_proxy_header){0};
     if (may_start_with(data, size, text_signature, sizeof text_signature - 1))
         return parse_text(data, size, origin);
     if (may_start_with(data, size, binary_signature, sizeof binary_signature - 1))

@@ -6,7 +6,7 @@
 
 typedef struct inquiry {
     gyre_stream *stream;
-    gyre_origin *origin;
+    gyre_proxy_header *origin;
     size_t wanted_bytes;
 } inquiry;
 
@@ -36,7 +36,7 @@ static void on_read(void *op, const gyre_result *in)
     gyre_stream_release(self->stream);
 }
 
-int gyre_read_origin(gyre_stream *stream, gyre_origin *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+int gyre_read_proxy_header(gyre_stream *stream, gyre_proxy_header *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
     int status =

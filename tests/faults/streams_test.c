@@ -38,12 +38,12 @@ Test(streams, an_echo_of_writes_and_file_ranges_survives_each_fault)
 static int read_an_origin_and_detach(void)
 {
     static const char header[] = "PROXY TCP4 127.0.0.2 127.0.0.3 1000 2000\r\nrest";
-    gyre_origin origin;
+    gyre_proxy_header origin;
     TRY(connect_pair(&a, &b));
     CLOSE_LATER(gyre_stream_close, a);
     int status = gyre_await(gyre_write, a, header, strlen(header)).status;
     if (status == 0)
-        status = gyre_await(gyre_read_origin, b, &origin).status;
+        status = gyre_await(gyre_read_proxy_header, b, &origin).status;
     gyre_result detached = keep(gyre_await_close(gyre_stream_detach, b));
     TRY(status);
     TRY(detached.status);

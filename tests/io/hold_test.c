@@ -63,10 +63,10 @@ static outcome operations[MANY];
 
 Test(hold, reading_an_origin_calls_back_before_the_close)
 {
-    static gyre_origin origin;
+    static gyre_proxy_header origin;
     for (int i = 0; i < MANY; i++) {
         gyre_stream *stream = new_silent_stream();
-        OK(gyre_read_origin(stream, &origin, NULL, record, &operations[i]));
+        OK(gyre_read_proxy_header(stream, &origin, NULL, record, &operations[i]));
         OK(gyre_stream_close(stream, expect_called_back, &operations[i]));
     }
     OK(gyre_loop_run(loop));

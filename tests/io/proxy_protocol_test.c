@@ -5,12 +5,12 @@ SUITE(proxy_protocol);
 #define BYTES(literal) (literal), sizeof(literal) - 1
 #define V2 "\r\n\r\n\0\r\nQUIT\n"
 
-static int read_origin(const char *header, size_t size, size_t split, gyre_origin *origin)
+static int read_origin(const char *header, size_t size, size_t split, gyre_proxy_header *origin)
 {
     int peer;
     gyre_stream *stream = stream_with_peer(&peer);
     outcome done = {0};
-    OK(gyre_read_origin(stream, origin, NULL, record, &done));
+    OK(gyre_read_proxy_header(stream, origin, NULL, record, &done));
     IS(write(peer, header, split), split);
     gyre_loop_run_once(loop, 0);
     IS(write(peer, header + split, size - split), size - split);
@@ -25,7 +25,7 @@ static int read_origin(const char *header, size_t size, size_t split, gyre_origi
 static void expect_origin(const char *header, size_t size, const char *client, const char *server)
 {
     for (size_t split = 0; split <= size; split++) {
-        gyre_origin origin;
+        gyre_proxy_header origin;
         char text[GYRE_ADDRESS_TEXT_BYTES];
         OK(read_origin(header, size, split, &origin));
         OK(strcmp(gyre_address_format(&origin.client, text), client));
@@ -70,5 +70,5 @@ Test(proxy_protocol, anything_else_is_refused)
         {BYTES(V2 "\x21\x11\xff\xff")},
     };
     for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++)
-        cr_assert_eq(read_origin(bad[i].bytes, bad[i].size, 0, &(gyre_origin){0}), -EPROTO, "took case %zu", i);
+        cr_assert_eq(read_origin(bad[i].bytes, bad[i].size, 0, &(gyre_proxy_header){0}), -EPROTO, "took case %zu", i);
 }

@@ -6,7 +6,7 @@
 
 typedef struct arrival {
     gyre_stream *client;
-    gyre_origin origin;
+    gyre_proxy_header origin;
     proxied_fn *fn;
     void *arg;
 } arrival;
@@ -27,7 +27,7 @@ static int read_header(arrival *self, uint64_t timeout_ns)
     if (status < 0)
         return status;
     gyre_cancel_after(deadline, timeout_ns);
-    status = gyre_read_origin(self->client, &self->origin, deadline, on_header, self);
+    status = gyre_read_proxy_header(self->client, &self->origin, deadline, on_header, self);
     gyre_cancel_destroy(deadline);
     return status;
 }

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "io/proxy_header.h"
 
-static int parse_front(const uint8_t *data, size_t size, gyre_origin *origin)
+static int parse_front(const uint8_t *data, size_t size, gyre_proxy_header *origin)
 {
     TEXT *front = memcpy(malloc(size), data, size);
     return gyre__proxy_header_parse(front, size, origin);
@@ -10,7 +10,7 @@ static int parse_front(const uint8_t *data, size_t size, gyre_origin *origin)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    gyre_origin whole, part;
+    gyre_proxy_header whole, part;
     int verdict = gyre__proxy_header_parse((const char *)data, size, &whole);
     assert(verdict == -EPROTO || (verdict >= 0 && (size_t)verdict <= size));
     for (size_t front = 1; front < size && front < 200; front++) {
