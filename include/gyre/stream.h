@@ -92,7 +92,7 @@ int gyre_stream_abort(gyre_stream *stream);
  * then calls on it fail with -EBADF, and the close callback waits for the matching gyre_stream_release(). Release it
  * just after gyre_op_complete(), and the operation calls back first.
  */
-int gyre_stream_hold(gyre_stream *stream);
+int gyre_stream_retain(gyre_stream *stream);
 int gyre_stream_release(gyre_stream *stream);
 
 /** Makes a stream of a connected socket, pipe, terminal or file, and on success owns `fd`. Its flags stay the same. */

@@ -154,7 +154,7 @@ int gyre_pipe(gyre_stream *from, gyre_stream *to, gyre_cancel *cancel, gyre_cb *
     /* Its inner operations keep the loop running, unless `from` is unreferenced. */
     gyre__op_set_referenced(op, false);
     to->feeder = op;
-    gyre_stream_hold(from);
-    gyre_stream_hold(to);
+    gyre_stream_retain(from);
+    gyre_stream_retain(to);
     return 0;
 }

@@ -48,6 +48,6 @@ int gyre_read_proxy_header(gyre_stream *stream, gyre_proxy_header *origin, gyre_
     if (status < 0)
         gyre_op_abandon(op);
     else
-        gyre_stream_hold(stream);
+        gyre_stream_retain(stream);
     return status;
 }

@@ -44,7 +44,7 @@ void gyre_stream_closed(gyre_stream *stream, int status)
     end_close_unless_held(stream);
 }
 
-int gyre_stream_hold(gyre_stream *stream)
+int gyre_stream_retain(gyre_stream *stream)
 {
     int status = gyre__handle_check(stream);
     if (status == 0)

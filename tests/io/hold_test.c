@@ -33,9 +33,9 @@ Test(hold, keeps_a_closed_stream_valid_and_its_callback_waiting)
     gyre_stream *stream = stream_with_peer(&peer);
     outcome closed = {0};
     IS(gyre_stream_release(stream), -EINVAL);
-    OK(gyre_stream_hold(stream));
+    OK(gyre_stream_retain(stream));
     OK(gyre_stream_close(stream, record, &closed));
-    IS(gyre_stream_hold(stream), -EBADF);
+    IS(gyre_stream_retain(stream), -EBADF);
     close(peer);
     RUN_UNTIL(stats().requests == 0);
     run_a_little();
