@@ -13,7 +13,7 @@
 GYRE_BEGIN_DECLS
 
 /** Makes a pipe. Shutting `writer` down ends what `reader` reads. */
-int gyre_pipe_create(gyre_loop *loop, gyre_stream **reader, gyre_stream **writer);
+int gyre_pipe_pair(gyre_loop *loop, gyre_stream **reader, gyre_stream **writer);
 
 /** Makes two Unix sockets that are connected to each other. */
 int gyre_socket_pair(gyre_loop *loop, gyre_stream **a, gyre_stream **b);

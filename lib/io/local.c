@@ -26,7 +26,7 @@ static int adopt_ends(gyre_loop *loop, const int ends[2], gyre__descriptor_kind 
     return status;
 }
 
-int gyre_pipe_create(gyre_loop *loop, gyre_stream **reader, gyre_stream **writer)
+int gyre_pipe_pair(gyre_loop *loop, gyre_stream **reader, gyre_stream **writer)
 {
     int ends[2];
     return pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0 ? -errno : adopt_ends(loop, ends, GYRE__PIPE, reader, writer);

@@ -40,7 +40,7 @@ static int wait_for_a_signal_and_a_descriptor(void)
     raise(SIGUSR1);
     EXPECT(AWAIT(gyre_signal_wait, watcher).count == 1);
     gyre_stream *reader = NULL, *writer = NULL;
-    TRY(gyre_pipe_create(loop, &reader, &writer));
+    TRY(gyre_pipe_pair(loop, &reader, &writer));
     CLOSE_LATER(gyre_stream_close, reader);
     CLOSE_LATER(gyre_stream_close, writer);
     EXPECT(AWAIT(gyre_poll, loop, gyre_stream_fd(writer), GYRE_POLL_WRITABLE).count == GYRE_POLL_WRITABLE);

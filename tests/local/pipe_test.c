@@ -10,7 +10,7 @@ Test(local_pipe, carries_more_than_it_holds_and_ends_at_shutdown)
     static char data[1 << 20];
     fill_pattern(data, sizeof data, 0);
     gyre_stream *reader, *writer;
-    OK(gyre_pipe_create(loop, &reader, &writer));
+    OK(gyre_pipe_pair(loop, &reader, &writer));
     OK(gyre_write(writer, data, sizeof data, NULL, NULL, NULL));
     OK(gyre_shutdown(writer, NULL, NULL, NULL));
     expect_pattern_from(reader, sizeof data, 0);
@@ -21,7 +21,7 @@ Test(local_pipe, carries_more_than_it_holds_and_ends_at_shutdown)
 Test(local_pipe, with_no_reader_gives_epipe_and_the_process_lives)
 {
     static char data[1 << 20];
-    int (*const makers[])(gyre_loop *, gyre_stream **, gyre_stream **) = {gyre_socket_pair, gyre_pipe_create};
+    int (*const makers[])(gyre_loop *, gyre_stream **, gyre_stream **) = {gyre_socket_pair, gyre_pipe_pair};
     signal(SIGPIPE, SIG_DFL);
     for (int round = 0; round < 4; round++) {
         bool midway = round & 1;
@@ -63,6 +63,6 @@ Test(local_pipe, a_named_one_waits_without_blocking_the_loop)
 Test(local_pipe, a_refusal_leaks_no_descriptor)
 {
     gyre_stream *a, *b;
-    IS(gyre_pipe_create(loop, &a, NULL), -EINVAL);
+    IS(gyre_pipe_pair(loop, &a, NULL), -EINVAL);
     IS(gyre_socket_pair(NULL, &a, &b), -EINVAL);
 }

@@ -94,7 +94,7 @@ static int open_sockets(model_link *link)
 static int open_pipe(model_link *link)
 {
     gyre_stream *reader = NULL, *writer = NULL;
-    int status = gyre_pipe_create(model.loops[link->ends[0].home], &reader, &writer);
+    int status = gyre_pipe_pair(model.loops[link->ends[0].home], &reader, &writer);
     if (status < 0)
         return status;
     link->ends[0].writes = link->ends[1].reads = false;

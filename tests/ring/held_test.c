@@ -43,7 +43,7 @@ static void write_from_memory_freed_in_flight(void)
 {
     gyre_stream *a = NULL, *b = NULL;
     void *data = calloc(1, SIZE);
-    gyre_pipe_create(loop, &b, &a);
+    gyre_pipe_pair(loop, &b, &a);
     gyre_write(a, data, SIZE, NULL, record, &done);
     for (int i = 0; i < 10; i++)
         gyre_loop_run_once(loop, 0);
