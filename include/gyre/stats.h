@@ -36,10 +36,10 @@ typedef struct gyre_stats {
 } gyre_stats;
 
 /** Any thread may call it. Other threads get the figures of the last time that the loop looked for I/O. */
-int gyre_loop_stats(const gyre_loop *loop, gyre_stats *stats);
+int gyre_loop_read_stats(const gyre_loop *loop, gyre_stats *stats);
 
 /** The same through a mailbox, and so safe while the loop ends. @return 0, or -ESHUTDOWN once it has begun to. */
-int gyre_mailbox_stats(const gyre_mailbox *mailbox, gyre_stats *stats);
+int gyre_mailbox_read_stats(const gyre_mailbox *mailbox, gyre_stats *stats);
 
 /** @return How many kernel workers run requests for the loop with these statistics. It reads /proc. */
 int gyre_stats_kernel_workers(const gyre_stats *stats);

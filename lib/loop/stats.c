@@ -68,7 +68,7 @@ static void read_board(const gyre__board *board, gyre_stats *stats)
         stats->lag_counts[i] = gyre__board_get(&board->lag_counts[i]);
 }
 
-int gyre_loop_stats(const gyre_loop *loop, gyre_stats *stats)
+int gyre_loop_read_stats(const gyre_loop *loop, gyre_stats *stats)
 {
     if (!loop || !stats)
         return -EINVAL;
@@ -78,7 +78,7 @@ int gyre_loop_stats(const gyre_loop *loop, gyre_stats *stats)
     return 0;
 }
 
-int gyre_mailbox_stats(const gyre_mailbox *mailbox, gyre_stats *stats)
+int gyre_mailbox_read_stats(const gyre_mailbox *mailbox, gyre_stats *stats)
 {
     if (!mailbox || !stats)
         return -EINVAL;

@@ -123,7 +123,7 @@ Test(balance, round_robin_takes_the_cores_in_turn)
 static uint64_t handles_of(unsigned index)
 {
     gyre_stats of_core;
-    OK(gyre_mailbox_stats(gyre_group_mailbox(group, index), &of_core));
+    OK(gyre_mailbox_read_stats(gyre_group_mailbox(group, index), &of_core));
     return of_core.handles;
 }
 

@@ -22,7 +22,7 @@ static void burn_30_ms(void *arg)
 
 static void *read_stats(void *seen)
 {
-    OK(gyre_mailbox_stats(gyre_loop_mailbox(loop), seen));
+    OK(gyre_mailbox_read_stats(gyre_loop_mailbox(loop), seen));
     return NULL;
 }
 

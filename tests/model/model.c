@@ -167,7 +167,7 @@ static bool finish_links(void)
 static void check_nothing_is_left(gyre_loop *idle, int spare_pipes)
 {
     gyre_stats left;
-    OK(gyre_loop_stats(idle, &left));
+    OK(gyre_loop_read_stats(idle, &left));
     CHECK(left.handles == 0, left.handles);
     CHECK(left.operations == 0, left.operations);
     CHECK(left.requests == 0, left.requests);

@@ -31,7 +31,7 @@ int count_descriptors(void)
 gyre_stats stats(void)
 {
     gyre_stats now;
-    OK(gyre_loop_stats(loop, &now));
+    OK(gyre_loop_read_stats(loop, &now));
     return now;
 }
 

@@ -74,7 +74,7 @@ static void *watch_statistics(void *arg)
         running = 0;
         for (unsigned i = 0; i < CORES; i++) {
             gyre_stats stats;
-            running += gyre_mailbox_stats(gyre_group_mailbox(group, i), &stats) == 0;
+            running += gyre_mailbox_read_stats(gyre_group_mailbox(group, i), &stats) == 0;
             IS(stats.turns >= turns[i], true);
             turns[i] = stats.turns;
         }

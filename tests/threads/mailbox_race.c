@@ -68,7 +68,7 @@ static void *send_until_refused(void *arg)
             free(next);
         IS(status == 0 || status == -ESHUTDOWN, true);
         gyre_stats stats;
-        if (self->accepted % 16 == 0 && gyre_mailbox_stats(hosts[0].mailbox, &stats) == 0)
+        if (self->accepted % 16 == 0 && gyre_mailbox_read_stats(hosts[0].mailbox, &stats) == 0)
             sched_yield();
     }
     return NULL;

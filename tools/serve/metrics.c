@@ -116,7 +116,7 @@ static size_t take_samples(const gyre_group *group, sample *samples)
     size_t count = 0;
     for (unsigned i = 0; i < gyre_group_size(group); i++) {
         sample *one = &samples[count];
-        if (gyre_mailbox_stats(gyre_group_mailbox(group, i), &one->stats) < 0)
+        if (gyre_mailbox_read_stats(gyre_group_mailbox(group, i), &one->stats) < 0)
             continue;
         int workers = gyre_stats_kernel_workers(&one->stats);
         one->kernel_workers = workers > 0 ? (uint64_t)workers : 0;

@@ -85,7 +85,7 @@ static char *serve(const uint8_t *data, size_t size, uint64_t seed, size_t *seen
     assert(gyre_http_server_create(loop, &options, &server) == 0 && gyre_stream_create(loop, &driver, 0, &stream) == 0);
     assert(gyre_http_server_adopt(server, stream, NULL) == 0 && gyre_loop_run(loop) == 0);
     assert(gyre_http_server_close(server, NULL, NULL) == 0 && gyre_loop_run(loop) == 0);
-    assert(gyre_loop_stats(loop, &left) == 0 && left.handles + left.operations + left.buffer_bytes == 0);
+    assert(gyre_loop_read_stats(loop, &left) == 0 && left.handles + left.operations + left.buffer_bytes == 0);
     fclose(seen);
     return text;
 }

@@ -96,7 +96,7 @@ static void *read_statistics(void *arg)
 {
     pin_thread(shape.load_cpu);
     for (gyre_stats stats;; usleep(100 * 1000))
-        MUST(gyre_loop_stats(loop, &stats));
+        MUST(gyre_loop_read_stats(loop, &stats));
     return arg;
 }
 
