@@ -34,7 +34,7 @@ static bool parse_endpoint(int family, const char *host, const char *port, gyre_
 }
 
 /* "PROXY TCP4 client server client-port server-port", or "PROXY UNKNOWN" and anything. */
-static bool parse_line(char *line, gyre_proxy_header *origin)
+static bool parse_line(char *line, gyre_proxy_header *header)
 {
     const char *fields[TEXT_FIELDS];
     for (size_t i = 0; i < TEXT_FIELDS; i++)
@@ -43,11 +43,11 @@ static bool parse_line(char *line, gyre_proxy_header *origin)
         return true;
     int family = strcmp(fields[1], "TCP4") == 0 ? AF_INET : AF_INET6;
     return !line && (family == AF_INET || strcmp(fields[1], "TCP6") == 0) &&
-           parse_endpoint(family, fields[2], fields[4], &origin->client) &&
-           parse_endpoint(family, fields[3], fields[5], &origin->server);
+           parse_endpoint(family, fields[2], fields[4], &header->client) &&
+           parse_endpoint(family, fields[3], fields[5], &header->server);
 }
 
-static int parse_text(const char *data, size_t size, gyre_proxy_header *origin)
+static int parse_text(const char *data, size_t size, gyre_proxy_header *header)
 {
     const char *newline = memchr(data, '\n', gyre__min(size, TEXT_MAX_BYTES));
     if (!newline)
@@ -55,7 +55,7 @@ static int parse_text(const char *data, size_t size, gyre_proxy_header *origin)
     size_t line_bytes = (size_t)(newline - data) - 1;
     char line[TEXT_MAX_BYTES];
     *(char *)mempcpy(line, data, line_bytes) = '\0';
-    return newline[-1] == '\r' && strlen(line) == line_bytes && parse_line(line, origin) ? (int)line_bytes + 2
+    return newline[-1] == '\r' && strlen(line) == line_bytes && parse_line(line, header) ? (int)line_bytes + 2
                                                                                          : -EPROTO;
 }
 
@@ -72,7 +72,7 @@ static gyre_address binary_endpoint(bool ipv6, const unsigned char *host, const 
 }
 
 /* The signature, a command, a transport and a length; then two hosts, two ports, and extensions that are skipped. */
-static int parse_binary(const unsigned char *data, size_t size, gyre_proxy_header *origin)
+static int parse_binary(const unsigned char *data, size_t size, gyre_proxy_header *header)
 {
     if (size < BINARY_FIXED_BYTES)
         return 0;
@@ -90,18 +90,18 @@ static int parse_binary(const unsigned char *data, size_t size, gyre_proxy_heade
             return -EPROTO;
         const unsigned char *hosts = data + BINARY_FIXED_BYTES;
         const unsigned char *ports = hosts + 2 * host_bytes;
-        origin->client = binary_endpoint(ipv6, hosts, ports);
-        origin->server = binary_endpoint(ipv6, hosts + host_bytes, ports + sizeof(in_port_t));
+        header->client = binary_endpoint(ipv6, hosts, ports);
+        header->server = binary_endpoint(ipv6, hosts + host_bytes, ports + sizeof(in_port_t));
     }
     return (int)(BINARY_FIXED_BYTES + body_bytes);
 }
 
-int gyre__proxy_header_parse(const char *data, size_t size, gyre_proxy_header *origin)
+int gyre__proxy_header_parse(const char *data, size_t size, gyre_proxy_header *header)
 {
-    *origin = (gyre_proxy_header){0};
+    *header = (gyre_proxy_header){0};
     if (may_start_with(data, size, text_signature, sizeof text_signature - 1))
-        return parse_text(data, size, origin);
+        return parse_text(data, size, header);
     if (may_start_with(data, size, binary_signature, sizeof binary_signature - 1))
-        return parse_binary((const unsigned char *)data, size, origin);
+        return parse_binary((const unsigned char *)data, size, header);
     return -EPROTO;
 }

@@ -5,6 +5,6 @@
 #include <gyre/proxy_protocol.h>
 
 /** @return The size of the header at `data`, 0 if more bytes are needed, or -EPROTO. */
-int gyre__proxy_header_parse(const char *data, size_t size, gyre_proxy_header *origin);
+int gyre__proxy_header_parse(const char *data, size_t size, gyre_proxy_header *header);
 
 #endif

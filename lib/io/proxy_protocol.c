@@ -6,7 +6,7 @@
 
 typedef struct inquiry {
     gyre_stream *stream;
-    gyre_proxy_header *origin;
+    gyre_proxy_header *header;
     size_t wanted_bytes;
 } inquiry;
 
@@ -23,7 +23,7 @@ static void on_read(void *op, const gyre_result *in)
     inquiry *self = gyre_op_state(op);
     int size = in->status;
     if (size == 0)
-        size = in->count < self->wanted_bytes ? -EPROTO : gyre__proxy_header_parse(in->data, in->count, self->origin);
+        size = in->count < self->wanted_bytes ? -EPROTO : gyre__proxy_header_parse(in->data, in->count, self->header);
     if (in->status == 0)
         gyre_stream_unread(self->stream, in->count - (size > 0 ? (size_t)size : 0));
     if (size == 0) {
@@ -36,14 +36,14 @@ static void on_read(void *op, const gyre_result *in)
     gyre_stream_release(self->stream);
 }
 
-int gyre_read_proxy_header(gyre_stream *stream, gyre_proxy_header *origin, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+int gyre_read_proxy_header(gyre_stream *stream, gyre_proxy_header *header, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
     int status =
-        origin ? gyre_op_begin(gyre_stream_loop(stream), sizeof(inquiry), NULL, cancel, cb, arg, &op) : -EINVAL;
+        header ? gyre_op_begin(gyre_stream_loop(stream), sizeof(inquiry), NULL, cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
-    *(inquiry *)gyre_op_state(op) = (inquiry){.stream = stream, .origin = origin};
+    *(inquiry *)gyre_op_state(op) = (inquiry){.stream = stream, .header = header};
     status = read_more(op);
     if (status < 0)
         gyre_op_abandon(op);

@@ -6,7 +6,7 @@
 
 typedef struct arrival {
     gyre_stream *client;
-    gyre_proxy_header origin;
+    gyre_proxy_header header;
     proxied_fn *fn;
     void *arg;
 } arrival;
@@ -14,7 +14,7 @@ typedef struct arrival {
 static void on_header(void *arg, const gyre_result *result)
 {
     arrival *self = arg;
-    const gyre_address *peer = self->origin.client.size ? &self->origin.client : NULL;
+    const gyre_address *peer = self->header.client.size ? &self->header.client : NULL;
     if (result->status < 0 || self->fn(self->arg, self->client, peer) < 0)
         gyre_stream_close(self->client, NULL, NULL);
     free(self);
@@ -27,7 +27,7 @@ static int read_header(arrival *self, uint64_t timeout_ns)
     if (status < 0)
         return status;
     gyre_cancel_after(deadline, timeout_ns);
-    status = gyre_read_proxy_header(self->client, &self->origin, deadline, on_header, self);
+    status = gyre_read_proxy_header(self->client, &self->header, deadline, on_header, self);
     gyre_cancel_destroy(deadline);
     return status;
 }
