@@ -22,6 +22,8 @@ enum {
     NICE_STEPS = 10,
     /* Longer than the kernel's default, because since Linux 6.12 a waking thread preempts one with a longer slice. */
     SLICE_NS = 4000000,
+    GATHER_STEP_NS = 150,
+    GATHER_LIMIT_NS = 4000,
 };
 
 void gyre__workers_alert(gyre__pool *pool)
@@ -48,21 +50,26 @@ static uint64_t jobs_done(const gyre__pool *pool)
     return done;
 }
 
-static bool spin_for_job(gyre__pool *pool)
+/*
+ * A worker that follows a stream of jobs closely takes the queue's cache lines from the loop for every one. So it first
+ * lets a few gather, for longer the more it has just found waiting in a row.
+ */
+static bool spin_for_job(gyre__pool *pool, uint64_t streak)
 {
-    for (uint64_t end_ns = gyre_now_ns() + GYRE__SPIN_LIMIT_NS; gyre_now_ns() < end_ns; gyre__relax())
-        if (gyre__jobs_wait(&pool->queue))
+    uint64_t start_ns = gyre_now_ns();
+    for (uint64_t spun_ns = 0; spun_ns < GYRE__SPIN_LIMIT_NS; gyre__relax(), spun_ns = gyre_now_ns() - start_ns)
+        if (spun_ns >= gyre__min(streak * GATHER_STEP_NS, GATHER_LIMIT_NS) && gyre__jobs_wait(&pool->queue))
             return true;
     pool->spin.misses++;
     return false;
 }
 
 /* One worker at most spins, and like a loop only while that gets more done. @return Whether a job came. */
-static bool spin_if_it_pays(gyre__pool *pool)
+static bool spin_if_it_pays(gyre__pool *pool, uint64_t streak)
 {
     if (atomic_exchange_explicit(&pool->spin_taken, true, memory_order_acquire))
         return false;
-    bool came = gyre__spin_decide(&pool->spin, jobs_done(pool)) && spin_for_job(pool);
+    bool came = gyre__spin_decide(&pool->spin, jobs_done(pool)) && spin_for_job(pool, streak);
     atomic_store_explicit(&pool->spin_taken, false, memory_order_release);
     return came;
 }
@@ -76,13 +83,13 @@ static void sleep_until_alerted(gyre__pool *pool)
         continue;
 }
 
-static gyre__job *search(gyre__worker *self)
+static gyre__job *search(gyre__worker *self, uint64_t streak)
 {
     gyre__pool *pool = self->pool;
     gyre__job *job = NULL;
     atomic_fetch_add(&pool->idle, SEARCHER);
     while (!job) {
-        if (!spin_if_it_pays(pool))
+        if (!spin_if_it_pays(pool, streak))
             sleep_until_alerted(pool);
         job = gyre__jobs_take(&pool->queue, &self->known_tail);
     }
@@ -144,9 +151,10 @@ static void *work(void *arg)
     pthread_setname_np(pthread_self(), name);
     unblock_faults();
     give_way_to_loops();
-    for (;;) {
+    for (uint64_t streak = 0;;) {
         gyre__job *job = gyre__jobs_take(&self->pool->queue, &self->known_tail);
-        run(self, job ? job : search(self));
+        run(self, job ? job : search(self, streak));
+        streak = job ? streak + 1 : 0;
     }
     return NULL;
 }
