@@ -1,7 +1,7 @@
 /*
  * Asking the servers, through c-ares.
  *
- * c-ares can only cancel a whole channel, so an asker serves one look-up at a time. Setting one up costs as much as ten
+ * c-ares can only cancel a whole channel, so an asker serves one look-up at a time. Setting one up costs several
  * look-ups, so it is kept for the next. It is not kept for long: its source port must stay hard to learn for anyone who
  * would forge an answer, and its settings are those of resolv.conf as last read.
  */
