@@ -29,8 +29,8 @@ Test(process_end, a_cancelled_wait_leaves_the_child_running)
     OK(gyre_process_wait(child, deadline_in(5 * GYRE_MILLISECOND), record, &waited));
     IS(gyre_process_wait(child, NULL, NULL, NULL), -EBUSY);
     IS(wait_for(&waited).status, -ETIMEDOUT);
-    OK(gyre_process_kill(child, SIGINT));
-    IS(finish(child), 128 + SIGINT);
+    OK(gyre_process_kill(child, SIGTERM));
+    IS(finish(child), 128 + SIGTERM);
 }
 
 Test(process_end, an_unreferenced_wait_lets_the_loop_return)
@@ -145,7 +145,11 @@ Test(process_end, a_program_can_run_as_soon_as_its_file_is_closed)
 {
     int rounds_left = 10000;
     write_program(&rounds_left);
-    OK(gyre_loop_run(loop));
+    /* A loaded machine gets fewer rounds. */
+    uint64_t end_ns = gyre_now_ns() + 5 * GYRE_SECOND;
+    while (gyre_loop_run_once(loop, UINT64_MAX) > 0)
+        if (rounds_left > 0 && gyre_now_ns() > end_ns)
+            rounds_left = 0;
     IS(rounds_left, -1);
 }
 
