@@ -10,7 +10,8 @@ packages="gcc libc6-dev make pkg-config liburing-dev libssl-dev libc-ares-dev sy
 for goal in "$@"; do
     case $goal in
     test* | coverage)
-        packages="$packages libcriterion-dev curl strace wget aria2 wrk openssl nginx-light nodejs gdb dnsmasq-base iproute2"
+        packages="$packages libcriterion-dev curl strace wget aria2 wrk openssl nginx-light nodejs gdb dnsmasq-base"
+        packages="$packages iproute2 xfsprogs"
         packages="$packages redis-tools cmake g++ git groff-base haproxy systemd linux-perf libdevel-nytprof-perl"
         installed prometheus || packages="$packages promtool"
         ;;

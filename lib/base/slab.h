@@ -11,7 +11,9 @@
 #include "base/util.h"
 
 #include <assert.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum {
     GYRE__SLAB_STEP_BYTES = 16,   /* Sizes are rounded up to this, */
@@ -19,7 +21,11 @@ enum {
     GYRE__SLAB_MAX_BYTES = 16384, /* and above this come from malloc. */
     GYRE__SLAB_FINE_KINDS = GYRE__SLAB_FINE_BYTES / GYRE__SLAB_STEP_BYTES,
     GYRE__SLAB_KINDS = GYRE__SLAB_FINE_KINDS + 5,
+    GYRE__SLAB_LINE_BYTES = 64,
     GYRE__SLAB_PAGE_BYTES = 4 * GYRE__SLAB_MAX_BYTES,
+    /* A slab this large outruns the TLB, and can afford to round up to huge pages. */
+    GYRE__SLAB_LARGE_BYTES = 8 << 20,
+    GYRE__SLAB_HUGE_PAGE_BYTES = 2 << 20,
 };
 
 static inline size_t gyre__slab_kind(size_t size)
@@ -39,24 +45,34 @@ typedef struct gyre__slab_node {
 typedef struct gyre__slab {
     gyre__slab_node *spare[GYRE__SLAB_KINDS];
     gyre__slab_node *pages;
-    size_t page_left_bytes;
+    size_t page_left_bytes, total_bytes;
 } gyre__slab;
+
+/* Objects are cut from a page's end, so that those of a cache line's size lie in one. */
+static inline bool gyre__slab_add_page(gyre__slab *slab)
+{
+    bool huge = slab->total_bytes >= GYRE__SLAB_LARGE_BYTES;
+    size_t size = huge ? GYRE__SLAB_HUGE_PAGE_BYTES : GYRE__SLAB_PAGE_BYTES;
+    void *page = NULL;
+    if (posix_memalign(&page, huge ? size : GYRE__SLAB_LINE_BYTES, size) != 0)
+        return false;
+    if (huge)
+        madvise(page, size, MADV_HUGEPAGE);
+    ((gyre__slab_node *)page)->next = slab->pages;
+    slab->pages = page;
+    slab->page_left_bytes = size - GYRE__SLAB_STEP_BYTES;
+    slab->total_bytes += size;
+    return true;
+}
 
 static inline void *gyre__slab_carve(gyre__slab *slab, size_t kind)
 {
     size_t size = kind < GYRE__SLAB_FINE_KINDS ? (kind + 1) * GYRE__SLAB_STEP_BYTES
                                                : (size_t)GYRE__SLAB_FINE_BYTES << (kind + 1 - GYRE__SLAB_FINE_KINDS);
-    if (slab->page_left_bytes < size) {
-        gyre__slab_node *page = malloc(GYRE__SLAB_STEP_BYTES + GYRE__SLAB_PAGE_BYTES);
-        if (!page)
-            return NULL;
-        page->next = slab->pages;
-        slab->pages = page;
-        slab->page_left_bytes = GYRE__SLAB_PAGE_BYTES;
-    }
-    char *object = (char *)slab->pages + GYRE__SLAB_STEP_BYTES + GYRE__SLAB_PAGE_BYTES - slab->page_left_bytes;
+    if (slab->page_left_bytes < size && !gyre__slab_add_page(slab))
+        return NULL;
     slab->page_left_bytes -= size;
-    return object;
+    return (char *)slab->pages + GYRE__SLAB_STEP_BYTES + slab->page_left_bytes;
 }
 
 static inline void *gyre__slab_pop(gyre__slab *slab, size_t size)

@@ -35,11 +35,6 @@ typedef struct handshake {
 /* The time by which this thread will have earned what steps have taken from it. */
 static _Thread_local uint64_t earned_at_ns;
 
-static void close_stream(const gyre_result *result)
-{
-    gyre_stream_close(result->stream, NULL, NULL);
-}
-
 /* `cause` is OpenSSL's code, which the count carries to gyre_tls_explain(). */
 static void fail(handshake *self, int status, size_t cause)
 {
@@ -58,7 +53,7 @@ static void succeed(handshake *self)
     tls->input_bytes = 0;
     gyre_stream_unref(tls->transport);
     gyre_cancel_destroy(self->deadline);
-    gyre_op_complete(self->op, (gyre_result){.stream = tls->stream, .release = close_stream});
+    gyre_op_complete(self->op, gyre_result_of_stream(tls->stream));
 }
 
 /* Runs on either side, and touches nothing of the loop. The status is -EAGAIN if it needs more input. */

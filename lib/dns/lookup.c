@@ -10,17 +10,9 @@ enum {
 
 static const char digits[] = "0123456789";
 
-static void free_data(const gyre_result *result)
-{
-    free(result->data);
-}
-
 gyre_result gyre__lookup_name(const char *name)
 {
-    char *copy = strdup(name);
-    if (!copy)
-        return (gyre_result){.status = -ENOMEM};
-    return (gyre_result){.data = copy, .count = strlen(copy), .release = free_data};
+    return gyre_result_of_memory(strdup(name), strlen(name));
 }
 
 static bool wants(const gyre__lookup *self, int family)
@@ -41,7 +33,7 @@ gyre_result gyre__lookup_addresses(const gyre__lookup *self, const gyre_address 
                 gyre__dns_set_port(&chosen[chosen_count++], self->port);
             }
     if (chosen_count > 0)
-        return (gyre_result){.data = chosen, .count = chosen_count, .release = free_data};
+        return gyre_result_of_memory(chosen, chosen_count);
     free(chosen);
     return (gyre_result){.status = -ENXIO};
 }

@@ -40,11 +40,6 @@ void gyre__http_body_fail(gyre_http_request *request, int status, int answer)
         gyre__http_refuse(request, answer);
 }
 
-static void release_gathered(const gyre_result *result)
-{
-    free(result->data);
-}
-
 static void gather(gyre_http_request *request, reading *self, gyre__span content)
 {
     if (self->size + content.size >= self->room) {
@@ -60,7 +55,7 @@ static void gather(gyre_http_request *request, reading *self, gyre__span content
     *gyre__put_span(self->data + self->size, content) = '\0';
     self->size += content.size;
     if (request->message.complete)
-        complete_read(request, (gyre_result){.data = self->data, .count = self->size, .release = release_gathered});
+        complete_read(request, gyre_result_of_memory(self->data, self->size));
 }
 
 /* The connection may read on while the handler has the bytes, so they are retained. */

@@ -238,11 +238,6 @@ void gyre__http_time_out(connection *self)
     gyre__http_advance(self);
 }
 
-static void release_stream(const gyre_result *result)
-{
-    gyre_stream_close(result->stream, NULL, NULL);
-}
-
 /* @return false while a read is in the way. */
 static bool hand_over(connection *self, gyre_op *upgrade)
 {
@@ -253,7 +248,7 @@ static bool hand_over(connection *self, gyre_op *upgrade)
     gyre_result result = {.status = self->failure};
     if (self->stream) {
         gyre_stream_unread(self->stream, self->input_bytes);
-        result = (gyre_result){.stream = self->stream, .release = release_stream};
+        result = gyre_result_of_stream(self->stream);
     }
     let_go_of_stream(self);
     gyre_op_complete(upgrade, result);

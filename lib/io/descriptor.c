@@ -23,6 +23,11 @@ static gyre__ring *ring_of(const gyre_stream *stream)
     return gyre__stream_loop(stream)->ring;
 }
 
+static gyre__receive_group group_of(const gyre__descriptor *self)
+{
+    return self->bulk ? GYRE__BULK_GROUP : GYRE__RECEIVE_GROUP;
+}
+
 static void after_receive(gyre_stream *stream, bool heard_peer)
 {
     if (stream->read_state == GYRE__READ_WAITING || gyre__descriptor_drains(stream))
@@ -59,11 +64,13 @@ static void on_received(gyre__request *request, int result, unsigned flags)
     if (self->has_inbox && result > 0)
         gyre__inbox_collect(stream);
     self->more_input = flags & IORING_CQE_F_SOCK_NONEMPTY;
+    if (result > 0)
+        self->bulk = result > GYRE__RECEIVE_BYTES || (self->more_input && result > GYRE__RECEIVE_BYTES / 2);
     if (flags & IORING_CQE_F_MORE && !self->more_input && !self->reset_sought)
         seek_missed_reset(stream);
 
     if (result == -ENOBUFS) {
-        if (gyre__ring_offer_more(ring_of(stream)) < 0)
+        if (gyre__ring_offer_more(ring_of(stream), group_of(self)) < 0)
             gyre_stream_deliver_end(stream, -ENOMEM);
     } else if (result == -EAGAIN) {
         /* Older kernels do not wait for some non-blocking descriptors. */
@@ -79,7 +86,7 @@ static void on_received(gyre__request *request, int result, unsigned flags)
 /* Only TCP reads ahead: other descriptors may be shared, and multishot has lost the end of Unix streams. */
 static gyre__sqe receive_entry(const gyre__descriptor *self, const gyre__ring *ring)
 {
-    gyre__sqe sqe = {.fd = self->fd, .flags = IOSQE_BUFFER_SELECT, .buf_group = GYRE__RECEIVE_GROUP};
+    gyre__sqe sqe = {.fd = self->fd, .flags = IOSQE_BUFFER_SELECT, .buf_group = group_of(self)};
     if (!gyre__descriptor_is_socket(self)) {
         sqe.opcode = IORING_OP_READ;
         sqe.off = UINT64_MAX;
@@ -89,7 +96,7 @@ static gyre__sqe receive_entry(const gyre__descriptor *self, const gyre__ring *r
     sqe.opcode = IORING_OP_RECV;
     if (!self->more_input)
         sqe.ioprio = IORING_RECVSEND_POLL_FIRST;
-    if (self->kind == GYRE__TCP && gyre__ring_has(ring, GYRE__MULTISHOT_RECEIVE)) {
+    if (self->kind == GYRE__TCP && !self->bulk && gyre__ring_has(ring, GYRE__MULTISHOT_RECEIVE)) {
         sqe.ioprio |= IORING_RECV_MULTISHOT;
         sqe.file_index = READ_AHEAD_BYTES;
     }

@@ -12,59 +12,70 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+/* A buffer's id is its group above its index, so a completion alone tells where it came from. */
 enum {
-    GROWTH_STEP = 4
+    GROWTH_STEP = 4,
+    INDEX_BITS = 15,
 };
 
-static size_t shared_bytes(const gyre__ring *ring)
+static const unsigned buffer_bytes[GYRE__RECEIVE_GROUPS] = {GYRE__RECEIVE_BYTES, GYRE__BULK_BYTES};
+
+static size_t shared_bytes(const gyre__offer *self)
 {
-    return ring->receive.entries * sizeof(struct io_uring_buf);
+    return self->entries * sizeof(struct io_uring_buf);
 }
 
-static void free_tables(gyre__ring *ring)
+static int open_group(gyre__ring *ring, gyre__receive_group group, unsigned limit)
 {
-    if (ring->receive.shared != MAP_FAILED)
-        munmap(ring->receive.shared, shared_bytes(ring));
-    free(ring->receive.offered);
+    gyre__offer *self = &ring->offers[group];
+    *self = (gyre__offer){.limit = limit, .entries = 1U << gyre__log2_up(limit)};
+    self->buffers = calloc(limit, sizeof(gyre__buffer *));
+    /* Shared, so that a fork cannot give this process a copy of the page that the kernel reads. */
+    void *shared = mmap(NULL, shared_bytes(self), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    self->shared = shared == MAP_FAILED ? NULL : shared;
+    struct io_uring_buf_reg registration = {
+        .ring_addr = (uintptr_t)self->shared,
+        .ring_entries = self->entries,
+        .bgid = (uint16_t)group,
+    };
+    return self->buffers && self->shared ? io_uring_register_buf_ring(&ring->uring, &registration, 0) : -ENOMEM;
 }
 
+/* Each group may hold the same amount of memory. */
 int gyre__receive_open(gyre__ring *ring, unsigned limit)
 {
-    ring->receive.limit = limit;
-    ring->receive.entries = 1U << gyre__log2_up(limit);
-    ring->receive.offered = calloc(limit, sizeof(gyre__buffer *));
-    /* Shared, so that a fork cannot give this process a copy of the page that the kernel reads. */
-    ring->receive.shared = mmap(NULL, shared_bytes(ring), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)ring->receive.shared,
-        .ring_entries = ring->receive.entries,
-        .bgid = GYRE__RECEIVE_GROUP,
-    };
-    int status = -ENOMEM;
-    if (ring->receive.offered && ring->receive.shared != MAP_FAILED)
-        status = io_uring_register_buf_ring(&ring->uring, &registration, 0);
+    int status = open_group(ring, GYRE__RECEIVE_GROUP, limit);
+    if (status == 0)
+        status = open_group(ring, GYRE__BULK_GROUP, (limit - 1) / (GYRE__BULK_BYTES / GYRE__RECEIVE_BYTES) + 1);
     if (status < 0)
-        free_tables(ring);
+        gyre__receive_close(ring);
     return status;
 }
 
 void gyre__receive_close(gyre__ring *ring)
 {
-    io_uring_unregister_buf_ring(&ring->uring, GYRE__RECEIVE_GROUP);
-    free_tables(ring);
+    for (int group = 0; group < GYRE__RECEIVE_GROUPS; group++) {
+        gyre__offer *self = &ring->offers[group];
+        io_uring_unregister_buf_ring(&ring->uring, group);
+        if (self->shared)
+            munmap(self->shared, shared_bytes(self));
+        free(self->buffers);
+        *self = (gyre__offer){0};
+    }
 }
 
-static void offer(gyre__ring *ring, unsigned id)
+static void offer(gyre__ring *ring, gyre__receive_group group, unsigned index)
 {
-    gyre__buffer *buffer = ring->receive.offered[id] = gyre__buffer_take(ring->receive.pool, GYRE__RECEIVE_BYTES);
+    gyre__offer *self = &ring->offers[group];
+    gyre__buffer *buffer = self->buffers[index] = gyre__buffer_take(ring->pool, buffer_bytes[group]);
     if (!buffer) {
-        ring->receive.missing++;
+        self->missing++;
         return;
     }
-    ring->receive.pool->used_bytes -= GYRE__RECEIVE_BYTES;
-    io_uring_buf_ring_add(ring->receive.shared, buffer->data, GYRE__RECEIVE_BYTES, (unsigned short)id,
-                          (int)ring->receive.entries - 1, 0);
-    io_uring_buf_ring_advance(ring->receive.shared, 1);
+    ring->pool->used_bytes -= buffer->capacity;
+    io_uring_buf_ring_add(self->shared, buffer->data, buffer->capacity, (unsigned short)(group << INDEX_BITS | index),
+                          (int)self->entries - 1, 0);
+    io_uring_buf_ring_advance(self->shared, 1);
 }
 
 gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags)
@@ -72,20 +83,23 @@ gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags)
     if (!(flags & IORING_CQE_F_BUFFER))
         return NULL;
     unsigned id = flags >> IORING_CQE_BUFFER_SHIFT;
-    gyre__buffer *buffer = ring->receive.offered[id];
-    ring->receive.pool->used_bytes += GYRE__RECEIVE_BYTES;
-    offer(ring, id);
+    gyre__receive_group group = id >> INDEX_BITS;
+    unsigned index = id % (1U << INDEX_BITS);
+    gyre__buffer *buffer = ring->offers[group].buffers[index];
+    ring->pool->used_bytes += buffer->capacity;
+    offer(ring, group, index);
     return buffer;
 }
 
-int gyre__ring_offer_more(gyre__ring *ring)
+int gyre__ring_offer_more(gyre__ring *ring, gyre__receive_group group)
 {
-    for (unsigned id = 0; ring->receive.missing > 0 && id < ring->receive.count; id++)
-        if (!ring->receive.offered[id]) {
-            ring->receive.missing--;
-            offer(ring, id);
+    gyre__offer *self = &ring->offers[group];
+    for (unsigned index = 0; self->missing > 0 && index < self->count; index++)
+        if (!self->buffers[index]) {
+            self->missing--;
+            offer(ring, group, index);
         }
-    for (int i = 0; i < GROWTH_STEP && ring->receive.count < ring->receive.limit; i++)
-        offer(ring, ring->receive.count++);
-    return ring->receive.missing < ring->receive.count ? 0 : -ENOMEM;
+    for (int i = 0; i < (group == GYRE__BULK_GROUP ? 1 : GROWTH_STEP) && self->count < self->limit; i++)
+        offer(ring, group, self->count++);
+    return self->missing < self->count ? 0 : -ENOMEM;
 }

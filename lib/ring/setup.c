@@ -124,7 +124,7 @@ int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, 
     gyre__ring *ring = calloc(1, sizeof *ring);
     if (!ring)
         return -ENOMEM;
-    ring->receive.pool = buffers;
+    ring->pool = buffers;
     int status = open_largest_queues(ring, *options);
     if (status < 0) {
         free(ring);
@@ -137,7 +137,7 @@ int gyre__ring_create(const gyre_loop_options *options, gyre__buffers *buffers, 
         return status;
     }
     /* A first receive that met an empty ring would miss its turn. Should this fail, that receive reports it. */
-    gyre__ring_offer_more(ring);
+    gyre__ring_offer_more(ring, GYRE__RECEIVE_GROUP);
     *out = ring;
     return 0;
 }

@@ -23,6 +23,13 @@ typedef struct gyre__slot {
 void gyre__entry_check_memory(const gyre__sqe *entry);
 #endif
 
+/** The receive buffers of one group. */
+typedef struct gyre__offer {
+    struct io_uring_buf_ring *shared;
+    gyre__buffer **buffers; /* NULL where memory ran out. */
+    unsigned entries, limit, count, missing;
+} gyre__offer;
+
 struct gyre__ring {
     struct io_uring uring;
     unsigned features;
@@ -37,12 +44,8 @@ struct gyre__ring {
         uint32_t capacity, reserved, used, first_free;
     } table;
 
-    struct {
-        struct io_uring_buf_ring *shared;
-        gyre__buffers *pool;
-        gyre__buffer **offered; /* By buffer id; NULL where memory ran out. */
-        unsigned entries, limit, count, missing;
-    } receive;
+    gyre__buffers *pool;
+    gyre__offer offers[GYRE__RECEIVE_GROUPS];
 };
 
 /** Claims the next submission entry, submitting what is queued if there is none. */
