@@ -1,20 +1,25 @@
 /*
  * Asking what a file is. The ring's statx always goes to a kernel worker, and its open of a cached name does not. So
- * the ring opens the path, which brings the inode into memory, and the question is put to the descriptor.
+ * the ring opens the path, which brings the inode into memory, and the question is put to the descriptor. That is
+ * more work in all, so questions that come in a crowd go to a worker, and share the hop.
  */
 #include "fs/errand.h"
 
 #include <sys/sysmacros.h>
 
 enum {
-    WANTED = STATX_BASIC_STATS | STATX_BTIME
+    WANTED = STATX_BASIC_STATS | STATX_BTIME,
+    CROWD = 8,
 };
 
 typedef struct inquiry {
     gyre__errand errand;
     gyre_stat *info;
+    size_t *under_way; /* The loop's count of these. */
     struct statx answer;
 } inquiry;
+
+static const gyre__part_type count_type = {.size = sizeof(size_t)};
 
 static int64_t nanoseconds(struct statx_timestamp time)
 {
@@ -64,12 +69,18 @@ int gyre_file_stat(gyre_file *file, gyre_stat *info, gyre_cancel *cancel, gyre_c
     return 0;
 }
 
+static void finish(gyre_op *op, int status)
+{
+    --*((inquiry *)gyre_op_state(op))->under_way;
+    gyre__errand_finish(op, status);
+}
+
 static void on_answer(gyre_op *op, int status)
 {
     const inquiry *self = gyre_op_state(op);
     if (status == 0)
         *self->info = translate(&self->answer);
-    gyre__errand_finish(op, status);
+    finish(op, status);
 }
 
 static void ask_worker(gyre_op *op)
@@ -93,7 +104,7 @@ static void on_found(gyre_op *op, int fd)
     if (fd == -EMFILE || fd == -ENFILE)
         ask_worker(op);
     else
-        gyre__errand_finish(op, fd < 0 ? fd : ask_descriptor(fd, self->info));
+        finish(op, fd < 0 ? fd : ask_descriptor(fd, self->info));
 }
 
 static int ask_path(gyre_loop *loop, gyre__place at, int flags, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,
@@ -103,8 +114,16 @@ static int ask_path(gyre_loop *loop, gyre__place at, int flags, gyre_stat *info,
     int status = info && cb ? gyre__path_op_begin(loop, at, NULL, sizeof(inquiry), cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
-    ((inquiry *)gyre_op_state(op))->info = info;
-    gyre__errand_start(op, GYRE__LOOK_UP, O_PATH | flags, on_found);
+    inquiry *self = gyre_op_state(op);
+    self->info = info;
+    self->errand.first_flags = O_PATH | flags;
+    self->under_way = gyre__loop_part(loop, &count_type);
+    if (!self->under_way)
+        gyre__errand_finish(op, -ENOMEM);
+    else if (++*self->under_way > CROWD)
+        ask_worker(op);
+    else
+        gyre__errand_start(op, GYRE__LOOK_UP, self->errand.first_flags, on_found);
     return 0;
 }
 

@@ -213,3 +213,22 @@ Test(path, destroying_the_loop_at_any_turn_leaves_nothing_behind)
     }
     expect_file_pattern("file", 600000);
 }
+
+Test(path, a_crowd_of_stats_gets_the_same_answers_as_a_single_one)
+{
+    enum {
+        CROWD = 60
+    };
+    write_text_file("file", "seven b");
+    OK(symlink("file", "link"));
+    gyre_stat infos[CROWD];
+    outcome ends[CROWD] = {0};
+    for (int i = 0; i < CROWD; i++)
+        OK((i % 3 ? gyre_path_stat : gyre_path_lstat)(loop, NULL, i % 3 == 2 ? "missing" : "link", &infos[i], NULL,
+                                                      record, &ends[i]));
+    for (int i = 0; i < CROWD; i++) {
+        IS(wait_for(&ends[i]).status, i % 3 == 2 ? -ENOENT : 0);
+        if (i % 3 != 2)
+            IS(infos[i].size_bytes, i % 3 ? 7 : 4);
+    }
+}

@@ -10,4 +10,8 @@ void serve_echo_on_ring(void);
 void serve_http_on_ring(void);
 void serve_with_threads(void);
 
+void set_up_files(void);
+void run_read(void);
+void run_stat(void);
+
 #endif

@@ -121,7 +121,7 @@ static void record(runner *one, const slice *did)
 
 static bool run_slice(const race *self, runner *one, bool warming_up)
 {
-    unsigned duration_ms = warming_up ? WARM_UP_MS : self->options->slice_ms;
+    unsigned duration_ms = warming_up ? WARM_UP_MS : self->options->slice_ms * (self->row->stretch + 1);
     double cpu_ns = child_cpu_ns(&one->program);
     slice did;
     if (pauses(self))

@@ -36,6 +36,7 @@ typedef struct row {
     contestant contestants[MAX_CONTESTANTS]; /* The first is compared with each of the others. */
     const char *backend;                     /* A server that the contestants call, at $BACKEND_PORT. */
     double limit;                            /* For FOOTPRINT and WAKEUPS: the most that the first may show. */
+    unsigned stretch;                        /* Makes its slices longer by this many times their length. */
 } row;
 
 /** Ends in a zeroed one. */

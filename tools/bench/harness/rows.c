@@ -46,7 +46,7 @@ const row rows[] = {
      {SMALL_FILES(2.6, 1.45), FLOOR("http", 0)}},
     {"serve-16k", "Serve 16 KiB", CPU, "http", "FILES=1 SIZE=16384 COUNT=64", {SMALL_FILES(2.2, 1.4), FLOOR("http", 0)}},
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
-     {SMALL_FILES(2, 1.5), WEB("nginx-cache", 1.5)}},
+     {SMALL_FILES(2, 1.5), WEB("nginx-cache", 1.5)}, .stretch = 5},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 1), WEB("h2o", 1), WEB("lighttpd", 1)}},
     {"serve-1m", "Serve 1 MiB, 16 connections", CPU, "http", "FILES=1 SIZE=1048576 COUNT=16", {LARGE_FILES(1)}},
@@ -100,7 +100,8 @@ const row rows[] = {
     {"dns-1", "DNS look-up, 1 in flight", CPU, 0, "COUNT=1", DNS},
     {"dns-32", "DNS look-up, 32 in flight", CPU, 0, "COUNT=32", DNS},
 
-    {"read-1", "Cached 4 KiB read, 1 in flight", RATE, 0, "FILES=1 SIZE=4194304", PAIR("read", 20)},
+    {"read-1", "Cached 4 KiB read, 1 in flight", RATE, 0, "FILES=1 SIZE=4194304",
+     {GYRE("read"), LIBUV("read", 20), FLOOR("read", 0)}},
     {"read-64", "Cached 4 KiB read, 64 in flight", RATE, 0, "FILES=1 SIZE=4194304 COUNT=64", PAIR("read", 1.3)},
     {"read-large", "Cached 1 MiB read, 3 in flight", CPU, 0, "FILES=1 SIZE=33554432 BLOCK=1048576 COUNT=3", PAIR("read", 1)},
     {"read-fiber", "Cached 4 KiB read in a fiber", RATE, 0, "FILES=1 SIZE=4194304", STYLE("fiber", "read", 0, 20)},
@@ -116,7 +117,8 @@ const row rows[] = {
     {"read-whole-64", "Read a whole 4 KiB file, 64 in flight", CPU, 0, "FILES=1 SIZE=4096 COUNT=64", PAIR("read-whole", 2)},
     {"read-whole-large", "Read a whole 700 kB file", CPU, 0, "FILES=1 SIZE=700000", PAIR("read-whole", 1)},
     {"stat-1", "stat, 1 in flight", RATE, 0, "FILES=1 SIZE=4096", PAIR("stat", 2)},
-    {"stat-64", "stat, 64 in flight", RATE, 0, "FILES=1 SIZE=4096 COUNT=64", PAIR("stat", 1)},
+    {"stat-64", "stat, 64 in flight", RATE, 0, "FILES=1 SIZE=4096 COUNT=64",
+     {GYRE("stat"), LIBUV("stat", 1), FLOOR("stat", 0)}},
     {"append", "Append 128 B records, 64 in flight", RATE, 0, "SIZE=128 COUNT=64",
      {GYRE("append"), LIBUV("append", 5), {"libuv merging", "bench-libuv append merged", 1}}},
 

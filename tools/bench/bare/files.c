@@ -1,0 +1,89 @@
+/* The floor for files: one request on the ring for each operation, and nothing else. */
+#include "bench/bare/workloads.h"
+
+#include "bench/shared/content.h"
+#include "bench/shared/files.h"
+
+#include <fcntl.h>
+#include <liburing.h>
+
+typedef struct job {
+    lane lane;
+    void *block;
+    uint64_t offset;
+    struct statx info;
+} job;
+
+static struct io_uring ring;
+static job *jobs;
+static int file;
+static char path[FILE_PATH_BYTES];
+
+void set_up_files(void)
+{
+    pin_thread(shape.server_cpu);
+    MUST(io_uring_queue_init((unsigned)shape.count, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
+    MUST(io_uring_register_ring_fd(&ring));
+    file = open_first_file();
+    file_path(0, path);
+    jobs = allocate(shape.count, sizeof *jobs);
+    for (uint64_t i = 0; i < shape.count; i++)
+        jobs[i].block = allocate_block();
+}
+
+static bool start_next(job *self, void (*prepare)(job *, struct io_uring_sqe *))
+{
+    if (!lane_next(&self->lane))
+        return false;
+    struct io_uring_sqe *request = io_uring_get_sqe(&ring);
+    prepare(self, request);
+    io_uring_sqe_set_data(request, self);
+    return true;
+}
+
+static void run(void (*prepare)(job *, struct io_uring_sqe *), bool (*is_right)(job *, int result))
+{
+    uint64_t in_flight = 0;
+    for (uint64_t i = 0; i < shape.count; i++)
+        in_flight += start_next(&jobs[i], prepare);
+    while (in_flight > 0) {
+        io_uring_submit_and_wait(&ring, 1);
+        for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring, &done) == 0; io_uring_cqe_seen(&ring, done)) {
+            job *self = io_uring_cqe_get_data(done);
+            CHECK(is_right(self, done->res));
+            in_flight -= !start_next(self, prepare);
+        }
+    }
+}
+
+static void prepare_read(job *self, struct io_uring_sqe *request)
+{
+    self->offset = next_block_offset();
+    io_uring_prep_read(request, file, self->block, (unsigned)shape.block, self->offset);
+}
+
+static bool read_is_right(job *self, int result)
+{
+    return result == (int)shape.block && pattern_matches(self->block, shape.block, self->offset);
+}
+
+void run_read(void)
+{
+    run(prepare_read, read_is_right);
+}
+
+static void prepare_stat(job *self, struct io_uring_sqe *request)
+{
+    self->info.stx_size = 0;
+    io_uring_prep_statx(request, AT_FDCWD, path, 0, STATX_BASIC_STATS, &self->info);
+}
+
+static bool stat_is_right(job *self, int result)
+{
+    return result == 0 && self->info.stx_size == shape.size;
+}
+
+void run_stat(void)
+{
+    run(prepare_stat, stat_is_right);
+}
