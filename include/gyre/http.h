@@ -3,6 +3,10 @@
  *
  * A handler gets one request of a connection at a time, and may answer at once or later. The request, with every text
  * that it lends, lives until one of the calls marked "Ends the request", which do so even when they return an error.
+ *
+ * No timeout covers a handler. Until it ends the request it holds the connection, and gyre_http_server_close() waits,
+ * even if the client has left: gyre_http_token() tells it so. A fiber handler must end its request before it returns,
+ * or give it to gyre_http_files_serve(). Otherwise the server ends it: with 500, or a reset if the answer has begun.
  */
 #ifndef GYRE_HTTP_H
 #define GYRE_HTTP_H

@@ -183,6 +183,18 @@ static void run_handler(void *arg)
     options->handler(options->arg, request);
 }
 
+/* A request that the handler forgot would hold its connection for good. Half an answer must not pass for a whole. */
+static void run_fiber(void *arg)
+{
+    gyre_http_request *request = arg;
+    request->owed = &request;
+    run_handler(request);
+    if (request && request->status)
+        gyre_http_abort(request);
+    else if (request)
+        gyre_http_end(request);
+}
+
 /* `found` is the size of the head, or what is wrong with it. */
 static void start_request(connection *self, int found)
 {
@@ -201,7 +213,7 @@ static void start_request(connection *self, int found)
         request->ended = true;
     } else if (!self->server->options.in_fiber) {
         run_handler(request);
-    } else if (gyre_fiber_spawn(loop_of(self), run_handler, request, gyre_http_token(request), NULL, NULL) < 0) {
+    } else if (gyre_fiber_spawn(loop_of(self), run_fiber, request, gyre_http_token(request), NULL, NULL) < 0) {
         gyre_http_respond_status(request, 503);
     }
 }

@@ -298,6 +298,7 @@ void gyre_http_files_serve(void *arg, gyre_http_request *request)
     }
     files->owner.holds++;
     request->search.files = files;
+    gyre__http_relieve_fiber(request);
     if (request->message.chunked && !request->awaits_continue)
         skip_chunks(request, &(gyre_result){0});
     else

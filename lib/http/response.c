@@ -154,6 +154,7 @@ void gyre__http_refuse(gyre_http_request *request, int status)
 static int end_request(gyre_http_request *request, int status)
 {
     request->ended = true;
+    gyre__http_relieve_fiber(request);
     gyre__http_body_interrupt(request, -ECANCELED);
     gyre__http_schedule(request->connection);
     return status;

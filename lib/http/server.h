@@ -69,6 +69,7 @@ struct gyre_http_request {
     const char *method, *target, *path, *query, *host;
     bool is_get, is_head, is_connect, is_version_1_0;
     gyre_cancel *token;
+    gyre_http_request **owed; /* In the frame of a fiber handler that has yet to end it. */
 
     bool awaits_continue, body_wanted;
     int body_status;
@@ -139,6 +140,14 @@ gyre_http_request *gyre__http_request_create(gyre__http_connection *connection, 
 int gyre__http_request_parse(gyre_http_request *request, size_t head_bytes);
 
 void gyre__http_request_free(gyre_http_request *request);
+
+/** Tells a fiber handler's frame, which may outlive the request, that ending it is no longer up to the handler. */
+static inline void gyre__http_relieve_fiber(gyre_http_request *request)
+{
+    if (request->owed)
+        *request->owed = NULL;
+    request->owed = NULL;
+}
 
 /** @return 0, or the error for a call on this request, which may be NULL. */
 int gyre__http_request_check(const gyre_http_request *request);

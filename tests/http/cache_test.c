@@ -296,3 +296,27 @@ Test(cache, closing_the_handler_waits_for_its_requests)
     cr_assert_null(strstr(answer.head, "octet-stream"));
     OK(wait_for(&closed).status);
 }
+
+Test(cache, a_slow_reader_of_an_uncached_file_holds_one_chunk)
+{
+    enum {
+        READERS = 50,
+        CHUNK_BYTES = 32 << 10
+    };
+    static const char request[] = GET("/large") "\r\n";
+    OK(setenv("GYRE_DISABLE", "splice", 1)); /* What is spliced takes no buffer at all. */
+    use_loop((gyre_loop_options){0});
+    serve_files((gyre_http_files_options){.no_cache = true});
+    write_pattern_file("www/large", 16 << 20);
+    int readers[READERS];
+    for (int i = 0; i < READERS; i++) {
+        readers[i] = connect_plainly(&site);
+        IS(write(readers[i], request, strlen(request)), strlen(request));
+        RUN_UNTIL(recv(readers[i], (char[1024]){0}, 1024, MSG_PEEK | MSG_DONTWAIT) == 1024);
+    }
+    for (uint64_t last = 0; last != stats().submissions; run_for(50 * GYRE_MILLISECOND))
+        last = stats().submissions;
+    cr_assert_lt(stats().buffer_bytes, READERS * CHUNK_BYTES * 3 / 2);
+    for (int i = 0; i < READERS; i++)
+        close(readers[i]);
+}

@@ -371,3 +371,45 @@ Test(handler, connect_becomes_a_tunnel_and_an_upgrade_that_was_not_asked_for_get
     IS(gyre_http_upgrade(request_of(GET("/") "\r\n"), "chat", NULL, NULL, NULL), -EPROTO);
     IS(hear(client).status, 400);
 }
+
+static void forget_in_a_fiber(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    if (strcmp(gyre_http_path(request), "/begun") == 0) {
+        OK(gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE));
+        OK(gyre_await(gyre_http_write, request, "half", 4).status);
+    }
+}
+
+Test(handler, a_fiber_that_returns_with_its_request_open_gives_500_or_a_reset)
+{
+    serve((gyre_http_server_options){.handler = forget_in_a_fiber, .in_fiber = true});
+    IS(fetch(&site, "/", "").status, 500);
+    client = new_client();
+    say(client, GET("/begun") "\r\n");
+    IS(read_to_end(client, &(uint64_t){0}), -ECONNRESET);
+}
+
+static void answer_and_linger(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    if (strcmp(gyre_http_path(request), "/f") == 0) {
+        gyre_http_files_serve(files, request);
+        return;
+    }
+    gyre_fiber_sleep(10 * GYRE_MILLISECOND);
+    OK(gyre_http_respond(request, 200, "done", 4));
+    gyre_fiber_sleep(GYRE_MILLISECOND);
+}
+
+Test(handler, a_fiber_may_outlive_its_request_or_leave_it_to_the_file_handler)
+{
+    write_text_file("f", "file");
+    OK(gyre_http_files_create(loop, ".", NULL, &files));
+    serve((gyre_http_server_options){.handler = answer_and_linger, .in_fiber = true});
+    client = new_client();
+    say(client, GET("/") "\r\n" GET("/") "\r\n" GET("/f") "\r\n");
+    GIVES(hear(client), 200, "done");
+    GIVES(hear(client), 200, "done");
+    GIVES(hear(client), 200, "file");
+}

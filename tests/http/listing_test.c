@@ -88,3 +88,37 @@ Test(listing, a_large_folder_is_listed_whole_and_head_gets_no_page)
     IS(hear_head(client).status, 200);
     GIVES(hear(client), 200, "0123456789");
 }
+
+Test(listing, stops_for_a_client_that_has_left_but_not_for_one_that_half_closes)
+{
+    enum {
+        NAMES = 10000
+    };
+    static const char request[] = GET("/d/") "\r\n";
+    for (int i = 0; i < NAMES; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "www/d/%d", i);
+        OK(link("www/f", name));
+    }
+    gyre_stream *client = new_client();
+    say(client, request);
+    OK(gyre_shutdown(client, NULL, NULL, NULL));
+    reply page = hear(client);
+    int links = 0;
+    for (const char *at = page.body, *end = at + page.size; (at = memmem(at, end - at, "<a href", 7)); at++)
+        links++;
+    IS(links, NAMES + 1);
+
+    for (int resets = 0; resets < 2; resets++) {
+        int fd = connect_plainly(&site);
+        OK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0}, sizeof(struct linger)));
+        IS(write(fd, request, strlen(request)), strlen(request));
+        uint64_t before = stats().submissions;
+        while (stats().submissions < before + 200)
+            gyre_loop_run_once(loop, 0);
+        close(fd);
+        for (uint64_t last = 0; last != stats().submissions; run_for(20 * GYRE_MILLISECOND))
+            last = stats().submissions;
+        cr_assert_lt(stats().submissions - before, NAMES / 2);
+    }
+}
