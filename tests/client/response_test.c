@@ -141,6 +141,18 @@ Test(response, the_head_limit_is_exact_and_counts_interim_answers)
     });
 }
 
+Test(response, one_header_past_the_limit_is_refused)
+{
+    char text[2048];
+    char *end = stpcpy(text, HEAD "Content-Length: 4\r\n");
+    for (int i = 1; i < 256; i++)
+        end = stpcpy(end, "A: b\r\n");
+    strcpy(end, "\r\nfine");
+    play(&(sample){text, 200, "fine"}, sizeof text, sizeof text);
+    strcpy(end, "A: b\r\n\r\nfine");
+    play(&(sample){text, -EMSGSIZE, "head"}, sizeof text, sizeof text);
+}
+
 Test(response, it_has_its_reason_and_headers_and_outlives_the_loop)
 {
     outcome pending = {0};

@@ -324,3 +324,24 @@ Test(tls_handshake, a_bad_certificate_or_key_is_named_with_its_cause)
     char protocols[257] = "";
     expect_problem((gyre_tls_options){SITE, .protocols = memset(protocols, 'a', 256)}, -EINVAL, "protocols");
 }
+
+Test(tls_handshake, protocols_and_identities_are_refused_past_their_limits)
+{
+    char protocols[257] = {0};
+    gyre_tls_options options = {SITE, .protocols = memset(protocols, 'p', 255)};
+    use_server(options);
+    use_client((gyre_tls_options){.trust_file = "ca.pem", .protocols = protocols});
+    cr_assert_str_eq(agree("site.test").client.protocol, protocols);
+    gyre_tls_problem problem;
+    protocols[255] = 'p';
+    IS(gyre_tls_server_create(&options, &problem, &(gyre_tls_context *){NULL}), -EINVAL);
+    cr_assert_not_null(strstr(problem.text, "255 bytes"), "%s", problem.text);
+
+    /* Loading so many takes seconds. At the limit it is the first file, and not their number, that is at fault. */
+    static gyre_tls_identity more[4097] = {{.certificate_file = "missing.pem"}};
+    options = (gyre_tls_options){SITE, .more_identities = more, .more_identity_count = 4096};
+    IS(gyre_tls_server_create(&options, &problem, &(gyre_tls_context *){NULL}), -ENOENT);
+    options.more_identity_count++;
+    IS(gyre_tls_server_create(&options, &problem, &(gyre_tls_context *){NULL}), -EINVAL);
+    cr_assert_not_null(strstr(problem.text, "4,096"), "%s", problem.text);
+}

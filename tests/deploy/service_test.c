@@ -1,6 +1,10 @@
 /* The servers under a service manager. */
 #include "deploy/stage.h"
 
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
 STAGE(service);
 
 Test(service, a_server_says_when_it_is_ready_and_when_it_stops)
@@ -65,6 +69,46 @@ Test(service, what_is_no_listening_socket_is_refused_by_name)
     run = run_shell("GYRE_SUCCESSOR=1 exec %s", TOOL("gyre-echo"));
     IS(run.status, 1);
     HAS(run.errors, "GYRE_SUCCESSOR");
+}
+
+/* Starts gyre-echo with `count` copies of a socket, and its standard error in the file "errors". */
+static pid_t activate_with_copies(int fd, int count)
+{
+    char script[512];
+    snprintf(script, sizeof script, "LISTEN_PID=$$ LISTEN_FDS=%d exec '%s' --threads 1 >/dev/null 2>errors", count,
+             TOOL("gyre-echo"));
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    int source = fcntl(fd, F_DUPFD_CLOEXEC, GYRE_SERVICE_FIRST_FD + count);
+    for (int i = 0; i < count; i++)
+        dup2(source, GYRE_SERVICE_FIRST_FD + i);
+    execl("/bin/sh", "sh", "-c", script, NULL);
+    _exit(127);
+}
+
+Test(service, sockets_are_inherited_up_to_their_limit_and_refused_past_it)
+{
+    struct rlimit limit;
+    OK(getrlimit(RLIMIT_NOFILE, &limit));
+    if (limit.rlim_max < 10000)
+        cr_skip_test("needs 10,000 descriptors");
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){10000, limit.rlim_max}));
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    int status = 0;
+    pid_t pid = activate_with_copies(gyre_listener_fd(listener), 4096);
+    IS(waitpid(pid, &status, 0), pid);
+    IS(status, W_EXITCODE(1, 0));
+    await_text("errors", "more than 4095");
+
+    pid = activate_with_copies(gyre_listener_fd(listener), 4095);
+    SAME(next_notice(), "READY=1");
+    OK(kill(pid, SIGTERM));
+    IS(waitpid(pid, &status, 0), pid);
+    OK(status);
+    OK(gyre_listener_close(listener, NULL, NULL));
 }
 
 Test(service, systemd_accepts_the_sample_units)

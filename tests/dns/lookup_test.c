@@ -87,6 +87,20 @@ Test(lookup, search_domains_and_ndots_are_honoured)
     expect_addresses("four.test.", AF_UNSPEC, "192.0.2.4:80");
 }
 
+Test(lookup, search_domains_past_the_limit_are_ignored)
+{
+    gyre_address server = start_dnsmasq();
+    for (int before = 31; before <= 32; before++) {
+        char settings[512];
+        char *end = stpcpy(settings, "search");
+        for (int i = 0; i < before; i++)
+            end += sprintf(end, " %d.test", i);
+        strcpy(end, " office.test\noptions ndots:5");
+        use_resolver(server, settings, "", defaults);
+        expect_addresses("four.test", AF_INET, before < 32 ? "192.0.2.6:80" : "192.0.2.4:80");
+    }
+}
+
 Test(lookup, the_hosts_file_and_literals_need_no_server)
 {
     use_resolver(open_silent_server(), "",

@@ -1,4 +1,5 @@
 /* One step past the limits that the topics' own suites do not reach. */
+#include "loop/loop.h"
 #include "support/net.h"
 
 #include <sys/mman.h>
@@ -31,6 +32,18 @@ Test(past, the_sizes_of_a_ring_and_a_group)
     IS(gyre_loop_create(&(gyre_loop_options){.receive_buffers = 32769}, &(gyre_loop *){NULL}), -EINVAL);
     IS(gyre_group_create(&(gyre_group_options){.threads = GYRE_GROUP_LIMIT + 1}, &(gyre_group *){NULL}), -EINVAL);
     IS(gyre_group_create(&(gyre_group_options){.cpus = "1024"}, &(gyre_group *){NULL}), -ENXIO);
+}
+
+Test(past, the_slots_for_requests)
+{
+    unsigned taken = 0;
+    for (unsigned count = 1 << 25; count > 0; count /= 2)
+        taken += gyre__ring_reserve(loop->ring, count) == 0 ? count : 0;
+    cr_assert(taken <= 1 << 25 && taken > (1 << 25) - 16, "the loop itself has only a few, and %u were left", taken);
+    gyre_address address = loopback(0);
+    IS(gyre_listen(loop, &address, NULL, &(gyre_listener *){NULL}), -ENOBUFS);
+    gyre__ring_unreserve(loop->ring, taken);
+    OK(gyre_listener_close(listen_on_loopback(&address), NULL, NULL));
 }
 
 Test(past, the_state_of_an_operation)
@@ -86,4 +99,38 @@ Test(past, the_default_for_copied_writes)
     OK(gyre_stream_abort(stream));
     close_stream(stream);
     close(peer);
+}
+
+static void receive_nothing(gyre_stream *stream)
+{
+    (void)stream;
+}
+
+static void send_nowhere(gyre_stream *stream, const struct iovec *pieces, size_t count)
+{
+    gyre_stream_sent(stream, 0, count > 0 ? pieces->iov_len : 0);
+}
+
+static void close_at_once(gyre_stream *stream)
+{
+    gyre_stream_closed(stream, 0);
+}
+
+Test(past, the_unread_input_of_a_driver)
+{
+    static const gyre_stream_driver driver = {.receive = receive_nothing, .send = send_nowhere, .close = close_at_once};
+    gyre_stream *stream = NULL;
+    OK(gyre_stream_create(loop, &driver, 0, &stream));
+    gyre_stream_deliver(stream, "a", 1);
+    gyre_stream_deliver(stream, zeros(1 << 30), 1 << 30);
+    expect_text(stream, "a");
+    IS(RUN(gyre_read, stream).status, -ENOBUFS);
+    close_stream(stream);
+}
+
+Test(past, the_name_of_a_unix_socket)
+{
+    char path[109] = {0};
+    OK(gyre_address_unix(memset(path, 'a', 107), &(gyre_address){0}));
+    IS(gyre_address_unix(memset(path, 'a', 108), &(gyre_address){0}), -ENAMETOOLONG);
 }
