@@ -86,7 +86,7 @@ static void on_received(gyre__request *request, int result, unsigned flags)
 /* Only TCP reads ahead: other descriptors may be shared, and multishot has lost the end of Unix streams. */
 static gyre__sqe receive_entry(const gyre__descriptor *self, const gyre__ring *ring)
 {
-    gyre__sqe sqe = {.fd = self->fd, .flags = IOSQE_BUFFER_SELECT, .buf_group = group_of(self)};
+    gyre__sqe sqe = {.fd = self->fd, .flags = IOSQE_BUFFER_SELECT, .buf_group = (uint16_t)group_of(self)};
     if (!gyre__descriptor_is_socket(self)) {
         sqe.opcode = IORING_OP_READ;
         sqe.off = UINT64_MAX;

@@ -20,7 +20,7 @@ enum {
 };
 
 typedef struct site_file {
-    char name[16];
+    char name[32];
     uint64_t least_bytes;
     atomic_ulong version;
     pthread_rwlock_t in_use; /* A file is overwritten in place only between requests for it. */
