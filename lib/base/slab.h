@@ -54,13 +54,13 @@ static inline bool gyre__slab_add_page(gyre__slab *slab)
     bool huge = slab->total_bytes >= GYRE__SLAB_LARGE_BYTES;
     size_t size = huge ? GYRE__SLAB_HUGE_PAGE_BYTES : GYRE__SLAB_PAGE_BYTES;
     void *page = NULL;
-    if (posix_memalign(&page, huge ? size : GYRE__SLAB_STEP_BYTES, size) != 0)
+    if (posix_memalign(&page, huge ? size : GYRE__SLAB_LINE_BYTES, size) != 0)
         return false;
     if (huge)
         madvise(page, size, MADV_HUGEPAGE);
     ((gyre__slab_node *)page)->next = slab->pages;
     slab->pages = page;
-    slab->page_left_bytes = size - (uintptr_t)page % GYRE__SLAB_LINE_BYTES - GYRE__SLAB_STEP_BYTES;
+    slab->page_left_bytes = size - GYRE__SLAB_STEP_BYTES;
     slab->total_bytes += size;
     return true;
 }

@@ -28,6 +28,9 @@ typedef struct gyre__descriptor {
     struct gyre__linger *linger;
 } gyre__descriptor;
 
+_Static_assert(sizeof(gyre_stream) + sizeof(gyre__descriptor) <= 208,
+               "with its row in the request table, an idle connection must stay under libuv's 248 bytes");
+
 /** Makes a stream of `fd`, and on success owns it. */
 int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind, gyre_stream **stream);
 

@@ -95,7 +95,7 @@ static void set_read_state(gyre_stream *stream, gyre__read_state state)
     if (stream->handle.referenced)
         gyre__stream_loop(stream)->pending +=
             (size_t)(state != GYRE__READ_IDLE) - (stream->read_state != GYRE__READ_IDLE);
-    stream->read_state = (uint8_t)state;
+    stream->read_state = state & 3;
 }
 
 static void wait_for_input(gyre_stream *stream);

@@ -31,7 +31,7 @@ struct gyre_stream {
     int16_t input_status; /* How the input ended. */
     int16_t write_status; /* The first failure, which fails every later write. */
     int16_t abort_status;
-    uint8_t read_state;
+    uint8_t read_state : 2;
     bool input_ended : 1;
     bool shut_down : 1;     /* By the caller. */
     bool shutdown_sent : 1; /* To the driver. */
