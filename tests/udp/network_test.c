@@ -2,6 +2,8 @@
 #include "support/program.h"
 #include "udp/sockets.h"
 
+#include <sched.h>
+
 SUITE(network);
 
 static void check_reply(const char *wildcard, const char *client_host, const char *server_host, const char *seen_as)
@@ -179,8 +181,12 @@ Test(network, a_narrow_path_stops_merging_for_its_peer_alone_and_not_for_ever)
     OK(close_udp(receiver));
 }
 
+/* Loopback has a queue for each CPU, so what a shaper's timer sends on one can be overtaken on another. */
 Test(network, order_holds_while_sends_wait_for_room)
 {
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    OK(sched_setaffinity(0, sizeof one, &one));
     enter_own_network("tc qdisc add dev lo root tbf rate 8mbit burst 8kb limit 1mb");
     gyre_address here;
     gyre_udp *receiver = open_udp("127.0.0.1", &here), *sender = open_udp("127.0.0.1", NULL);

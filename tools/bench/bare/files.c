@@ -1,4 +1,4 @@
-/* The floor for files: one request on the ring for each operation, and nothing else. */
+/* The floor for files: one request or one chain on the ring for each operation, and nothing else. */
 #include "bench/bare/workloads.h"
 
 #include "bench/shared/content.h"
@@ -22,8 +22,10 @@ static char path[FILE_PATH_BYTES];
 void set_up_files(void)
 {
     pin_thread(shape.server_cpu);
-    MUST(io_uring_queue_init((unsigned)shape.count, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
+    MUST(
+        io_uring_queue_init(3 * (unsigned)shape.count, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
     MUST(io_uring_register_ring_fd(&ring));
+    MUST(io_uring_register_files_sparse(&ring, (unsigned)shape.count));
     file = open_first_file();
     file_path(0, path);
     jobs = allocate(shape.count, sizeof *jobs);
@@ -70,6 +72,31 @@ static bool read_is_right(job *self, int result)
 void run_read(void)
 {
     run(prepare_read, read_is_right);
+}
+
+/* Open, read and close as one chain on a direct descriptor, for a file whose size is known. Only the close reports. */
+static void prepare_whole_read(job *self, struct io_uring_sqe *request)
+{
+    unsigned slot = (unsigned)(self - jobs);
+    io_uring_prep_openat_direct(request, AT_FDCWD, path, O_RDONLY, 0, slot);
+    request->flags = IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
+    request = io_uring_get_sqe(&ring);
+    io_uring_prep_read(request, (int)slot, self->block, (unsigned)shape.block, 0);
+    request->flags = IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS | IOSQE_FIXED_FILE;
+    io_uring_sqe_set_data(request, self);
+    request = io_uring_get_sqe(&ring);
+    io_uring_prep_close_direct(request, slot);
+    io_uring_sqe_set_data(request, self);
+}
+
+static bool whole_read_is_right(job *self, int result)
+{
+    return result == 0 && pattern_matches(self->block, shape.block, 0);
+}
+
+void run_read_whole(void)
+{
+    run(prepare_whole_read, whole_read_is_right);
 }
 
 static void prepare_stat(job *self, struct io_uring_sqe *request)

@@ -40,11 +40,8 @@ static void run_switch(void)
 }
 
 const workload workloads[] = {
-    {"echo", serve_echo_on_ring, NULL},
-    {"http", serve_http_on_ring, NULL},
-    {"read", set_up_files, run_read},
-    {"stat", set_up_files, run_stat},
-    {"threads", serve_with_threads, NULL},
-    {"switch", set_up_switch, run_switch},
-    {0},
+    {"echo", serve_echo_on_ring, NULL},    {"http", serve_http_on_ring, NULL},
+    {"read", set_up_files, run_read},      {"read-whole", set_up_files, run_read_whole},
+    {"stat", set_up_files, run_stat},      {"threads", serve_with_threads, NULL},
+    {"switch", set_up_switch, run_switch}, {0},
 };

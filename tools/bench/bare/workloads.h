@@ -12,6 +12,7 @@ void serve_with_threads(void);
 
 void set_up_files(void);
 void run_read(void);
+void run_read_whole(void);
 void run_stat(void);
 
 #endif

@@ -81,8 +81,6 @@ server.max-keep-alive-requests = 65535
 server.max-keep-alive-idle = 600
 mimetype.assign = (".bin" => "application/octet-stream")
 END
-    # Its cache keeps every file open, and would run out of descriptors.
-    [ "${FILES:-1}" -lt 10000 ] || echo 'server.stat-cache-engine = "disable"' >>"$PORT.conf"
     [ -z "$tls" ] || cat >>"$PORT.conf" <<END
 server.modules = ("mod_openssl")
 ssl.engine = "enable"
