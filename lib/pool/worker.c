@@ -18,8 +18,8 @@
 enum {
     SLEEPER = 1,
     SEARCHER = 1 << 16,
-    /* A worker gets a tenth of a core that a loop wants all of. SCHED_IDLE would leave it a three-hundredth. */
-    NICE_STEPS = 10,
+    /* A worker gets a thirtieth of a core that a loop wants all of. SCHED_IDLE would leave it a three-hundredth. */
+    NICE_STEPS = 15,
     /* Longer than the kernel's default, because since Linux 6.12 a waking thread preempts one with a longer slice. */
     SLICE_NS = 4000000,
     GATHER_STEP_NS = 150,

@@ -252,7 +252,7 @@ Test(pool, threads_are_unpinned_named_deaf_to_signals_and_give_way)
     cr_assert_not(sigismember(&worker.blocked, SIGSEGV));
     OK(strncmp(worker.name, "gyre-pool-", 10));
     IS(worker.policy, SCHED_BATCH);
-    IS(worker.nice, own.nice < 9 ? own.nice + 10 : 19);
+    IS(worker.nice, own.nice < 4 ? own.nice + 15 : 19);
     IS(getpriority(PRIO_PROCESS, 0), own.nice);
 }
 
