@@ -44,7 +44,7 @@ as_root() {
 }
 
 missing=
-for package in $packages; do
+for package in $(echo "$packages" | tr ' ' '\n' | sort -u); do
     installed "$package" || missing="$missing $package"
 done
 installed libllhttp-dev || installed node-llhttp || missing="$missing libllhttp-dev"
