@@ -6,9 +6,10 @@ BENCH_SCRIPTS := $(patsubst tools/bench/scripts/%,$(BUILD)/bench/%,$(wildcard to
 BENCH_PEERS := $(abspath $(BUILD))/peers
 BENCH_LIBUV := $(wildcard $(BENCH_PEERS)/include/uv.h)
 
-# Without the peers, the libuv program still compiles for `make lint` against the distribution's headers.
+# Without the peers, the libuv program still compiles for `make lint` against the distribution's headers. A
+# package's files keep their old dates, so a stamp tells when the peers came.
 $(BUILD)/obj/tools/bench/libuv/%: private LOCAL_FLAGS = -iquote tools $(if $(BENCH_LIBUV),-isystem $(BENCH_PEERS)/include)
-$(call objects,tools/bench/libuv): $(BENCH_LIBUV)
+$(call objects,tools/bench/libuv): $(wildcard $(BENCH_PEERS).stamp)
 
 $(BENCH_SHARED): $(call objects,tools/bench/shared)
 	rm -f $@ && $(AR) qcs $@ $^

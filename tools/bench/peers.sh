@@ -15,3 +15,4 @@ elif ! command -v micromamba >/dev/null; then
 elif ! micromamba create --quiet --yes --prefix "$(realpath "$1")" --override-channels -c conda-forge 'libuv>=1.52' nginx; then
     echo "libuv and nginx are left out: micromamba could not install them" >&2
 fi
+touch "$1.stamp"

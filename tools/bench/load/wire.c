@@ -16,6 +16,7 @@ static SSL *shake_hands(int fd)
         context = SSL_CTX_new(TLS_client_method());
         SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
         SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+        SSL_CTX_set1_groups_list(context, "X25519:P-256");
         SSL_CTX_set_read_ahead(context, 1);
     }
     SSL *tls = SSL_new(context);
