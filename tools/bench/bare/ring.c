@@ -1,8 +1,5 @@
-/* The floor: a ring that answers each receive with one send. It parses nothing, and trusts the load to take turns. */
-#include "bench/bare/workloads.h"
+#include "bench/bare/ring.h"
 
-#include <liburing.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 enum {
@@ -10,29 +7,13 @@ enum {
     MAX_BUFFER_BYTES = 256 << 10
 };
 
-typedef union tag {
-    uint64_t user_data;
-    struct {
-        enum {
-            ACCEPT,
-            RECEIVE,
-            SEND,
-            CLOSE
-        } step : 16;
-        uint16_t buffer;
-        int fd;
-    };
-} tag;
-
 static struct io_uring ring;
 static struct io_uring_buf_ring *offered;
 static char *buffers;
-static unsigned buffer_bytes, buffer_count = 2;
-static bool streaming; /* A message takes many sends, so the next receive waits for the last send. */
-static char *reply;    /* NULL to echo. */
-static size_t reply_bytes;
+static unsigned buffer_count = 2;
+static service work;
 
-static struct io_uring_sqe *next_request(tag what)
+struct io_uring_sqe *next_request(tag what)
 {
     if (io_uring_sq_space_left(&ring) == 0)
         MUST(io_uring_submit(&ring));
@@ -43,8 +24,8 @@ static struct io_uring_sqe *next_request(tag what)
 
 static void offer(uint16_t buffer)
 {
-    io_uring_buf_ring_add(offered, buffers + (size_t)buffer * buffer_bytes, buffer_bytes, buffer, (int)buffer_count - 1,
-                          0);
+    io_uring_buf_ring_add(offered, buffers + (size_t)buffer * work.buffer_bytes, work.buffer_bytes, buffer,
+                          (int)buffer_count - 1, 0);
     io_uring_buf_ring_advance(offered, 1);
 }
 
@@ -52,7 +33,7 @@ static void receive(int fd)
 {
     struct io_uring_sqe *request = next_request((tag){.step = RECEIVE, .fd = fd});
     io_uring_prep_recv(request, fd, NULL, 0, 0);
-    request->ioprio = streaming ? 0 : IORING_RECV_MULTISHOT;
+    request->ioprio = work.streaming ? 0 : IORING_RECV_MULTISHOT;
     request->flags = IOSQE_BUFFER_SELECT;
     request->buf_group = 0;
 }
@@ -61,12 +42,11 @@ static void on_receive(int fd, const struct io_uring_cqe *done)
 {
     uint16_t buffer = (uint16_t)(done->flags >> IORING_CQE_BUFFER_SHIFT);
     if (done->res > 0)
-        io_uring_prep_send(next_request((tag){.step = SEND, .buffer = buffer, .fd = fd}), fd,
-                           reply ? reply : buffers + (size_t)buffer * buffer_bytes,
-                           reply ? reply_bytes : (size_t)done->res, MSG_WAITALL);
+        work.answer((tag){.step = SEND, .buffer = buffer, .fd = fd}, buffers + (size_t)buffer * work.buffer_bytes,
+                    (size_t)done->res);
     else if (done->flags & IORING_CQE_F_BUFFER)
         offer(buffer);
-    if (done->res == -ENOBUFS || (done->res > 0 && !streaming && !(done->flags & IORING_CQE_F_MORE)))
+    if (done->res == -ENOBUFS || (done->res > 0 && !work.streaming && !(done->flags & IORING_CQE_F_MORE)))
         receive(fd);
     else if (done->res <= 0)
         io_uring_prep_close(next_request((tag){.step = CLOSE}), fd);
@@ -81,18 +61,22 @@ static void on_completion(const struct io_uring_cqe *done)
             io_uring_prep_multishot_accept(next_request(what), what.fd, NULL, NULL, 0);
     } else if (what.step == RECEIVE) {
         on_receive(what.fd, done);
+    } else if (what.step == LINK) {
+        cli_fail(CLI_FAILED, "a link of a chain gave %d", done->res);
+    } else if (what.step == SEND_PART) {
+        work.send_more(what);
     } else if (what.step == SEND) {
         offer(what.buffer);
-        if (streaming)
+        if (work.streaming)
             receive(what.fd);
     }
 }
 
-/* The kernel copies faster into aligned memory. */
-static void *map_pages(size_t size)
+void *map_pages(size_t size)
 {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
+    madvise(pages, size, MADV_HUGEPAGE);
     return pages;
 }
 
@@ -103,9 +87,10 @@ static void set_up_ring(void)
                                                IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_CQSIZE};
     MUST(io_uring_queue_init_params(RING_ENTRIES, &ring, &options));
     MUST(io_uring_register_ring_fd(&ring));
+    MUST(io_uring_register_files_sparse(&ring, MAX_DESCRIPTORS));
     while (buffer_count < shape.count)
         buffer_count *= 2;
-    buffers = map_pages((size_t)buffer_count * buffer_bytes);
+    buffers = map_pages((size_t)buffer_count * work.buffer_bytes);
     offered = map_pages(buffer_count * sizeof(struct io_uring_buf));
     struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)offered, .ring_entries = buffer_count};
     MUST(io_uring_register_buf_ring(&ring, &registration, 0));
@@ -113,8 +98,9 @@ static void set_up_ring(void)
         offer((uint16_t)buffer);
 }
 
-static void serve(void)
+void serve_on_ring(service chosen)
 {
+    work = chosen;
     pin_thread(shape.server_cpu);
     set_up_ring();
     int listener = listen_plainly();
@@ -132,21 +118,16 @@ static void serve(void)
     }
 }
 
-void serve_echo_on_ring(void)
+static void echo(tag sent, const char *data, size_t size)
 {
-    streaming = shape.size > MAX_BUFFER_BYTES;
-    buffer_bytes = (unsigned)smaller(shape.size, MAX_BUFFER_BYTES);
-    serve();
+    io_uring_prep_send(next_request(sent), sent.fd, data, size, MSG_WAITALL);
 }
 
-void serve_http_on_ring(void)
+void serve_echo_on_ring(void)
 {
-    FILE *text = open_memstream(&reply, &reply_bytes);
-    for (uint64_t i = 0; i < shape.depth; i++) {
-        fprintf(text, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", (size_t)shape.size);
-        fwrite(pattern_at(0), 1, shape.size, text);
-    }
-    fclose(text);
-    buffer_bytes = 4096;
-    serve();
+    serve_on_ring((service){
+        .buffer_bytes = (unsigned)smaller(shape.size, MAX_BUFFER_BYTES),
+        .streaming = shape.size > MAX_BUFFER_BYTES,
+        .answer = echo,
+    });
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 enum {
-    MAX_CONTESTANTS = 6
+    MAX_CONTESTANTS = 7
 };
 
 typedef enum metric {

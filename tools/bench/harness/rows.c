@@ -25,10 +25,12 @@
 #define WEB(name, goal) {name, "web.sh " name, goal}
 #define SMALL_FILES(nginx_goal, goal) WEB("gyre", 0), WEB("nginx", nginx_goal), WEB("nginx-copy", goal), \
                                       WEB("h2o", goal), WEB("lighttpd", goal)
-#define LARGE_FILES(goal) WEB("gyre", 0), WEB("nginx-cache", goal), WEB("h2o", goal), WEB("lighttpd", goal)
+#define LARGE_FILES(goal) WEB("gyre", 0), WEB("nginx-cache", goal), WEB("h2o", goal), WEB("lighttpd", goal), \
+                          FLOOR("http splice", 0)
 #define WEB_ON(mount) {{"gyre", "mounted.sh " mount " web.sh gyre"}, \
                        {"nginx-cache", "mounted.sh " mount " web.sh nginx-cache", 1}, \
-                       {"lighttpd", "mounted.sh " mount " web.sh lighttpd", 1}}
+                       {"lighttpd", "mounted.sh " mount " web.sh lighttpd", 1}, \
+                       {"floor", "mounted.sh " mount " bench-bare http splice"}}
 
 #define PROXY {{"gyre", ON_SERVER_CPU "proxy 127.0.0.1:$PORT 127.0.0.1:$BACKEND_PORT"}, WEB("nginx-proxy", 1)}, \
     .backend = "bench-bare echo"
@@ -46,9 +48,10 @@ const row rows[] = {
      {SMALL_FILES(2.6, 1.45), FLOOR("http", 0)}},
     {"serve-16k", "Serve 16 KiB", CPU, "http", "FILES=1 SIZE=16384 COUNT=64", {SMALL_FILES(2.2, 1.4), FLOOR("http", 0)}},
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
-     {SMALL_FILES(2, 1.5), WEB("nginx-cache", 1.5)}, .stretch = 5},
+     {SMALL_FILES(2, 1.5), WEB("nginx-cache", 1.5), FLOOR("http", 0)}, .stretch = 5},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",
-     {WEB("gyre", 0), WEB("nginx", 1), WEB("h2o", 1)}},
+     {WEB("gyre", 0), WEB("nginx", 1), WEB("h2o", 1), {"floor reading", "bench-bare http read"},
+      {"floor splicing", "bench-bare http splice"}}},
     {"serve-1m", "Serve 1 MiB, 16 connections", CPU, "http", "FILES=1 SIZE=1048576 COUNT=16", {LARGE_FILES(1)}},
     {"serve-1g", "Serve 1 GiB", CPU, "http", "FILES=1 SIZE=1073741824", {LARGE_FILES(1)}},
     {"serve-pipelined", "Serve 1 KiB, 16 pipelined", CPU, "http", "FILES=1 SIZE=1024 COUNT=64 DEPTH=16",

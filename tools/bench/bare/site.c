@@ -1,0 +1,128 @@
+/* The floor's replies over HTTP: from memory, or from the file that the request names. */
+#include "bench/bare/ring.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    HEAD_BYTES = 64,
+    PIPE_BYTES = 1 << 20,
+};
+
+static struct iovec *replies;
+
+static size_t put_head(char *text, uint64_t size)
+{
+    return (size_t)snprintf(text, HEAD_BYTES, "HTTP/1.1 200 OK\r\nContent-Length: %" PRIu64 "\r\n\r\n", size);
+}
+
+static uint64_t file_asked(const char *request)
+{
+    return shape.files > 1 ? strtoull(request + strlen("GET /"), NULL, 10) : 0;
+}
+
+static void prepare_replies(void)
+{
+    size_t room = 0;
+    for (uint64_t i = 0; i < shape.files; i++)
+        room += HEAD_BYTES + file_size(i);
+    char *at = map_pages(room);
+    replies = allocate(shape.files, sizeof *replies);
+    for (uint64_t i = 0; i < shape.files; i++) {
+        char *end = mempcpy(at + put_head(at, file_size(i)), pattern_at(i * PATTERN_STRIDE), file_size(i));
+        replies[i] = (struct iovec){at, (size_t)(end - at)};
+        at = end;
+    }
+}
+
+static void send_from_memory(tag sent, const char *request, size_t size)
+{
+    (void)size;
+    struct iovec reply = replies[file_asked(request)];
+    io_uring_prep_send(next_request(sent), sent.fd, reply.iov_base, reply.iov_len, MSG_WAITALL);
+}
+
+/* A connection's file is the direct descriptor with its socket's number. */
+typedef struct connection {
+    char path[FILE_PATH_BYTES];
+    char *reply;
+    size_t head_bytes;
+    int pipe[2];
+    uint64_t offset;
+} connection;
+
+static connection connections[MAX_DESCRIPTORS];
+
+static struct io_uring_sqe *next_link(void)
+{
+    return next_request((tag){.step = LINK});
+}
+
+static void link_on(struct io_uring_sqe *request)
+{
+    request->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
+}
+
+static connection *open_file(int socket, const char *request, size_t body_room)
+{
+    connection *self = &connections[socket];
+    if (!self->reply) {
+        self->reply = map_pages(HEAD_BYTES + body_room);
+        self->head_bytes = put_head(self->reply, shape.size);
+    }
+    self->offset = 0;
+    struct io_uring_sqe *open = next_link();
+    io_uring_prep_openat_direct(open, AT_FDCWD, file_path(file_asked(request), self->path), O_RDONLY, 0,
+                                (unsigned)socket);
+    link_on(open);
+    return self;
+}
+
+/* The next open closes the file, by taking its place. */
+static void send_by_reading(tag sent, const char *request, size_t size)
+{
+    (void)size;
+    connection *self = open_file(sent.fd, request, shape.size);
+    struct io_uring_sqe *read = next_link();
+    io_uring_prep_read(read, sent.fd, self->reply + self->head_bytes, (unsigned)shape.size, 0);
+    read->flags = IOSQE_FIXED_FILE;
+    link_on(read);
+    io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
+}
+
+/* The socket blocks, so the kernel's worker sends all of a pipeful. */
+static void splice_more(tag sent)
+{
+    connection *self = &connections[sent.fd];
+    unsigned size = (unsigned)smaller(shape.size - self->offset, PIPE_BYTES);
+    struct io_uring_sqe *fill = next_link();
+    io_uring_prep_splice(fill, sent.fd, (int64_t)self->offset, self->pipe[1], -1, size, SPLICE_F_FD_IN_FIXED);
+    link_on(fill);
+    self->offset += size;
+    sent.step = self->offset < shape.size ? SEND_PART : SEND;
+    io_uring_prep_splice(next_request(sent), self->pipe[0], -1, sent.fd, -1, size, 0);
+}
+
+static void send_by_splicing(tag sent, const char *request, size_t size)
+{
+    (void)size;
+    connection *self = open_file(sent.fd, request, 0);
+    if (!self->pipe[1])
+        CHECK(pipe(self->pipe) == 0 && fcntl(self->pipe[1], F_SETPIPE_SZ, PIPE_BYTES) == PIPE_BYTES);
+    struct io_uring_sqe *head = next_link();
+    io_uring_prep_send(head, sent.fd, self->reply, self->head_bytes, MSG_MORE);
+    link_on(head);
+    splice_more(sent);
+}
+
+void serve_http_on_ring(void)
+{
+    bool reads = variant_is("read"), splices = variant_is("splice");
+    if (!reads && !splices)
+        prepare_replies();
+    answer_fn *answer = reads ? send_by_reading : splices ? send_by_splicing : send_from_memory;
+    serve_on_ring((service){.buffer_bytes = 4096, .answer = answer, .send_more = splice_more});
+}
