@@ -12,7 +12,8 @@
 
 enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
-    SEND_BYTES = 4 * RECORD_BYTES, /* The most that is encrypted ahead of the peer. */
+    /* The most that is encrypted ahead of the peer. A fourth record would not fit the 64 KiB of one TCP packet. */
+    SEND_BYTES = 3 * RECORD_BYTES,
 };
 
 static const gyre_stream_driver driver;
