@@ -233,6 +233,7 @@ void gyre_stream_deliver(gyre_stream *stream, const void *data, size_t size)
 
 void gyre__input_add(gyre_stream *stream, gyre__buffer *buffer, size_t size)
 {
+    gyre__stream_loop(stream)->moved_bytes += size;
     if (size <= SMALL_INPUT_BYTES || size <= room_in(buffer_at(gyre__list_last(&stream->input))) ||
         !takes_input(stream)) {
         gyre_stream_deliver(stream, buffer->data, size);

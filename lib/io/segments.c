@@ -159,6 +159,7 @@ uint64_t gyre__segment_advance(gyre__writer *writer, gyre__segment *segment, uin
 void gyre__segments_consume(gyre__writer *writer, uint64_t size)
 {
     writer->sent += size;
+    loop_of(writer)->moved_bytes += size;
     while (size > 0)
         size -= gyre__segment_advance(writer, gyre__segment_at(writer->segments.next), size);
 }

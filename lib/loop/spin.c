@@ -37,11 +37,11 @@ static void judge_trial(gyre__spin *spin, double rate)
     }
 }
 
-static void end_round(gyre__spin *spin, uint64_t callbacks)
+static void end_round(gyre__spin *spin, uint64_t work)
 {
     uint64_t now_ns = gyre_now_ns();
     uint64_t round_ns = now_ns - spin->round_start_ns + 1;
-    double rate = (double)(callbacks - spin->round_start_callbacks) / (double)round_ns;
+    double rate = (double)(work - spin->round_start_work) / (double)round_ns;
     if (spin->on_trial) {
         judge_trial(spin, rate);
     } else if (spin->misses >= ROUND_MISSES) {
@@ -54,14 +54,14 @@ static void end_round(gyre__spin *spin, uint64_t callbacks)
     }
     spin->waits = spin->misses = 0;
     spin->round_start_ns = now_ns;
-    spin->round_start_callbacks = callbacks;
+    spin->round_start_work = work;
 }
 
-bool gyre__spin_decide(gyre__spin *spin, uint64_t callbacks)
+bool gyre__spin_decide(gyre__spin *spin, uint64_t work)
 {
     if (spin->never)
         return false;
     if (++spin->waits > ROUND_WAITS || spin->misses >= ROUND_MISSES)
-        end_round(spin, callbacks);
+        end_round(spin, work);
     return spin->spinning != spin->on_trial;
 }

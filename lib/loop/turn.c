@@ -2,9 +2,10 @@
 #include "base/probe.h"
 #include "loop/mailbox.h"
 
-/* Callbacks in one I/O phase. Operations that complete at once cannot hold up the other phases for longer. */
 enum {
-    IO_BUDGET = 1024
+    /* Callbacks in one I/O phase. Operations that complete at once cannot hold up the other phases for longer. */
+    IO_BUDGET = 1024,
+    BYTES_LIKE_A_CALLBACK = 1024,
 };
 
 static bool run_first(gyre_loop *loop, gyre__list *queue)
@@ -141,9 +142,15 @@ static uint64_t spin(gyre_loop *loop, uint64_t timeout_ns)
     return timeout_ns == UINT64_MAX ? timeout_ns : timeout_ns - gyre__min(spun_ns, timeout_ns);
 }
 
+/* Spinning cuts a stream into more and smaller reads, so callbacks alone would make it look like a gain. */
+static uint64_t work_done(const gyre_loop *loop)
+{
+    return loop->callbacks + loop->moved_bytes / BYTES_LIKE_A_CALLBACK;
+}
+
 static int submit_and_wait(gyre_loop *loop, uint64_t timeout_ns)
 {
-    if (timeout_ns > 0 && gyre__spin_decide(&loop->spin, loop->callbacks))
+    if (timeout_ns > 0 && gyre__spin_decide(&loop->spin, work_done(loop)))
         timeout_ns = spin(loop, timeout_ns);
     if (timeout_ns == 0 || !gyre__mailbox_sleep(loop->mailbox))
         return gyre__ring_enter(loop->ring, 0);
