@@ -1,5 +1,7 @@
 #include "bench/bare/workloads.h"
 
+#include "bench/shared/timers.h"
+
 #include <limits.h>
 #include <netinet/tcp.h>
 #include <ucontext.h>
@@ -40,8 +42,15 @@ static void run_switch(void)
 }
 
 const workload workloads[] = {
-    {"echo", serve_echo_on_ring, NULL},    {"http", serve_http_on_ring, NULL},
-    {"read", set_up_files, run_read},      {"read-whole", set_up_files, run_read_whole},
-    {"stat", set_up_files, run_stat},      {"threads", serve_with_threads, NULL},
-    {"switch", set_up_switch, run_switch}, {0},
+    {"echo", serve_echo_on_ring, NULL},
+    {"http", serve_http_on_ring, NULL},
+    {"read", set_up_files, run_read},
+    {"read-whole", set_up_files, run_read_whole},
+    {"stat", set_up_files, run_stat},
+    {"threads", serve_with_threads, NULL},
+    {"https", serve_https_on_ring, NULL},
+    {"timers", set_up_timers, timers_run_slice},
+    {"scale", NULL, run_scale},
+    {"switch", set_up_switch, run_switch},
+    {0},
 };

@@ -57,6 +57,8 @@ static void on_completion(const struct io_uring_cqe *done)
     tag what = {.user_data = done->user_data};
     if (what.step == ACCEPT) {
         receive((int)MUST(done->res));
+        if (work.on_accept)
+            work.on_accept(done->res);
         if (!(done->flags & IORING_CQE_F_MORE))
             io_uring_prep_multishot_accept(next_request(what), what.fd, NULL, NULL, 0);
     } else if (what.step == RECEIVE) {

@@ -34,6 +34,7 @@ typedef struct service {
     bool streaming; /* A message takes many sends, so the next receive waits for the last send. */
     answer_fn *answer;
     void (*send_more)(tag sent); /* After a SEND_PART. */
+    void (*on_accept)(int fd);   /* May be NULL. */
 } service;
 
 void serve_on_ring(service chosen);
@@ -41,5 +42,8 @@ struct io_uring_sqe *next_request(tag what);
 
 /** The kernel copies faster to and from aligned memory, and faster still on huge pages. */
 void *map_pages(size_t size);
+
+/** @return The whole HTTP reply for each of the row's files. */
+const struct iovec *prepare_replies(void);
 
 #endif

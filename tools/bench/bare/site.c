@@ -24,7 +24,7 @@ static uint64_t file_asked(const char *request)
     return shape.files > 1 ? strtoull(request + strlen("GET /"), NULL, 10) : 0;
 }
 
-static void prepare_replies(void)
+const struct iovec *prepare_replies(void)
 {
     size_t room = 0;
     for (uint64_t i = 0; i < shape.files; i++)
@@ -36,6 +36,7 @@ static void prepare_replies(void)
         replies[i] = (struct iovec){at, (size_t)(end - at)};
         at = end;
     }
+    return replies;
 }
 
 static void send_from_memory(tag sent, const char *request, size_t size)

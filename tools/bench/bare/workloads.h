@@ -8,7 +8,11 @@ int listen_plainly(void);
 
 void serve_echo_on_ring(void);
 void serve_http_on_ring(void);
+void serve_https_on_ring(void);
 void serve_with_threads(void);
+
+void set_up_timers(void);
+void run_scale(void);
 
 void set_up_files(void);
 void run_read(void);

@@ -1,4 +1,4 @@
-/* Channels and the batcher. */
+/* Channels, the batcher and combinators. */
 #include "bench/gyre/workloads.h"
 
 #include <string.h>
@@ -60,4 +60,49 @@ static void finish_load(job *self, const gyre_result *result)
 void run_batcher(void)
 {
     run_jobs((operation){start_load, finish_load});
+}
+
+enum {
+    MAX_MEMBERS = 64
+};
+
+static int start_all(job *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    (void)self;
+    gyre_promise *members[MAX_MEMBERS];
+    for (uint64_t i = 0; i < shape.depth; i++)
+        members[i] = gyre_promise_of(loop, (gyre_result){.count = i});
+    return gyre_promise_wait(gyre_promise_all(loop, members, shape.depth), cancel, cb, arg);
+}
+
+static void finish_all(job *self, const gyre_result *result)
+{
+    (void)self;
+    CHECK(result->count == shape.depth && ((gyre_result *)result->data)[shape.depth - 1].count == shape.depth - 1);
+    gyre_result_release(result);
+}
+
+void run_all(void)
+{
+    CHECK(shape.depth <= MAX_MEMBERS);
+    run_jobs((operation){start_all, finish_all});
+}
+
+static int start_race(job *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    gyre_promise *members[MAX_MEMBERS] = {gyre_promise_of(loop, (gyre_result){.count = ++self->offset})};
+    for (uint64_t i = 1; i < shape.depth; i++)
+        members[i] = gyre_async(loop, gyre_sleep, loop, 60 * GYRE_SECOND);
+    return gyre_promise_wait(gyre_promise_race(loop, members, shape.depth, NULL), cancel, cb, arg);
+}
+
+static void finish_race(job *self, const gyre_result *result)
+{
+    CHECK(result->count == self->offset);
+}
+
+void run_race(void)
+{
+    CHECK(shape.depth <= MAX_MEMBERS);
+    run_jobs((operation){start_race, finish_race});
 }

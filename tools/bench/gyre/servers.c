@@ -1,7 +1,7 @@
 /* Servers that send back what they get. */
 #include "bench/gyre/workloads.h"
 
-#include "bench/shared/password.h"
+#include "bench/shared/hashing.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -37,6 +37,7 @@
 #define DNS {{"gyre", "bench-dns gyre"}, {"c-ares", "bench-dns c-ares", 1}}, \
     .backend = ON_SERVER_CPU "dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces " \
                "--listen-address=127.0.0.1 --port=$PORT --address=/bench.test/127.0.0.7"
+#define DIGEST {{"gyre", "bench-crypto digest"}, LIBUV("digest", 1)}
 #define BALANCED(mode) {mode, "gyre-echo --port $PORT --cpus $SERVER_CPU,$LOAD_CPU --balance " mode}
 #define BALANCE {BALANCED("reuseport"), BALANCED("round-robin"), BALANCED("least-loaded")}
 
@@ -57,11 +58,11 @@ const row rows[] = {
     {"serve-pipelined", "Serve 1 KiB, 16 pipelined", CPU, "http", "FILES=1 SIZE=1024 COUNT=64 DEPTH=16",
      {WEB("gyre", 0), WEB("nginx-copy", 4), WEB("h2o", 4), WEB("lighttpd", 4)}},
     {"serve-tls", "Serve 1 KiB over TLS", CPU, "http", "FILES=1 SIZE=1024 COUNT=64 TLS=1",
-     {WEB("gyre", 0), WEB("nginx-copy", 1.3), WEB("h2o", 1.3), WEB("lighttpd", 1.3)}},
+     {WEB("gyre", 0), WEB("nginx-copy", 1.3), WEB("h2o", 1.3), WEB("lighttpd", 1.3), WEB("floor", 0)}},
     {"serve-tls-large", "Serve 700 kB over TLS", CPU, "http", "FILES=1 SIZE=700000 COUNT=5 TLS=1",
      {WEB("gyre", 0), WEB("nginx-copy", 1), WEB("h2o", 1)}},
     {"serve-tls-churn", "Serve 1 KiB, a TLS handshake for each", CPU, "http-churn", "FILES=1 SIZE=1024 COUNT=4 TLS=1",
-     {WEB("gyre", 0), WEB("nginx-copy", 1), WEB("h2o", 1)}},
+     {WEB("gyre", 0), WEB("nginx-copy", 1), WEB("h2o", 1), WEB("floor", 0)}},
     {"serve-tmpfs", "Serve 3 MB from tmpfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("tmpfs")},
     {"serve-overlay", "Serve 3 MB from overlayfs", CPU, "http", "FILES=4 SIZE=3000000 COUNT=5", WEB_ON("overlay")},
     {"hello-http", "hello-http with callbacks", CPU, "hello", "COUNT=64", {{"callback", HELLO}, WEB("node", 2)}},
@@ -85,7 +86,7 @@ const row rows[] = {
     {"echo-churn", "Echo, a connection for each request", CPU, "churn", "SIZE=64 COUNT=16", ECHO(1, 0.95)},
     {"echo-1000", "Echo 64 B, 1,000 connections", CPU, "echo", "SIZE=64 COUNT=1000", ECHO(1.1, 0)},
     {"echo-10000", "Echo 64 B, 10,000 connections", CPU, "echo", "SIZE=64 COUNT=10000", ECHO(1.1, 0)},
-    {"echo-unix", "Echo 64 B on a Unix socket", CPU, "echo", "SIZE=64 COUNT=64 LOCAL=1", PAIR("echo", 1)},
+    {"echo-unix", "Echo 64 B on a Unix socket", CPU, "echo", "SIZE=64 COUNT=64 LOCAL=1", ECHO(1, 0)},
     {"echo-tool", "gyre-echo, 64 B", CPU, "echo", "SIZE=64 COUNT=64", {{"gyre-echo", GYRE_ECHO}, LIBUV("echo", 1)}},
     {"echo-tool-stream", "gyre-echo, 16 MiB streams", CPU, "echo", "SIZE=16777216 COUNT=2",
      {{"gyre-echo", GYRE_ECHO}, LIBUV("echo", 1)}},
@@ -125,16 +126,31 @@ const row rows[] = {
      {GYRE("stat"), LIBUV("stat", 1), FLOOR("stat", 0)}},
     {"append", "Append 128 B records, 64 in flight", RATE, 0, "SIZE=128 COUNT=64",
      {GYRE("append"), LIBUV("append", 5), {"libuv merging", "bench-libuv append merged", 1}}},
+    {"list", "List a folder of 3,000 files", CPU, 0, "FILES=3000 SIZE=1", PAIR("list", 1)},
+    {"rename", "Rename a file, 5 in flight", CPU, 0, "COUNT=5", PAIR("rename", 1)},
+    {"chmod", "chmod, 5 in flight", CPU, 0, "COUNT=5", PAIR("chmod", 1)},
+    {"replace", "Replace a 9 kB file durably, 5 in flight", RATE, 0, "SIZE=9000 COUNT=5", PAIR("replace", 1)},
+    {"watch", "Change a file and hear of it", CPU, 0, "COUNT=1", PAIR("watch", 1)},
+    {"signal", "Raise a signal and hear of it", CPU, 0, "COUNT=1", PAIR("signal", 1)},
+    {"poll", "Wait for a foreign descriptor", CPU, 0, "COUNT=1", PAIR("poll", 1)},
 
     {"timer-start", "Start a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers start", 2)},
-    {"timer-restart", "Restart a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers restart", 5)},
+    {"timer-restart", "Restart a timer, a million live", CPU, 0, "COUNT=1000000",
+     {GYRE("timers restart"), LIBUV("timers restart", 5), FLOOR("timers restart", 0)}},
     {"timer-fire", "Fire a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers fire", 10)},
     {"pool-1", "Pool job, 1 in flight", RATE, 0, "COUNT=1", PAIR("pool", 4)},
     {"pool-256", "Pool job, 256 in flight", RATE, 0, "COUNT=256", PAIR("pool", 2)},
+    {"digest", "SHA-256 of 300 B, 19 in flight", RATE, 0, "SIZE=300 COUNT=19", DIGEST},
+    {"digest-large", "SHA-256 of 250 kB, 19 in flight", RATE, 0, "SIZE=250000 COUNT=19", DIGEST},
     {"cross-loop", "Message to another loop and back", RATE, 0, "COUNT=1", PAIR("post", 4)},
     {"spawn", "Spawn a process and wait for it", RATE, 0, "COUNT=1", PAIR("spawn", 1)},
     {"channel", "An item through a channel, 23 in flight", CPU, 0, "COUNT=23", STYLES("channel")},
     {"batcher", "A key through the batcher, 300 in flight", CPU, 0, "COUNT=300", STYLES("batcher")},
+    {"all", "Wait for all of 10 promises", CPU, 0, "DEPTH=10", STYLES("all")},
+    {"race", "Race a promise against 9 long sleeps", CPU, 0, "DEPTH=10", STYLES("race")},
+    {"styles-pool", "Pool job, 23 in flight", RATE, 0, "COUNT=23", STYLES("pool")},
+    {"styles-read-whole", "Read a whole 11 kB file, 5 in flight", CPU, 0, "FILES=1 SIZE=11000 COUNT=5", STYLES("read-whole")},
+    {"styles-append", "Append 300 B records, 23 in flight", CPU, 0, "SIZE=300 COUNT=23", STYLES("append")},
     {"fiber-spawn", "Spawn and join a fiber, 20,000 at once", CPU, 0, "COUNT=20000",
      {{"20,000 at once", "bench-gyre fibers"}, {"64 at once", "bench-gyre fibers", .shape = "COUNT=64"}}},
     {"fiber-switch", "Switch to or from a fiber", CPU, 0, "COUNT=1", {GYRE("switch"), {"swapcontext", "bench-bare switch", 10}}},
@@ -142,6 +158,8 @@ const row rows[] = {
      {{"2 loops", "bench-gyre scale reads"}, {"1 loop", "bench-gyre scale reads", 1.9, .shape = "COUNT=1"}}},
     {"scale-posts", "Posts to self on 2 loops", RATE, 0, "COUNT=2",
      {{"2 loops", "bench-gyre scale posts"}, {"1 loop", "bench-gyre scale posts", 1.9, .shape = "COUNT=1"}}},
+    {"scale-floor", "Cached reads on 2 bare rings", RATE, 0, "COUNT=2",
+     {{"2 rings", "bench-bare scale"}, {"1 ring", "bench-bare scale", .shape = "COUNT=1"}}},
 
     {"threads-waiting", "2,000 clients, each request waits 50 ms", RATE, "echo", "SIZE=64 COUNT=2000 WAIT_US=50000 CROWDED=1",
      {GYRE("slow"), {"200 threads", "bench-bare threads"}}},

@@ -15,7 +15,7 @@ static uint64_t take_result(uv_fs_t *request)
     return result;
 }
 
-static void on_last_step(uv_fs_t *request)
+void on_last_step(uv_fs_t *request)
 {
     take_result(request);
     job_next((job *)request);

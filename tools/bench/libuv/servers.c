@@ -1,7 +1,7 @@
 /* An echo server with one shared read buffer, which tries each write at once and queues only what is left. */
 #include "bench/libuv/workloads.h"
 
-#include "bench/shared/password.h"
+#include "bench/shared/hashing.h"
 
 #include <limits.h>
 #include <stdlib.h>

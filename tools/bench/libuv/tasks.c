@@ -1,6 +1,7 @@
 /* Timers, pool jobs and child processes. */
 #include "bench/libuv/workloads.h"
 
+#include "bench/shared/hashing.h"
 #include "bench/shared/timers.h"
 
 static uv_timer_t *timers;
@@ -57,6 +58,39 @@ static void start_work(job *self)
 void run_pool(void)
 {
     run_jobs(start_work);
+}
+
+static EVP_MD *sha256;
+
+void set_up_digest(void)
+{
+    start_loop();
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+    pattern_at(0); /* Its first use fills it in. */
+}
+
+static void digest(uv_work_t *work)
+{
+    CHECK(EVP_Digest(pattern_at(0), shape.size, (void *)((job *)work)->buffer.base, NULL, sha256, NULL));
+}
+
+static void on_digested(uv_work_t *work, int status)
+{
+    MUST(status);
+    check_digest(((job *)work)->buffer.base);
+    job_next((job *)work);
+}
+
+static void start_digest(job *self)
+{
+    if (!self->buffer.base)
+        self->buffer.base = allocate(1, EVP_MAX_MD_SIZE);
+    MUST(uv_queue_work(loop, &self->work, digest, on_digested));
+}
+
+void run_digest(void)
+{
+    run_jobs(start_digest);
 }
 
 static void on_process_closed(uv_handle_t *process)

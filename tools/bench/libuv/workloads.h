@@ -22,6 +22,7 @@ typedef struct job {
     uint64_t offset;
     uv_buf_t buffer;
     int fd;
+    struct own_file *own;
 } job;
 
 /** Repeats an operation for one slice. Each time that it ends, its callback calls job_next(). */
@@ -33,11 +34,18 @@ void serve_echo(void), serve_beside_hashing(void);
 
 /* files.c */
 void set_up_read(void), run_read(void), run_read_whole(void), run_stat(void), set_up_append(void), run_append(void);
+void on_last_step(uv_fs_t *request);
+
+/* paths.c */
+void run_list(void), run_rename(void), run_chmod(void), run_replace(void);
+
+/* events.c */
+void set_up_signal(void), set_up_watch(void), set_up_poll(void), run_events(void);
 
 /* messages.c */
 void set_up_post(void), run_post(void), set_up_udp(void), run_udp(void);
 
 /* tasks.c */
-void set_up_timers(void), run_pool(void), run_spawn(void);
+void set_up_timers(void), run_pool(void), set_up_digest(void), run_digest(void), run_spawn(void);
 
 #endif

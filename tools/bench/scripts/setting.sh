@@ -9,12 +9,14 @@ version() {
 }
 
 printf '%s x %s, ' "$(nproc)" "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | head -n 1)"
-printf 'Linux %s, %s' "$(uname -r)" "$(df --output=fstype . | tail -n 1)"
+printf 'Linux %s, %s, TCP with %s' "$(uname -r | cut -d- -f1)" "$(df --output=fstype . | tail -n 1)" \
+    "$(cat /proc/sys/net/ipv4/tcp_congestion_control)"
 version gyre gyre-bench --version
 version libuv bench-libuv version
 version nginx nginx -v
 version h2o h2o --version
 version lighttpd lighttpd -v
+version OpenSSL openssl version
 version fio fio --version
 version Node.js node --version
 echo

@@ -39,6 +39,9 @@ case $1 in
 gyre)
     pinned gyre-serve site --port "$PORT" --threads 1 ${tls:+--tls-cert cert.pem --tls-key key.pem}
     ;;
+floor)
+    exec bench-bare https
+    ;;
 nginx)
     run_nginx "$(nginx_site 'sendfile on; tcp_nopush on;')"
     ;;

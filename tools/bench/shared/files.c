@@ -3,6 +3,7 @@
 #include "bench/shared/workload.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -78,4 +79,17 @@ void check_log(int fd)
     CHECK(ftruncate(fd, 0) == 0);
     log_bytes = 0;
     clocks_resume();
+}
+
+own_file *own_file_turn(own_file *self)
+{
+    static int count;
+    if (!self) {
+        self = allocate(1, sizeof *self);
+        for (int i = 0; i < 2; i++)
+            snprintf(self->names[i], sizeof self->names[i], "own-%d-%d", getpid(), count++);
+        CHECK(close(open(self->names[0], O_WRONLY | O_CREAT, 0600)) == 0);
+    }
+    self->odd = !self->odd;
+    return self;
 }

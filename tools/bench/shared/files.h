@@ -2,6 +2,7 @@
 #ifndef GYRE_BENCH_FILES_H
 #define GYRE_BENCH_FILES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,5 +27,14 @@ const char *next_record(void);
 
 /** Checks the log's size and its last record, and empties it, while the clocks are paused. */
 void check_log(int fd);
+
+/** A file that no one else touches, which starts under the first of its two names. */
+typedef struct own_file {
+    char names[2][48];
+    bool odd;
+} own_file;
+
+/** Begins the file's next turn, the first of which is odd. Given NULL, it makes the file first. */
+own_file *own_file_turn(own_file *self);
 
 #endif
