@@ -88,12 +88,6 @@ static gyre__entry *find_watch(const notifier *self, int watch, const gyre__entr
     return gyre__table_find(&self->by_watch, gyre__hash_number((uint64_t)watch), after);
 }
 
-/* Reporting stops at what is queued now, so a busy writer cannot keep it going for ever. */
-static void measure_queue(notifier *self)
-{
-    ioctl(self->fd, FIONREAD, &self->owed_bytes);
-}
-
 static bool fill_buffer(notifier *self)
 {
     ssize_t size = self->owed_bytes > 0 ? read(self->fd, self->buffer, sizeof self->buffer) : 0;
@@ -162,7 +156,7 @@ static void on_readable(gyre__request *request, int result, unsigned flags)
     if (self->leaving)
         gyre__handle_closed(&self->leaving->handle, 0);
     self->leaving = NULL;
-    measure_queue(self);
+    self->owed_bytes = 1; /* So one read is made. What that leaves ends the next poll at once. */
     gyre__queue(&self->loop->ready, &self->reporting, report_next);
 }
 
@@ -322,8 +316,9 @@ int gyre_watchers_catch_up(gyre_loop *loop)
     notifier *self = gyre__loop_part(loop, &notifier_type);
     if (!self || gyre__list_empty(&self->watchers))
         return 0;
+    /* It stops at what is queued now, so a busy writer cannot keep it going for ever. */
     if (self->caught_up_batch != loop->batches)
-        measure_queue(self);
+        ioctl(self->fd, FIONREAD, &self->owed_bytes);
     self->caught_up_batch = loop->batches;
     while (has_report(self))
         report_one(self);
