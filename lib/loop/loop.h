@@ -53,7 +53,7 @@ struct gyre_loop {
     size_t user_references, operations, handles, calls;
     uint64_t turns, batches, callbacks;
     uint64_t moved_bytes; /* Received and sent by streams. */
-    uint64_t looked_ns; /* When the last look for I/O ended; 0 while nobody runs the loop. */
+    uint64_t looked_ns;   /* When the last look for I/O ended; 0 while nobody runs the loop. */
     bool running, stop_asked, ending;
 
     gyre__spin spin;
