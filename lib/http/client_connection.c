@@ -186,12 +186,14 @@ static void on_read(void *arg, const gyre_result *result)
     end_exchange_if_done(self);
 }
 
-/* After a failed write the read decides, since the server may have answered before it left. */
+/* If the server has left, the read decides, since it may have answered first. After other failures none would come. */
 static void on_written(void *arg, const gyre_result *result)
 {
     gyre__outbound *self = arg;
     self->writing = false;
     self->spent |= result->status < 0;
+    if (result->status < 0 && result->status != -EPIPE && result->status != -ECONNRESET && self->outcome == UNDECIDED)
+        give_up(self, result->status, NULL);
     end_exchange_if_done(self);
 }
 

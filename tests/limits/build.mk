@@ -8,3 +8,10 @@ AS_NOBODY = $(if $(filter 0,$(shell id -u)),setpriv --reuid=65534 --regid=65534 
 test-unprivileged: test-programs
 	@$(AS_NOBODY) test -x $(abspath $(BUILD))/tests || { echo "Move the tree to where all users can read it." >&2; exit 1; }
 	$(call run_suites,$(AS_NOBODY) timeout 600 prlimit --data=$$(($$([ $$suite = flow ] && echo 128 || echo 4) << 30)) env, unprivileged)
+
+# Millions of names need a tmpfs with no limit on them, which a user namespace allows.
+.PHONY: test-vast
+test-vast: $(BUILD)/tests/limits
+	@mkdir -p $(BUILD)/vast
+	@VAST_FOLDER=$(abspath $(BUILD))/vast unshare --map-root-user --mount sh -c \
+		'mount -t tmpfs -o nr_inodes=0 vast "$$VAST_FOLDER" && exec $< --jobs 1 --filter "vast/*" $(TEST_FLAGS)'
