@@ -25,7 +25,8 @@ Test(ring, no_system_call_opens_or_moves_a_served_byte)
     SHELL("grep -q io_uring_enter trace");
     /* A look for a missed reset asks for no event and does not wait. */
     SHELL("grep -vF 'events=0}], 1, 0' trace >calls");
-    SAME(run_shell("grep -E 'socket:|/www|openat.*served-file|epoll|accept|sendfile|splice' calls").output, "");
+    SAME(run_shell("grep -E 'socket:|/www|openat.*served-file|(epoll.*|accept4?|sendfile|splice)\\(' calls").output,
+         "");
 }
 
 static long number_from(transcript run)
