@@ -10,17 +10,15 @@ static void expect_in(const char *text, const char *words)
     cr_assert_not_null(strstr(text, words), "no '%s' in: %s", words, text);
 }
 
-static void need_room_to_run(void)
+static void need_two_cpus(void)
 {
     if (strcmp(run_shell("nproc").output, "1\n") == 0)
         cr_skip_test("gyre-bench needs two CPUs");
-    if (access(BUILD_FOLDER, W_OK) < 0)
-        cr_skip_test("gyre-bench keeps a row's files in the build folder");
 }
 
 Test(harness, a_row_becomes_a_table_and_json_and_a_chart)
 {
-    need_room_to_run();
+    need_two_cpus();
     transcript run = run_program(ARGS(bench, "Statist*", "--slices", "2", "--slice-ms", "5", "--json", "out.json"));
     cr_assert_eq(run.status, 0, "%s%s", run.output, run.errors);
     expect_in(run.output, "| statistics ");
@@ -31,7 +29,7 @@ Test(harness, a_row_becomes_a_table_and_json_and_a_chart)
 
 Test(harness, a_contestant_that_fails_is_named_and_fails_the_run)
 {
-    need_room_to_run();
+    need_two_cpus();
     transcript run = run_program(ARGS(bench, "echo-64", "--only", "gyre", "--wrap", "sh -c 'echo broken >&2'"));
     IS(run.status, 1);
     expect_in(run.output, "- FAILED: gyre in echo-64: broken\n");
@@ -39,7 +37,7 @@ Test(harness, a_contestant_that_fails_is_named_and_fails_the_run)
 
 Test(harness, a_missing_program_is_noted_once_and_skipped)
 {
-    need_room_to_run();
+    need_two_cpus();
     transcript run = run_program(ARGS(bench, "echo-64, pool-1", "--only", "gyre", "--wrap", "not-installed"));
     IS(run.status, 0);
     const char *note = strstr(run.output, "- Skipped: ");

@@ -1,7 +1,7 @@
 # `make test-unprivileged` runs the suites with no rights and under caps on memory and time. Root becomes nobody for it.
 
 AS_NOBODY = $(if $(filter 0,$(shell id -u)),setpriv --reuid=65534 --regid=65534 --clear-groups \
-	env HOME=/nonexistent PATH=/usr/local/bin:/usr/sbin:/usr/bin)
+	env HOME=/nonexistent TMPDIR=/tmp PATH=/usr/local/bin:/usr/sbin:/usr/bin)
 
 # The cap counts stacks that are only reserved, and the suite `flow` has a hundred thousand.
 .PHONY: test-unprivileged

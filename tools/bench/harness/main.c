@@ -92,16 +92,17 @@ static void choose_cpus(void)
     }
 }
 
-/* The programs of the rows are found beside this one, and their files go on the disk of the build. */
-static void enter_build_folder(void)
+/* The programs of the rows are found beside this one, and their files go on the disk of the build, or in TMPDIR. */
+static void enter_work_folder(void)
 {
     char program[PATH_MAX], *path;
     if (!realpath("/proc/self/exe", program))
         cli_fail(CLI_FAILED, "cannot find the build folder: %s", strerror(errno));
     const char *build = dirname(dirname(program));
-    if (chdir(build) < 0 || asprintf(&path, "%s/bench:%s/bin:%s/examples:%s/peers/sbin:%s:/usr/sbin", build, build,
-                                     build, build, getenv("PATH")) < 0)
-        cli_fail(CLI_FAILED, "cannot enter %s: %s", build, strerror(errno));
+    const char *work = getenv("TMPDIR") ? getenv("TMPDIR") : build;
+    if (chdir(work) < 0 || asprintf(&path, "%s/bench:%s/bin:%s/examples:%s/peers/sbin:%s:/usr/sbin", build, build,
+                                    build, build, getenv("PATH")) < 0)
+        cli_fail(CLI_FAILED, "cannot enter %s: %s", work, strerror(errno));
     setenv("PATH", path, 1);
     free(path);
 }
@@ -121,7 +122,7 @@ static void run_row(const row *which, const race_options *options, report *table
     static standings result;
     char folder[] = "bench-XXXXXX";
     if (!mkdtemp(folder) || chdir(folder) < 0)
-        cli_fail(CLI_FAILED, "cannot make a folder in the build folder: %s", strerror(errno));
+        cli_fail(CLI_FAILED, "cannot make a folder for the row (TMPDIR chooses where): %s", strerror(errno));
     race_run(which, options, &result);
     if (chdir("..") == 0)
         remove_folder(folder);
@@ -137,7 +138,7 @@ static void on_interrupt(int number)
 static void prepare(char *setting, size_t size)
 {
     choose_cpus();
-    enter_build_folder();
+    enter_work_folder();
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Says in one line what the figures are measured on. It runs in the build folder.
+# Says in one line what the figures are measured on. It runs where the rows keep their files.
 
 version() {
     name=$1

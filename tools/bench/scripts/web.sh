@@ -52,7 +52,7 @@ nginx-copy)
     run_nginx "$(nginx_site "sendfile off; output_buffers 2 128k; $nginx_cache")"
     ;;
 nginx-proxy)
-    module=$PWD/../peers/lib/nginx/modules/ngx_stream_module.so
+    module=$(dirname "$0")/../peers/lib/nginx/modules/ngx_stream_module.so
     if [ ! -f "$module" ]; then
         echo "nginx's stream module is not among the peers" >&2
         exit 127
