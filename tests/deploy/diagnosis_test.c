@@ -37,8 +37,8 @@ static transcript profile(const char *row, const char *seconds)
 
 Test(diagnosis, a_profile_leaves_a_flame_graph_and_a_summary)
 {
-    if (run_shell("perf record -e cpu-clock -N -o trial -p $$ true; exit").status != 0)
-        cr_skip_test("perf may not attach to a process here");
+    if (run_shell("perf record -e cpu-clock:k -N -o trial -p $$ true; exit").status != 0)
+        cr_skip_test("perf may not profile the kernel here");
     transcript run = profile("echo-64", "2");
     cr_assert_eq(run.status, 0, "%s", run.errors);
     HAS(run.output, "% kernel");
