@@ -41,5 +41,5 @@ done </new/tmp/folders
 cd /new
 mount -o move . /
 status=0
-chroot . /bin/sh /tmp/script <dev/null 2>&1 || status=$?
+TMPDIR=/tmp chroot . /bin/sh /tmp/script <dev/null 2>&1 || status=$?
 echo $status >dev/ttyS1
