@@ -101,23 +101,29 @@ static void *ask_about_cached_file(void *path)
     return inline_only ? path : NULL;
 }
 
+static bool needs_no_worker_here(void)
+{
+    char path[] = "gyre-test-XXXXXX";
+    close(mkstemp(path));
+    write_pattern_file(path, 4096);
+    void *answer = NULL;
+    for (int try = 0; try < 5 && !answer; try++) {
+        pthread_t thread;
+        OK(pthread_create(&thread, NULL, ask_about_cached_file, path));
+        OK(pthread_join(thread, &answer));
+    }
+    OK(unlink(path));
+    return answer != NULL;
+}
+
+/* The paths are relative, since the root may lie on a network file system, where every look-up needs a worker. */
 Test(threads, reading_and_asking_about_a_cached_file_needs_no_worker)
 {
-    char in_memory[] = "/dev/shm/gyre-test-XXXXXX", on_disk[] = "file";
-    close(mkstemp(in_memory));
     OK(gyre_loop_destroy(loop));
-    void *answers[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        char *path = i ? in_memory : on_disk;
-        write_pattern_file(path, 4096);
-        for (int try = 0; try < 5 && !answers[i]; try++) {
-            pthread_t thread;
-            OK(pthread_create(&thread, NULL, ask_about_cached_file, path));
-            OK(pthread_join(thread, &answers[i]));
-        }
-    }
-    OK(unlink(in_memory));
-    cr_assert(answers[0] && answers[1]);
+    loop = NULL;
+    cr_assert(needs_no_worker_here(), "on disk");
+    OK(chdir("/dev/shm"));
+    cr_assert(needs_no_worker_here(), "on tmpfs");
 }
 
 static void expect_threads_within(const cpu_set_t *allowed)
