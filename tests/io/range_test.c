@@ -100,7 +100,7 @@ Test(range, slow_readers_hold_few_descriptors_and_little_memory_and_survive_a_tr
     }
     RUN_UNTIL(loop_is_idle());
     cr_assert_leq(count_descriptors() - descriptors, 64);
-    cr_assert_leq(stats().buffer_bytes, READERS * 40000);
+    cr_assert_leq(stats().buffer_bytes, READERS * (64 << 10)); /* The buffer that one chunk takes. */
 
     OK(truncate("file", KEPT));
     for (int i = 0; i < READERS; i++) {

@@ -44,6 +44,11 @@ bench-programs:
 bench-built: all $(BENCH_OWN) $(BENCH_ADD_ONS) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
 	@:
 
+HEADLINE_ROWS := serve-1k|serve-site|serve-1m|serve-pipelined|echo-1|echo-64|small-writes|udp-burst|read-1|read-whole-1
+HEADLINE_ROWS := $(HEADLINE_ROWS)|append|timer-start|pool-1|cross-loop
+
 bench: bench-programs
 	$(BENCH) $(if $(ROWS),'$(ROWS)') --json $(BUILD)/bench.json $(BENCH_FLAGS)
 	@$(BENCH) --chart $(BUILD)/bench.json >$(BUILD)/bench.svg || rm $(BUILD)/bench.svg
+	$(if $(ROWS),,@grep -E '"lines"|"row": "($(HEADLINE_ROWS))"' $(BUILD)/bench.json | \
+		$(BENCH) --chart /dev/stdin >$(BUILD)/headlines.svg)
