@@ -61,8 +61,13 @@ static void spread(gyre__wheel *wheel, gyre__wheel_slot *slot)
     gyre__list_append(&timers, &slot->timers);
     wheel->base_ns = slot->earliest_ns;
     mark_empty(wheel, slot);
-    GYRE__EACH (link, &timers)
+    /* Each step may miss the cache, so a second walk from the far end fetches half of the timers meanwhile. */
+    const gyre__link *scout = timers.prev;
+    GYRE__EACH (link, &timers) {
+        scout = scout && scout != link && scout->prev != link ? scout->prev : NULL;
+        __builtin_prefetch(scout);
         place(wheel, GYRE__OWNER(link, gyre__timer, link));
+    }
 }
 
 gyre__timer *gyre__wheel_expire(gyre__wheel *wheel, uint64_t now_ns)
