@@ -73,4 +73,9 @@ void enter_own_network(const char *command)
     transcript run = run_shell("PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && %s", command);
     if (run.status != 0)
         cr_skip_test("this system cannot set the network up: %s", run.errors);
+    /* Even with nodad, the kernel adds an IPv6 address's route a little later, and until then drops what is sent. */
+    OK(run_shell(
+           "PATH=$PATH:/usr/sbin:/sbin; for own in $(ip -6 -o address show scope global | grep -o 'fd00::[0-9]*'); do "
+           "until ip -6 route show table local | grep -q \"local $own \"; do sleep 0.01; done; done")
+           .status);
 }
