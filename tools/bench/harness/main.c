@@ -99,7 +99,7 @@ static void enter_work_folder(void)
     if (!realpath("/proc/self/exe", program))
         cli_fail(CLI_FAILED, "cannot find the build folder: %s", strerror(errno));
     const char *build = dirname(dirname(program));
-    const char *work = getenv("TMPDIR") ? getenv("TMPDIR") : build;
+    const char *chosen = getenv("TMPDIR"), *work = chosen ? chosen : build;
     if (chdir(work) < 0 || asprintf(&path, "%s/bench:%s/bin:%s/examples:%s/peers/sbin:%s:/usr/sbin", build, build,
                                     build, build, getenv("PATH")) < 0)
         cli_fail(CLI_FAILED, "cannot enter %s: %s", work, strerror(errno));
