@@ -9,12 +9,15 @@
 #include "io/writer.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 enum {
     MAX_CONDUITS = 32,
     CONDUIT_BYTES = 1 << 20,
-    MIN_SPLICE_BYTES = 64 << 10
+    MIN_SPLICE_BYTES = 64 << 10,
+    PACED_SPLICE_BYTES = 256 << 10,
 };
 
 typedef struct gyre__conduit {
@@ -129,6 +132,8 @@ static void on_filled(gyre__request *request, int result, unsigned flags)
     } else {
         int socket = gyre__descriptor_socket(writer->stream);
         gyre__sqe send = splice_entry(writer->conduit->read_end, UINT64_MAX, socket, (unsigned)result);
+        if ((unsigned)result < gyre__segment_at(writer->segments.next)->size)
+            send.splice_flags |= SPLICE_F_MORE;
         start(writer, &send, on_sent);
     }
 }
@@ -138,6 +143,14 @@ bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *range)
     return range->size > GYRE__RANGE_CHUNK_BYTES && !range->source->cannot_splice &&
            gyre__descriptor_socket(writer->stream) >= 0 &&
            gyre__ring_has(gyre__stream_loop(writer->stream)->ring, GYRE__SPLICE);
+}
+
+/* A long burst outruns the rate at which BBR paces a socket, and each packet behind it then waits for a timer. */
+static uint32_t longest_splice(int socket)
+{
+    char control[16] = "";
+    getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, control, &(socklen_t){sizeof control});
+    return strncmp(control, "bbr", 3) == 0 ? PACED_SPLICE_BYTES : CONDUIT_BYTES;
 }
 
 bool gyre__splice_start(gyre__writer *writer)
@@ -150,7 +163,11 @@ bool gyre__splice_start(gyre__writer *writer)
     if (!writer->conduit)
         return false;
     const gyre__segment *range = gyre__segment_at(writer->segments.next);
-    uint64_t size = gyre__min(range->size, writer->splice_bytes ? writer->splice_bytes : CONDUIT_BYTES);
+    if (!writer->splice_limit && range->size > PACED_SPLICE_BYTES)
+        writer->splice_limit = longest_splice(gyre__descriptor_socket(writer->stream));
+    uint64_t size = gyre__min(range->size, writer->splice_limit ? writer->splice_limit : PACED_SPLICE_BYTES);
+    if (writer->splice_bytes)
+        size = gyre__min(size, writer->splice_bytes);
     gyre__sqe fill = splice_entry(range->source->fd, range->offset, writer->conduit->write_end, size);
     start(writer, &fill, on_filled);
     return true;

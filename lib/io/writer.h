@@ -71,6 +71,7 @@ typedef struct gyre__writer {
     struct gyre__conduit *conduit;
     gyre__segment *loading;
     uint32_t splice_bytes; /* How much the next splice tries to move. 0 at first. */
+    uint32_t splice_limit; /* The most that suits the socket. 0 until a range is long enough to ask. */
     bool socket_full, range_waits;
 
     struct msghdr message; /* Its pieces are those of the send under way. */
