@@ -79,7 +79,9 @@ static bool decrypt(gyre__tls *self)
     char plain[RECORD_BYTES];
     bool delivered = false;
     size_t count = 0;
-    ERR_clear_error();
+    /* Looking costs a fraction of clearing. */
+    if (ERR_peek_error())
+        ERR_clear_error();
     while (SSL_read_ex(self->ssl, plain, sizeof plain, &count)) {
         gyre_stream_deliver(self->stream, plain, count);
         delivered = true;
