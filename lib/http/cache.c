@@ -12,7 +12,7 @@ enum {
      * A full cache admits one miss in this many. A file in demand soon gets in, while a scan evicts little and pays
      * for few watches.
      */
-    ADMISSION_ODDS = 32,
+    ADMISSION_ODDS = 128,
 };
 
 typedef gyre__http_item item;

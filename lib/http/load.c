@@ -6,8 +6,8 @@
 enum {
     /* Past this, sending from the page cache costs less than the copy from a cached body. */
     BODY_LIMIT_BYTES = 256 << 10,
-    /* A body that is not cached is memory that one slow client holds for itself. */
-    UNSHARED_LIMIT_BYTES = 64 << 10,
+    /* A body that is not cached is copied twice for one answer, where a file that stays open can be spliced. */
+    UNSHARED_LIMIT_BYTES = 16 << 10,
     READ_ATTEMPTS = 4,
     COMPARE_SECONDS = 5,
 };

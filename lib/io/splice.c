@@ -1,5 +1,5 @@
 /*
- * Long file ranges to sockets, without a copy: the kernel moves the file's pages into a pipe and from there to the
+ * File ranges to sockets, without a copy: the kernel moves the file's pages into a pipe and from there to the
  * socket.
  *
  * A loop has few pipes, and no stream keeps one while it waits for its peer. What a full socket leaves in the pipe is
@@ -11,55 +11,74 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
-    MAX_CONDUITS = 32,
-    CONDUIT_BYTES = 1 << 20,
+    WIDE_CONDUITS = 32,
+    WIDE_BYTES = 1 << 20,
+    /* For short ranges, which pay only in crowds. They keep the size of a new pipe. */
+    NARROW_CONDUITS = 128,
+    DESCRIPTORS_PER_NARROW_CONDUIT = 64,
+    MIN_SHORT_RANGE_BYTES = 16 << 10,
+    CROWD = 4,
     MIN_SPLICE_BYTES = 64 << 10,
     PACED_SPLICE_BYTES = 256 << 10,
 };
 
+typedef struct rack {
+    gyre__list spare;
+    size_t count, limit;
+} rack;
+
 typedef struct gyre__conduit {
     gyre__link link;
+    rack *home;
     int read_end, write_end;
     int filled_bytes;
 } conduit;
 
 typedef struct conduits {
-    gyre__list spare;
-    size_t count;
+    rack wide, narrow;
+    size_t busy_count;
 } conduits;
 
-static void close_conduit(gyre_loop *loop, conduits *pool, conduit *self)
+static void close_conduit(gyre_loop *loop, conduit *self)
 {
     close(self->read_end);
     close(self->write_end);
+    self->home->count--;
     gyre__give(loop, self, sizeof *self);
-    pool->count--;
 }
 
 static void init_conduits(gyre_loop *loop, void *part)
 {
     (void)loop;
-    gyre__list_init(&((conduits *)part)->spare);
+    conduits *pool = part;
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    pool->wide.limit = WIDE_CONDUITS;
+    pool->narrow.limit = gyre__min(NARROW_CONDUITS, descriptors.rlim_cur / DESCRIPTORS_PER_NARROW_CONDUIT);
+    gyre__list_init(&pool->wide.spare);
+    gyre__list_init(&pool->narrow.spare);
 }
 
 static void destroy_conduits(gyre_loop *loop, void *part)
 {
     conduits *pool = part;
-    GYRE__EACH (link, &pool->spare)
-        close_conduit(loop, pool, GYRE__OWNER(link, conduit, link));
+    gyre__list_append(&pool->wide.spare, &pool->narrow.spare);
+    GYRE__EACH (link, &pool->wide.spare)
+        close_conduit(loop, GYRE__OWNER(link, conduit, link));
 }
 
 static const gyre__part_type conduits_type = {sizeof(conduits), init_conduits, destroy_conduits};
 
-static conduit *take_conduit(gyre_loop *loop)
+static conduit *take_conduit(gyre_loop *loop, conduits *pool, bool wide)
 {
-    conduits *pool = gyre__loop_part(loop, &conduits_type);
-    if (pool && !gyre__list_empty(&pool->spare))
-        return GYRE__OWNER(gyre__list_pop(&pool->spare), conduit, link);
-    conduit *self = pool && pool->count < MAX_CONDUITS ? gyre__take(loop, sizeof *self) : NULL;
+    rack *home = wide ? &pool->wide : &pool->narrow;
+    if (!gyre__list_empty(&home->spare))
+        return GYRE__OWNER(gyre__list_pop(&home->spare), conduit, link);
+    conduit *self = home->count < home->limit ? gyre__take(loop, sizeof *self) : NULL;
     if (!self)
         return NULL;
     int ends[2];
@@ -68,9 +87,10 @@ static conduit *take_conduit(gyre_loop *loop)
         return NULL;
     }
     /* Past the user's allowance this fails, and the smaller pipe just takes more rounds. */
-    fcntl(ends[1], F_SETPIPE_SZ, CONDUIT_BYTES);
-    *self = (conduit){.read_end = ends[0], .write_end = ends[1]};
-    pool->count++;
+    if (wide)
+        fcntl(ends[1], F_SETPIPE_SZ, WIDE_BYTES);
+    *self = (conduit){.home = home, .read_end = ends[0], .write_end = ends[1]};
+    home->count++;
     return self;
 }
 
@@ -80,10 +100,11 @@ static void finish(gyre__writer *writer, int result)
     conduits *pool = gyre__loop_part(loop, &conduits_type);
     int moved = result > 0 ? result : 0;
     if (writer->conduit->filled_bytes == moved)
-        gyre__link_after(&pool->spare, &writer->conduit->link);
+        gyre__link_after(&writer->conduit->home->spare, &writer->conduit->link);
     else
-        close_conduit(loop, pool, writer->conduit);
+        close_conduit(loop, writer->conduit);
     writer->conduit = NULL;
+    pool->busy_count--;
     bool failed = result < 0 && result != -EAGAIN && result != -EINTR && result != -ECANCELED;
     gyre_stream_sent(writer->stream, failed ? result : 0, (size_t)moved);
 }
@@ -138,11 +159,22 @@ static void on_filled(gyre__request *request, int result, unsigned flags)
     }
 }
 
+/* Alone, a short range loses more by its two hops to a kernel worker than it saves. In a crowd, a hop serves many. */
+static bool is_crowded(gyre_loop *loop)
+{
+    const conduits *pool = gyre__loop_part(loop, &conduits_type);
+    size_t others = pool ? pool->busy_count : 0;
+    for (const gyre__link *link = loop->flushes.next; link != &loop->flushes && others < CROWD; link = link->next)
+        others++;
+    return others >= CROWD;
+}
+
 bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *range)
 {
-    return range->size > GYRE__RANGE_CHUNK_BYTES && !range->source->cannot_splice &&
-           gyre__descriptor_socket(writer->stream) >= 0 &&
-           gyre__ring_has(gyre__stream_loop(writer->stream)->ring, GYRE__SPLICE);
+    gyre_loop *loop = gyre__stream_loop(writer->stream);
+    return range->size > MIN_SHORT_RANGE_BYTES && !range->source->cannot_splice &&
+           gyre__descriptor_socket(writer->stream) >= 0 && gyre__ring_has(loop->ring, GYRE__SPLICE) &&
+           (range->size > GYRE__RANGE_CHUNK_BYTES || is_crowded(loop));
 }
 
 /* A long burst outruns the rate at which BBR paces a socket, and each packet behind it then waits for a timer. */
@@ -150,7 +182,7 @@ static uint32_t longest_splice(int socket)
 {
     char control[16] = "";
     getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, control, &(socklen_t){sizeof control});
-    return strncmp(control, "bbr", 3) == 0 ? PACED_SPLICE_BYTES : CONDUIT_BYTES;
+    return strncmp(control, "bbr", 3) == 0 ? PACED_SPLICE_BYTES : WIDE_BYTES;
 }
 
 bool gyre__splice_start(gyre__writer *writer)
@@ -159,10 +191,13 @@ bool gyre__splice_start(gyre__writer *writer)
         gyre__writer_await_room(writer);
         return true;
     }
-    writer->conduit = take_conduit(gyre__stream_loop(writer->stream));
+    gyre_loop *loop = gyre__stream_loop(writer->stream);
+    conduits *pool = gyre__loop_part(loop, &conduits_type);
+    const gyre__segment *range = gyre__segment_at(writer->segments.next);
+    writer->conduit = pool ? take_conduit(loop, pool, range->size > MIN_SPLICE_BYTES) : NULL;
     if (!writer->conduit)
         return false;
-    const gyre__segment *range = gyre__segment_at(writer->segments.next);
+    pool->busy_count++;
     if (!writer->splice_limit && range->size > PACED_SPLICE_BYTES)
         writer->splice_limit = longest_splice(gyre__descriptor_socket(writer->stream));
     uint64_t size = gyre__min(range->size, writer->splice_limit ? writer->splice_limit : PACED_SPLICE_BYTES);

@@ -72,6 +72,38 @@ Test(range, a_deadline_ends_it_with_the_count_that_left)
     OK(gyre_file_close(file, NULL, NULL));
 }
 
+Test(range, short_ones_on_many_streams_at_once_arrive_whole_and_keep_few_descriptors)
+{
+    enum {
+        STREAMS = 200,
+        SIZE = 80000
+    };
+    gyre_file *file = pattern_file(SIZE);
+    gyre_stream *senders[STREAMS], *readers[STREAMS];
+    for (int i = 0; i < STREAMS; i++) {
+        stream_pair(&senders[i], &readers[i]);
+        if (i % 3 == 0)
+            OK(gyre_stream_set_buffer_sizes(senders[i], 8192, 0));
+    }
+    int descriptors = count_descriptors();
+    for (size_t i = 0; i < STREAMS; i++) {
+        OK(gyre_write(senders[i], "head", 4, NULL, NULL, NULL));
+        OK(gyre_write_file(senders[i], file, i, 15000 + 250 * i, NULL, NULL, NULL));
+        OK(gyre_write(senders[i], "tail", 4, NULL, NULL, NULL));
+    }
+    for (size_t i = 0; i < STREAMS; i++) {
+        expect_text(readers[i], "head");
+        expect_pattern_from(readers[i], 15000 + 250 * i, i);
+        expect_text(readers[i], "tail");
+    }
+    cr_assert_leq(count_descriptors() - descriptors, 2 * 128);
+    for (int i = 0; i < STREAMS; i++) {
+        OK(gyre_stream_close(senders[i], NULL, NULL));
+        OK(close_stream(readers[i]));
+    }
+    OK(gyre_file_close(file, NULL, NULL));
+}
+
 static bool loop_is_idle(void)
 {
     uint64_t completions = stats().completions;
