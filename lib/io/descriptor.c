@@ -108,6 +108,7 @@ void gyre__descriptor_receive(gyre_stream *stream)
     gyre__descriptor *self = gyre__descriptor_of(stream);
     if (gyre__request_busy(&self->receiving) || stream->input_ended)
         return;
+    gyre__ring_offer_again(ring_of(stream), group_of(self));
     gyre__sqe sqe = receive_entry(self, ring_of(stream));
     if (self->has_inbox) {
         sqe.opcode = IORING_OP_RECVMSG;

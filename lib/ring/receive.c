@@ -3,7 +3,8 @@
  *
  * A buffer leaves the ring as soon as it is filled and another takes its place, so whoever holds one starves nobody.
  * The kernel goes through them in order, and few buffers stay in the processor's cache: the ring starts small and
- * grows only when a batch of completions has used it up.
+ * grows only when a batch of completions has used it up. A bulk buffer's place is filled only for the next receive,
+ * which then gets the buffer that its stream has just let go of.
  */
 #include "ring/state.h"
 
@@ -87,18 +88,32 @@ gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags)
     unsigned index = id % (1U << INDEX_BITS);
     gyre__buffer *buffer = ring->offers[group].buffers[index];
     ring->pool->used_bytes += buffer->capacity;
-    offer(ring, group, index);
+    if (group == GYRE__BULK_GROUP) {
+        ring->offers[group].buffers[index] = NULL;
+        ring->offers[group].missing++;
+    } else {
+        offer(ring, group, index);
+    }
     return buffer;
+}
+
+void gyre__ring_offer_again(gyre__ring *ring, gyre__receive_group group)
+{
+    gyre__offer *self = &ring->offers[group];
+    if (self->missing == 0)
+        return;
+    unsigned index = 0;
+    while (self->buffers[index])
+        index++;
+    self->missing--;
+    offer(ring, group, index);
 }
 
 int gyre__ring_offer_more(gyre__ring *ring, gyre__receive_group group)
 {
     gyre__offer *self = &ring->offers[group];
-    for (unsigned index = 0; self->missing > 0 && index < self->count; index++)
-        if (!self->buffers[index]) {
-            self->missing--;
-            offer(ring, group, index);
-        }
+    for (unsigned tries = self->missing; tries > 0; tries--)
+        gyre__ring_offer_again(ring, group);
     for (int i = 0; i < (group == GYRE__BULK_GROUP ? 1 : GROWTH_STEP) && self->count < self->limit; i++)
         offer(ring, group, self->count++);
     return self->missing < self->count ? 0 : -ENOMEM;

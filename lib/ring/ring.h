@@ -101,4 +101,7 @@ gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags);
 /** Answers -ENOBUFS by offering the kernel more buffers. @return 0 if the request is worth starting again. */
 int gyre__ring_offer_more(gyre__ring *ring, gyre__receive_group group);
 
+/** Fills one empty place in the group, if there is one. Call it before a receive. */
+void gyre__ring_offer_again(gyre__ring *ring, gyre__receive_group group);
+
 #endif
