@@ -3,10 +3,14 @@
 #define GYRE_CRYPTO_TLS_H
 
 #include <gyre/driver.h>
+#include <gyre/timer.h>
 #include <gyre/tls.h>
 
 #include <openssl/ssl.h>
+#include <pthread.h>
 #include <stdatomic.h>
+
+#define GYRE__SESSION_NS (2 * 3600 * GYRE_SECOND)
 
 enum {
     GYRE__PROTOCOLS_BYTES = 256,
@@ -19,6 +23,16 @@ typedef struct gyre__identity {
     EVP_PKEY *key;
 } gyre__identity;
 
+typedef struct gyre__ticket_key {
+    unsigned char name[16], cipher[32], mac[32];
+    uint64_t made_ns; /* 0 if there is no key. */
+} gyre__ticket_key;
+
+typedef struct gyre__tickets {
+    pthread_mutex_t lock;
+    gyre__ticket_key current, previous;
+} gyre__tickets;
+
 struct gyre_tls_context {
     atomic_size_t references;
     SSL_CTX *openssl;
@@ -28,6 +42,7 @@ struct gyre_tls_context {
     unsigned char protocols[GYRE__PROTOCOLS_BYTES]; /* Each behind a byte with its length. */
     unsigned protocols_bytes;
     _Atomic(struct gyre__session *) sessions[GYRE__SESSION_SLOTS];
+    gyre__tickets tickets;
     size_t identity_count;
     gyre__identity identities[]; /* The first is the default. */
 };
@@ -71,6 +86,11 @@ void gyre__sessions_free(gyre_tls_context *context);
 
 /** Offers the server the last session with `host`, if there is one. */
 int gyre__session_offer(gyre__tls *tls, const char *host, uint16_t port);
+
+/* tls_tickets.c */
+
+/** Has a server's sessions travel in tickets, so that loops share no cache. */
+int gyre__tickets_start(gyre_tls_context *context);
 
 /* tls_stream.c */
 

@@ -88,22 +88,19 @@ static int set_up_both(gyre_tls_context *self, const gyre_tls_options *options)
                                                                                                            : -ENOMEM;
 }
 
-/* Sessions travel in tickets, so loops share no cache and no lock. */
 static int set_up_server(gyre_tls_context *self, const gyre_tls_options *options)
 {
     static const unsigned char session_context[] = "gyre";
     SSL_CTX *openssl = self->openssl;
     SSL_CTX_set_options(openssl, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-    SSL_CTX_set_session_cache_mode(openssl, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_session_id_context(openssl, session_context, sizeof session_context);
-    SSL_CTX_set_num_tickets(openssl, 1);
     SSL_CTX_set_tlsext_servername_callback(openssl, choose_identity);
     SSL_CTX_set_tlsext_servername_arg(openssl, self);
     if (self->protocols_bytes > 0)
         SSL_CTX_set_alpn_select_cb(openssl, choose_protocol, self);
     if (options->trust_file)
         SSL_CTX_set_verify(openssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    return 0;
+    return gyre__tickets_start(self);
 }
 
 static int set_up_client(gyre_tls_context *self, const gyre_tls_options *options)
@@ -152,6 +149,7 @@ static void free_context(gyre_tls_context *self)
         gyre__identity_free(&self->identities[i]);
     SSL_CTX_free(self->openssl);
     BIO_meth_free(self->wire);
+    OPENSSL_cleanse(&self->tickets, sizeof self->tickets);
     free(self);
 }
 

@@ -1,4 +1,5 @@
 #include "crypto/certificates.h"
+#include "crypto/tls.h"
 #include "support/program.h"
 
 #include <semaphore.h>
@@ -138,6 +139,31 @@ Test(tls_handshake, sessions_resume_until_the_server_starts_anew)
             IS(agreed.client.resumed, i > 0);
             IS(agreed.server.resumed, i > 0);
         }
+    }
+}
+
+/* Keys are aged by unsigned difference, so this may go back past the machine's start. */
+static void age_ticket_keys(unsigned minutes)
+{
+    gyre__ticket_key *keys[] = {&server->tickets.current, &server->tickets.previous};
+    for (int i = 0; i < 2; i++)
+        if (keys[i]->made_ns != 0)
+            keys[i]->made_ns -= GYRE_SECOND * 60 * minutes;
+}
+
+Test(tls_handshake, a_ticket_outlives_the_change_of_its_key_but_no_key_outlives_four_hours)
+{
+    for (gyre_tls_version version = GYRE_TLS_1_2; version <= GYRE_TLS_1_3; version++) {
+        use_server((gyre_tls_options){SITE, .version = version});
+        cr_assert_not(agree("site.test").server.resumed);
+        gyre__ticket_key first = server->tickets.current;
+        age_ticket_keys(121);
+        cr_assert(agree("site.test").server.resumed);
+        cr_assert_arr_neq(server->tickets.current.cipher, first.cipher, sizeof first.cipher);
+        age_ticket_keys(241);
+        cr_assert_not(agree("site.test").server.resumed);
+        cr_assert_arr_eq(&server->tickets.previous, &(gyre__ticket_key){0}, sizeof first);
+        cr_assert(agree("site.test").server.resumed);
     }
 }
 
