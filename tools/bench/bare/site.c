@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 enum {
     HEAD_BYTES = 64,
     PIPE_BYTES = 1 << 20,
+    PACED_BYTES = 256 << 10,
 };
 
 static struct iovec *replies;
@@ -52,6 +54,7 @@ typedef struct connection {
     char *reply;
     size_t head_bytes;
     int pipe[2];
+    unsigned step_bytes;
     uint64_t offset;
 } connection;
 
@@ -98,13 +101,23 @@ static void send_by_reading(tag sent, const char *request, size_t size)
 static void splice_more(tag sent)
 {
     connection *self = &connections[sent.fd];
-    unsigned size = (unsigned)smaller(shape.size - self->offset, PIPE_BYTES);
+    unsigned size = (unsigned)smaller(shape.size - self->offset, self->step_bytes);
     struct io_uring_sqe *fill = next_link();
     io_uring_prep_splice(fill, sent.fd, (int64_t)self->offset, self->pipe[1], -1, size, SPLICE_F_FD_IN_FIXED);
     link_on(fill);
     self->offset += size;
     sent.step = self->offset < shape.size ? SEND_PART : SEND;
-    io_uring_prep_splice(next_request(sent), self->pipe[0], -1, sent.fd, -1, size, 0);
+    io_uring_prep_splice(next_request(sent), self->pipe[0], -1, sent.fd, -1, size,
+                         sent.step == SEND_PART ? SPLICE_F_MORE : 0);
+}
+
+/* Under BBR, shorter bursts are cheaper. */
+static void open_pipe(connection *self, int socket)
+{
+    char control[16] = "";
+    CHECK(getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, control, &(socklen_t){sizeof control}) == 0);
+    self->step_bytes = strncmp(control, "bbr", 3) == 0 ? PACED_BYTES : PIPE_BYTES;
+    CHECK(pipe(self->pipe) == 0 && fcntl(self->pipe[1], F_SETPIPE_SZ, PIPE_BYTES) == PIPE_BYTES);
 }
 
 static void send_by_splicing(tag sent, const char *request, size_t size)
@@ -112,7 +125,7 @@ static void send_by_splicing(tag sent, const char *request, size_t size)
     (void)size;
     connection *self = open_file(sent.fd, request, 0);
     if (!self->pipe[1])
-        CHECK(pipe(self->pipe) == 0 && fcntl(self->pipe[1], F_SETPIPE_SZ, PIPE_BYTES) == PIPE_BYTES);
+        open_pipe(self, sent.fd);
     struct io_uring_sqe *head = next_link();
     io_uring_prep_send(head, sent.fd, self->reply, self->head_bytes, MSG_MORE);
     link_on(head);

@@ -43,6 +43,7 @@
 
 /* Ten times as much may cost no more for each operation, and no more than ten times the memory. */
 #define GROWTH(command, tenth) {{"gyre", command}, {"a tenth", command, 1, .smaller_by = 10, .shape = (tenth)}}
+#define FLOOR_GROWTH(workload, tenth) {FLOOR(workload, 0), {"a tenth", "bench-bare " workload, .shape = (tenth)}}
 
 const row rows[] = {
     {"serve-1k", "Serve 1 KiB, 64 connections", CPU, "http", "FILES=1 SIZE=1024 COUNT=64",
@@ -184,6 +185,11 @@ const row rows[] = {
     {"growth-fibers", "50,000 fibers that yield", CPU, 0, "COUNT=50000", GROWTH("bench-gyre yield", "COUNT=5000")},
     {"growth-files", "5,000 files served", CPU, "http", "FILES=5000 SIZE=1024 COUNT=64", GROWTH("web.sh gyre", "FILES=500")},
     {"growth-writes", "200,000 queued writes", CPU, 0, "SIZE=100 COUNT=200000", GROWTH("bench-gyre queue", "COUNT=20000")},
+    {"growth-floor-connections", "10,000 connections to a bare ring", CPU, "echo", "SIZE=64 COUNT=10000",
+     FLOOR_GROWTH("echo", "COUNT=1000")},
+    {"growth-floor-timers", "A million bare timers", CPU, 0, "COUNT=1000000", FLOOR_GROWTH("timers restart", "COUNT=100000")},
+    {"growth-floor-files", "5,000 files served by a bare ring", CPU, "http", "FILES=5000 SIZE=1024 COUNT=64",
+     FLOOR_GROWTH("http", "FILES=500")},
     {0},
 };
 /* clang-format on */
