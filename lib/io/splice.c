@@ -9,6 +9,7 @@
 #include "io/writer.h"
 
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/resource.h>
@@ -127,6 +128,15 @@ static gyre__sqe splice_entry(int from, uint64_t offset, int to, uint64_t size)
     };
 }
 
+/* About how many more bytes the socket takes. The kernel's own records count against its buffer too. */
+static uint64_t room_in(const gyre__writer *writer)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    getsockopt(gyre__descriptor_socket(writer->stream), SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    uint64_t limit = memory[SK_MEMINFO_SNDBUF];
+    return (limit - gyre__min(limit, memory[SK_MEMINFO_WMEM_QUEUED])) / 16 * 15;
+}
+
 static void on_sent(gyre__request *request, int result, unsigned flags)
 {
     (void)flags;
@@ -135,6 +145,9 @@ static void on_sent(gyre__request *request, int result, unsigned flags)
     /* Aims a little above what the socket took, so that little is thrown away. */
     uint32_t taken = result > 0 ? (uint32_t)result : 0;
     writer->splice_bytes = (uint32_t)gyre__max(writer->socket_full ? taken : 2 * taken, MIN_SPLICE_BYTES);
+    /* What would not fit is better not asked of the file. */
+    if (!writer->socket_full && taken < gyre__segment_at(writer->segments.next)->size)
+        writer->socket_full = room_in(writer) < gyre__min(writer->splice_bytes, writer->splice_limit);
     finish(writer, result);
 }
 
