@@ -93,7 +93,9 @@ int gyre_file_writev(gyre_file *file, const struct iovec *pieces, size_t count, 
 
 /**
  * Writes `size` bytes of a file, from `offset`, to a stream, as gyre_write() does. The file may be closed at once. If
- * it ends too soon, the write fails with -ENODATA and a short count.
+ * it ends too soon, the write fails with -ENODATA and a short count. As with sendfile(2), a socket may refer to the
+ * file's pages until the peer has them, so bytes that are overwritten in place even after the callback can arrive
+ * changed.
  */
 int gyre_write_file(gyre_stream *stream, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,
                     gyre_cb *cb, void *arg);
