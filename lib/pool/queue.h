@@ -23,7 +23,8 @@ typedef _Atomic(void *) gyre__slot;
 typedef struct gyre__job_queue {
     alignas(GYRE__APART_BYTES) _Atomic uint64_t head;
     alignas(GYRE__APART_BYTES) _Atomic uint64_t tail;
-    uint64_t known_head; /* The writer's last look at `head`. */
+    /* The writer's own copy of `tail`, whose line takers keep pulling away, and its last look at `head`. */
+    alignas(GYRE__APART_BYTES) uint64_t known_tail, known_head;
     alignas(GYRE__APART_BYTES) gyre__slot slots[GYRE_POOL_QUEUE_LIMIT];
 } gyre__job_queue;
 
@@ -35,7 +36,7 @@ static inline bool gyre__jobs_wait(const gyre__job_queue *queue)
 /* An empty queue starts over at its first slot, so that its pages are touched only as far as a backlog has lasted. */
 static inline uint64_t gyre__jobs_next_position(gyre__job_queue *queue)
 {
-    uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_relaxed);
+    uint64_t tail = queue->known_tail;
     if (tail % GYRE__REWIND_SLOTS != 0 && tail - queue->known_head < GYRE_POOL_QUEUE_LIMIT)
         return tail;
     queue->known_head = atomic_load(&queue->head);
@@ -55,7 +56,8 @@ static inline bool gyre__jobs_add(gyre__job_queue *queue, void *job, gyre__slot 
         if (atomic_load_explicit(*place, memory_order_relaxed))
             continue;
         atomic_store_explicit(*place, job, memory_order_release);
-        atomic_store(&queue->tail, at + 1);
+        atomic_store(&queue->tail, queue->known_tail = at + 1);
+        __builtin_prefetch(&queue->slots[(at + 16) % GYRE_POOL_QUEUE_LIMIT], 1);
         return true;
     }
     return false;
