@@ -15,6 +15,8 @@
 
 /* A multishot receive ends after this much, and starts again only for a read that has used it all. */
 enum {
+    /* A stream pauses now and then, and going back to small buffers at once would cut it into more pieces. */
+    BULK_READS = 7,
     READ_AHEAD_BYTES = 128 << 10
 };
 
@@ -25,7 +27,7 @@ static gyre__ring *ring_of(const gyre_stream *stream)
 
 static gyre__receive_group group_of(const gyre__descriptor *self)
 {
-    return self->bulk ? GYRE__BULK_GROUP : GYRE__RECEIVE_GROUP;
+    return self->bulk_reads > 0 ? GYRE__BULK_GROUP : GYRE__RECEIVE_GROUP;
 }
 
 static void after_receive(gyre_stream *stream, bool heard_peer)
@@ -64,8 +66,10 @@ static void on_received(gyre__request *request, int result, unsigned flags)
     if (self->has_inbox && result > 0)
         gyre__inbox_collect(stream);
     self->more_input = flags & IORING_CQE_F_SOCK_NONEMPTY;
-    if (result > 0)
-        self->bulk = result > GYRE__RECEIVE_BYTES || (self->more_input && result > GYRE__RECEIVE_BYTES / 2);
+    if (result > GYRE__RECEIVE_BYTES || (self->more_input && result > GYRE__RECEIVE_BYTES / 2))
+        self->bulk_reads = BULK_READS;
+    else if (result > 0 && self->bulk_reads > 0)
+        self->bulk_reads--;
     if (flags & IORING_CQE_F_MORE && !self->more_input && !self->reset_sought)
         seek_missed_reset(stream);
 
@@ -96,7 +100,7 @@ static gyre__sqe receive_entry(const gyre__descriptor *self, const gyre__ring *r
     sqe.opcode = IORING_OP_RECV;
     if (!self->more_input)
         sqe.ioprio = IORING_RECVSEND_POLL_FIRST;
-    if (self->kind == GYRE__TCP && !self->bulk && gyre__ring_has(ring, GYRE__MULTISHOT_RECEIVE)) {
+    if (self->kind == GYRE__TCP && self->bulk_reads == 0 && gyre__ring_has(ring, GYRE__MULTISHOT_RECEIVE)) {
         sqe.ioprio |= IORING_RECV_MULTISHOT;
         sqe.file_index = READ_AHEAD_BYTES;
     }

@@ -19,9 +19,9 @@ typedef struct gyre__descriptor {
     uint8_t kind;
     bool more_input;        /* The kernel said so with the last bytes. */
     bool releasing;         /* The last stage of closing has begun. */
+    uint8_t bulk_reads : 3; /* Input has piled up, so this many more receives take one larger buffer each. */
     bool standard : 1;      /* A copy of 0, 1 or 2, which other processes go on using. */
     bool claims_ranges : 1; /* It is a file whose position others write at too. */
-    bool bulk : 1;          /* Input is piling up, so it is taken in larger buffers, one for each read. */
     bool reset_sought : 1;  /* Since the receive in flight began. */
     bool has_inbox : 1;
     bool has_saved_mode : 1;
