@@ -51,6 +51,7 @@ const workload workloads[] = {
     {"https", serve_https_on_ring, NULL},
     {"timers", set_up_timers, timers_run_slice},
     {"scale", NULL, run_scale},
+    {"stacks", set_up_stacks, run_stacks},
     {"switch", set_up_switch, run_switch},
     {0},
 };

@@ -13,6 +13,8 @@ void serve_with_threads(void);
 
 void set_up_timers(void);
 void run_scale(void);
+void set_up_stacks(void);
+void run_stacks(void);
 
 void set_up_files(void);
 void run_read(void);

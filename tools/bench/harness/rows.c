@@ -188,6 +188,7 @@ const row rows[] = {
     {"growth-floor-connections", "10,000 connections to a bare ring", CPU, "echo", "SIZE=64 COUNT=10000",
      FLOOR_GROWTH("echo", "COUNT=1000")},
     {"growth-floor-timers", "A million bare timers", CPU, 0, "COUNT=1000000", FLOOR_GROWTH("timers restart", "COUNT=100000")},
+    {"growth-floor-fibers", "50,000 bare stacks", CPU, 0, "COUNT=50000", FLOOR_GROWTH("stacks", "COUNT=5000")},
     {"growth-floor-files", "5,000 files served by a bare ring", CPU, "http", "FILES=5000 SIZE=1024 COUNT=64",
      FLOOR_GROWTH("http", "FILES=500")},
     {0},
