@@ -78,12 +78,23 @@ int gyre_pool_start(unsigned threads)
     return status;
 }
 
-static int submit(gyre__job *job)
+/* The state of a job's operation. */
+typedef struct order {
+    gyre__slot *place;
+    char room[2 * GYRE__JOB_BYTES - sizeof(gyre__slot *)];
+} order;
+
+static gyre__job *job_in(order *self)
+{
+    return (void *)(self->room + -(uintptr_t)self->room % GYRE__JOB_BYTES);
+}
+
+static int submit(order *self)
 {
     pthread_mutex_lock(&lock);
     int status = start(0);
     gyre__pool *pool = the_pool;
-    if (status == 0 && !gyre__jobs_add(&pool->queue, job, &job->place))
+    if (status == 0 && !gyre__jobs_add(&pool->queue, job_in(self), &self->place))
         status = -ENOBUFS;
     if (status == 0)
         gyre__count_up(&pool->submitted, 1);
@@ -95,8 +106,8 @@ static int submit(gyre__job *job)
 
 static void on_cancel(gyre_op *op, int status)
 {
-    gyre__job *job = gyre_op_state(op);
-    if (!gyre__jobs_withdraw(job->place, job))
+    order *self = gyre_op_state(op);
+    if (!gyre__jobs_withdraw(self->place, job_in(self)))
         return;
     the_pool->cancelled++;
     gyre_op_complete(op, (gyre_result){.status = status});
@@ -105,12 +116,13 @@ static void on_cancel(gyre_op *op, int status)
 int gyre_pool_run(gyre_loop *loop, gyre_job_fn *fn, void *data, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
-    int status = fn ? gyre_op_begin(loop, sizeof(gyre__job), on_cancel, cancel, cb, arg, &op) : -EINVAL;
+    int status = fn ? gyre_op_begin(loop, sizeof(order), on_cancel, cancel, cb, arg, &op) : -EINVAL;
     if (status < 0)
         return status;
-    gyre__job *job = gyre_op_state(op);
-    *job = (gyre__job){.mailbox = loop->mailbox, .fn = fn, .data = data, .queued_ns = gyre__coarse_now_ns()};
-    status = submit(job);
+    order *self = gyre_op_state(op);
+    *job_in(self) =
+        (gyre__job){.op = op, .mailbox = loop->mailbox, .fn = fn, .data = data, .queued_ns = gyre__coarse_now_ns()};
+    status = submit(self);
     if (status < 0)
         gyre_op_abandon(op);
     return status;

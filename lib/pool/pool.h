@@ -8,13 +8,17 @@
 #include <semaphore.h>
 #include <time.h>
 
-/** The state of a job's operation. */
+enum {
+    GYRE__JOB_BYTES = 64
+};
+
+/** All that a worker touches of a job's operation. It has a cache line to itself, so only that one travels. */
 typedef struct gyre__job {
-    gyre__task homeward;
-    gyre_mailbox *mailbox;
-    gyre__slot *place;
+    alignas(GYRE__JOB_BYTES) gyre__task homeward;
+    gyre_op *op;
     union {
         struct {
+            gyre_mailbox *mailbox;
             gyre_job_fn *fn;
             void *data;
             uint64_t queued_ns;
@@ -22,6 +26,8 @@ typedef struct gyre__job {
         gyre_result result; /* Once it has run. */
     };
 } gyre__job;
+
+_Static_assert(sizeof(gyre__job) == GYRE__JOB_BYTES, "a job fills one cache line");
 
 /** Each worker has counters of its own, so counting costs no traffic between cores. */
 typedef struct gyre__worker {

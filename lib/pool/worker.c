@@ -102,16 +102,17 @@ static void come_home(gyre_loop *loop, gyre__task *task)
 {
     (void)loop;
     gyre__job *job = GYRE__OWNER(task, gyre__job, homeward);
-    gyre__op_complete_now(gyre__op_of(job), job->result);
+    gyre__op_complete_now(job->op, job->result);
 }
 
 static void run(gyre__worker *self, gyre__job *job)
 {
     gyre__count_up(&self->waited_ns, gyre__coarse_now_ns() - job->queued_ns);
     gyre__count_up(&self->started, 1);
+    gyre_mailbox *mailbox = job->mailbox;
     job->result = job->fn(job->data);
     gyre__count_up(&self->done, 1);
-    gyre__mailbox_send(job->mailbox, &job->homeward, come_home);
+    gyre__mailbox_send(mailbox, &job->homeward, come_home);
 }
 
 /* Under SCHED_BATCH a worker that wakes preempts nobody. The C library has no wrapper before glibc 2.41. */
