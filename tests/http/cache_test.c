@@ -201,13 +201,16 @@ Test(cache, memory_and_descriptors_stay_within_their_limits_and_a_new_favourite_
         snprintf(path, sizeof path, "/d/%d", i);
         IS(get(path).size, i % 4 ? 100 * i : 200000 + i);
     }
+    /* The client shares this loop, and goes back to small receive buffers only after some small answers. */
+    for (int i = 0; i < 8; i++)
+        IS(get("/f").status, 200);
     run_for(10 * GYRE_MILLISECOND);
+    cr_assert_leq(stats().buffer_bytes, (256 + 80) << 10);
     cr_assert_leq(count_descriptors() - descriptors, 4 + 2, "four files and a pipe");
     write_text_file("www/favourite", "x");
     for (int i = 0; i < 2000; i++)
         IS(get("/favourite").status, 200);
     cr_assert_leq(count_opens("/favourite"), 1);
-    /* By now the client, which shares this loop, holds only a small receive buffer. */
     cr_assert_leq(stats().buffer_bytes, (256 + 80) << 10);
 }
 
