@@ -44,24 +44,42 @@ static bool use_key(gyre__ticket_key *key, const unsigned char *iv, EVP_CIPHER_C
            EVP_MAC_CTX_set_params(mac, settings);
 }
 
+static int seal_ticket(gyre__tickets *self, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher,
+                       EVP_MAC_CTX *mac)
+{
+    memcpy(name, self->current.name, sizeof self->current.name);
+    return RAND_bytes(iv, IV_BYTES) == 1 && use_key(&self->current, iv, cipher, mac, true) ? USE_TICKET : NO_TICKET;
+}
+
+static gyre__ticket_key *key_named(gyre__tickets *self, const unsigned char *name)
+{
+    if (memcmp(name, self->current.name, sizeof self->current.name) == 0)
+        return &self->current;
+    return memcmp(name, self->previous.name, sizeof self->previous.name) == 0 ? &self->previous : NULL;
+}
+
 /* A client of TLS 1.3 uses a ticket once, so it always gets another. */
+static int open_ticket(const SSL *ssl, gyre__ticket_key *key, const unsigned char *iv, EVP_CIPHER_CTX *cipher,
+                       EVP_MAC_CTX *mac)
+{
+    if (!key || !use_key(key, iv, cipher, mac, false))
+        return NO_TICKET;
+    return SSL_version(ssl) == TLS1_3_VERSION ? USE_AND_RENEW : USE_TICKET;
+}
+
+/* The keys are copied, so that no loop waits while another sets up its ciphers. */
 static int on_ticket(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac,
                      int seals)
 {
     gyre__tickets *self = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
     pthread_mutex_lock(&self->lock);
     renew_keys(self);
-    gyre__ticket_key key =
-        seals || memcmp(name, self->current.name, sizeof key.name) == 0 ? self->current : self->previous;
+    gyre__tickets keys = {.current = self->current, .previous = self->previous};
     pthread_mutex_unlock(&self->lock);
-    if (seals)
-        memcpy(name, key.name, sizeof key.name);
-    bool usable = (seals ? RAND_bytes(iv, IV_BYTES) == 1 : memcmp(name, key.name, sizeof key.name) == 0) &&
-                  use_key(&key, iv, cipher, mac, seals);
-    OPENSSL_cleanse(&key, sizeof key);
-    if (!usable)
-        return NO_TICKET;
-    return !seals && SSL_version(ssl) == TLS1_3_VERSION ? USE_AND_RENEW : USE_TICKET;
+    int outcome =
+        seals ? seal_ticket(&keys, name, iv, cipher, mac) : open_ticket(ssl, key_named(&keys, name), iv, cipher, mac);
+    OPENSSL_cleanse(&keys, sizeof keys);
+    return outcome;
 }
 
 int gyre__tickets_start(gyre_tls_context *context)

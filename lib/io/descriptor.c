@@ -13,10 +13,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A multishot receive ends after this much, and starts again only for a read that has used it all. */
 enum {
     /* A stream pauses now and then, and going back to small buffers at once would cut it into more pieces. */
     BULK_READS = 7,
+    /* A multishot receive ends after this much, and starts again only for a read that has used it all. */
     READ_AHEAD_BYTES = 128 << 10
 };
 

@@ -20,6 +20,7 @@ enum {
     WIDE_BYTES = 1 << 20,
     /* For short ranges, which pay only in crowds. They keep the size of a new pipe. */
     NARROW_CONDUITS = 128,
+    NARROW_BYTES = 64 << 10,
     DESCRIPTORS_PER_NARROW_CONDUIT = 64,
     MIN_SHORT_RANGE_BYTES = 16 << 10,
     CROWD = 4,
@@ -146,7 +147,7 @@ static void on_sent(gyre__request *request, int result, unsigned flags)
     uint32_t taken = result > 0 ? (uint32_t)result : 0;
     writer->splice_bytes = (uint32_t)gyre__max(writer->socket_full ? taken : 2 * taken, MIN_SPLICE_BYTES);
     /* What would not fit is better not asked of the file. */
-    if (!writer->socket_full && taken < gyre__segment_at(writer->segments.next)->size)
+    if (!writer->socket_full && writer->splice_limit && taken < gyre__segment_at(writer->segments.next)->size)
         writer->socket_full = room_in(writer) < gyre__min(writer->splice_bytes, writer->splice_limit);
     finish(writer, result);
 }
@@ -198,6 +199,14 @@ static uint32_t longest_splice(int socket)
     return strncmp(control, "bbr", 3) == 0 ? PACED_SPLICE_BYTES : WIDE_BYTES;
 }
 
+static uint64_t next_splice_bytes(gyre__writer *writer, const gyre__segment *range)
+{
+    if (!writer->splice_limit && range->size > PACED_SPLICE_BYTES)
+        writer->splice_limit = longest_splice(gyre__descriptor_socket(writer->stream));
+    uint64_t size = writer->splice_limit ? gyre__min(range->size, writer->splice_limit) : range->size;
+    return writer->splice_bytes ? gyre__min(size, writer->splice_bytes) : size;
+}
+
 bool gyre__splice_start(gyre__writer *writer)
 {
     if (writer->socket_full) {
@@ -207,15 +216,11 @@ bool gyre__splice_start(gyre__writer *writer)
     gyre_loop *loop = gyre__stream_loop(writer->stream);
     conduits *pool = gyre__loop_part(loop, &conduits_type);
     const gyre__segment *range = gyre__segment_at(writer->segments.next);
-    writer->conduit = pool ? take_conduit(loop, pool, range->size > MIN_SPLICE_BYTES) : NULL;
+    writer->conduit = pool ? take_conduit(loop, pool, range->size > NARROW_BYTES) : NULL;
     if (!writer->conduit)
         return false;
     pool->busy_count++;
-    if (!writer->splice_limit && range->size > PACED_SPLICE_BYTES)
-        writer->splice_limit = longest_splice(gyre__descriptor_socket(writer->stream));
-    uint64_t size = gyre__min(range->size, writer->splice_limit ? writer->splice_limit : PACED_SPLICE_BYTES);
-    if (writer->splice_bytes)
-        size = gyre__min(size, writer->splice_bytes);
+    uint64_t size = next_splice_bytes(writer, range);
     gyre__sqe fill = splice_entry(range->source->fd, range->offset, writer->conduit->write_end, size);
     start(writer, &fill, on_filled);
     return true;

@@ -15,6 +15,7 @@
 enum {
     GYRE__APART_BYTES = 128, /* Processors fetch cache lines in pairs. */
     GYRE__REWIND_SLOTS = 512,
+    GYRE__PREFETCH_SLOTS = 16,
 };
 
 typedef _Atomic(void *) gyre__slot;
@@ -56,8 +57,9 @@ static inline bool gyre__jobs_add(gyre__job_queue *queue, void *job, gyre__slot 
         if (atomic_load_explicit(*place, memory_order_relaxed))
             continue;
         atomic_store_explicit(*place, job, memory_order_release);
-        atomic_store(&queue->tail, queue->known_tail = at + 1);
-        __builtin_prefetch(&queue->slots[(at + 16) % GYRE_POOL_QUEUE_LIMIT], 1);
+        queue->known_tail = at + 1;
+        atomic_store(&queue->tail, at + 1);
+        __builtin_prefetch(&queue->slots[(at + GYRE__PREFETCH_SLOTS) % GYRE_POOL_QUEUE_LIMIT], 1);
         return true;
     }
     return false;

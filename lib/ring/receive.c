@@ -97,23 +97,28 @@ gyre__buffer *gyre__ring_take_buffer(gyre__ring *ring, unsigned flags)
     return buffer;
 }
 
-void gyre__ring_offer_again(gyre__ring *ring, gyre__receive_group group)
+/* `count` is at most the number of empty places. */
+static void fill_places(gyre__ring *ring, gyre__receive_group group, unsigned count)
 {
     gyre__offer *self = &ring->offers[group];
-    if (self->missing == 0)
-        return;
-    unsigned index = 0;
-    while (self->buffers[index])
-        index++;
-    self->missing--;
-    offer(ring, group, index);
+    for (unsigned index = 0; count > 0; index++)
+        if (!self->buffers[index]) {
+            count--;
+            self->missing--;
+            offer(ring, group, index);
+        }
+}
+
+void gyre__ring_offer_again(gyre__ring *ring, gyre__receive_group group)
+{
+    if (ring->offers[group].missing > 0)
+        fill_places(ring, group, 1);
 }
 
 int gyre__ring_offer_more(gyre__ring *ring, gyre__receive_group group)
 {
     gyre__offer *self = &ring->offers[group];
-    for (unsigned tries = self->missing; tries > 0; tries--)
-        gyre__ring_offer_again(ring, group);
+    fill_places(ring, group, self->missing);
     for (int i = 0; i < (group == GYRE__BULK_GROUP ? 1 : GROWTH_STEP) && self->count < self->limit; i++)
         offer(ring, group, self->count++);
     return self->missing < self->count ? 0 : -ENOMEM;
