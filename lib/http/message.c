@@ -37,30 +37,6 @@ static gyre__http_message *message_of(llhttp_t *parser)
     return GYRE__OWNER(parser, gyre__http_message, parser);
 }
 
-/* Once a body has begun these are trailers, which are dropped. */
-static int on_name(llhttp_t *parser, const char *at, size_t size)
-{
-    gyre__http_message *message = message_of(parser);
-    if (message->body_end)
-        return 0;
-    if (size == 0 || at[size] != ':' || memchr(at, ' ', size) || message->field_count == message->field_room)
-        return HPE_USER;
-    message->fields[message->field_count++] = (gyre_http_field){at, at + size, (uint32_t)size, 0};
-    message->name_bits |= gyre__http_name_bit((gyre__span){at, size});
-    return 0;
-}
-
-static int on_value(llhttp_t *parser, const char *at, size_t size)
-{
-    gyre__http_message *message = message_of(parser);
-    gyre__span value = gyre__span_trim((gyre__span){at, size});
-    if (message->body_end || value.size == 0)
-        return 0;
-    message->fields[message->field_count - 1].value = value.data;
-    message->fields[message->field_count - 1].value_bytes = (uint32_t)value.size;
-    return 0;
-}
-
 static int on_head(llhttp_t *parser)
 {
     gyre__http_message *message = message_of(parser);
@@ -102,8 +78,6 @@ static int on_complete(llhttp_t *parser)
 }
 
 static const llhttp_settings_t settings = {
-    .on_header_field = on_name,
-    .on_header_value = on_value,
     .on_headers_complete = on_head,
     .on_body = on_content,
     .on_message_complete = on_complete,
@@ -132,14 +106,61 @@ void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span sta
     llhttp_execute(parser, start_line.data, start_line.size);
 }
 
+static bool is_text(char c)
+{
+    static const bool controls[256] = {[0 ... '\t' - 1] = true, ['\t' + 1 ... ' ' - 1] = true, [0x7f] = true};
+    return !controls[(unsigned char)c];
+}
+
+/* @return The first byte from `at` on that is no text. There is one before `end`. */
+static char *skip_text(char *at, const char *end)
+{
+    typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
+        bytes text = *(const bytes *)at;
+        halves controls = (halves)((text < ' ') | (text == 0x7f));
+        if (controls[0] | controls[1])
+            break;
+    }
+    while (is_text(*at))
+        at++;
+    return at;
+}
+
+static bool concerns_framing(gyre__span name)
+{
+    return gyre__span_is(name, "connection") || gyre__span_is(name, "content-length") ||
+           gyre__span_is(name, "transfer-encoding") || gyre__span_is(name, "upgrade") ||
+           gyre__span_is(name, "proxy-connection");
+}
+
+/* @return The next line, or NULL if this one is no field. */
+static char *parse_field(gyre__http_message *message, char *line, const char *end)
+{
+    char *colon = line;
+    while (gyre__is_token_char(*colon))
+        colon++;
+    char *line_end = skip_text(colon, end);
+    gyre__span name = {line, (size_t)(colon - line)};
+    if (name.size == 0 || *colon != ':' || *line_end != '\r')
+        return NULL;
+    if (concerns_framing(name) && !execute(message, line, (size_t)(line_end + 2 - line)))
+        return NULL;
+    gyre__span value = gyre__span_trim((gyre__span){colon + 1, (size_t)(line_end - colon - 1)});
+    *colon = ((char *)value.data)[value.size] = '\0';
+    message->fields[message->field_count++] =
+        (gyre_http_field){name.data, value.data, (uint32_t)name.size, (uint32_t)value.size};
+    message->name_bits |= gyre__http_name_bit(name);
+    return line_end + 2;
+}
+
 int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size)
 {
-    bool parsed = execute(message, lines, size);
-    for (const gyre_http_field *field = message->fields, *end = field + message->field_count; field < end; field++) {
-        ((char *)field->name)[field->name_bytes] = '\0';
-        ((char *)field->value)[field->value_bytes] = '\0';
-    }
-    return parsed && message->field_count == message->field_room ? check_codings(message) : -EBADMSG;
+    const char *end = lines + size;
+    while (lines && message->field_count < message->field_room)
+        lines = parse_field(message, lines, end);
+    return lines && execute(message, lines, 2) ? check_codings(message) : -EBADMSG;
 }
 
 ssize_t gyre__http_parse_body(gyre__http_message *message, char *data, size_t size, size_t *used_bytes)
@@ -171,7 +192,7 @@ bool gyre__http_is_name(const char *name)
 
 bool gyre__http_is_value(const char *value)
 {
-    while (value && (!gyre__is_control(*value) || *value == '\t'))
+    while (value && is_text(*value))
         value++;
     return value && *value == '\0';
 }

@@ -1,8 +1,9 @@
 /*
- * What requests and responses share: finding the end of a head, and parsing its fields and the body with llhttp.
+ * What requests and responses share: finding the end of a head, and parsing its fields and the body.
  *
- * A head is parsed only once it is whole, so how its bytes were split cannot matter. The rules that differ between
- * llhttp's versions and builds, on line ends, folding and spaces before a colon, are checked here.
+ * A head is parsed only once it is whole, so how its bytes were split cannot matter. llhttp decides where a message
+ * ends, and sees the body and the fields that bear on that. Lines and fields are checked here: llhttp's versions and
+ * builds differ on line ends, folding and spaces before a colon, and it takes several times as long.
  */
 #ifndef GYRE_HTTP_MESSAGE_H
 #define GYRE_HTTP_MESSAGE_H

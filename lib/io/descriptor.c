@@ -159,9 +159,12 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
         .len = (uint32_t)(single ? pieces->iov_len : count),
     };
     if (gyre__descriptor_is_socket(self)) {
-        sqe.opcode = single ? IORING_OP_SEND : IORING_OP_SENDMSG;
+        sqe.opcode = IORING_OP_SEND;
         sqe.msg_flags = MSG_NOSIGNAL | MSG_DONTWAIT | (stream->writer->more_follows ? MSG_MORE : 0);
-        if (!single) {
+        if (!single && !stream->writer->message.msg_control && gyre__ring_has(ring_of(stream), GYRE__VECTOR_SEND)) {
+            sqe.ioprio = GYRE__SEND_VECTORIZED;
+        } else if (!single) {
+            sqe.opcode = IORING_OP_SENDMSG;
             sqe.addr = (uintptr_t)&stream->writer->message;
             sqe.len = 1;
         }

@@ -29,6 +29,11 @@ static bool has_multishot_cap(gyre__ring *ring)
                                          .file_index = 1}) == -EBADF;
 }
 
+static bool has_vector_send(gyre__ring *ring)
+{
+    return try_request(ring, (gyre__sqe){.opcode = IORING_OP_SEND, .ioprio = GYRE__SEND_VECTORIZED, .fd = -1}) == -EBADF;
+}
+
 static bool has_no_iowait(gyre__ring *ring)
 {
     return ring->uring.features & GYRE__FEAT_NO_IOWAIT;
@@ -49,6 +54,7 @@ static const struct {
     bool (*probe)(gyre__ring *ring);
 } features[GYRE__FEATURE_COUNT] = {
     [GYRE__MULTISHOT_RECEIVE] = {"multishot-receive", has_multishot_cap},
+    [GYRE__VECTOR_SEND] = {"vector-send", has_vector_send},
     [GYRE__NO_IOWAIT] = {"no-iowait", has_no_iowait},
     [GYRE__RING_FD] = {"ring-fd", NULL},
     [GYRE__SPLICE] = {"splice", NULL},

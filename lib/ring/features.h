@@ -4,6 +4,7 @@
 
 typedef enum gyre__feature {
     GYRE__MULTISHOT_RECEIVE,
+    GYRE__VECTOR_SEND,
     GYRE__NO_IOWAIT,
     GYRE__RING_FD,
     GYRE__SPLICE,

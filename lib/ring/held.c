@@ -44,8 +44,13 @@ void gyre__entry_check_memory(const gyre__sqe *entry)
     case IORING_OP_READ:
     case IORING_OP_WRITE:
     case IORING_OP_RECV:
-    case IORING_OP_SEND:
         check_bytes(entry->addr, entry->len);
+        break;
+    case IORING_OP_SEND:
+        if (entry->ioprio & GYRE__SEND_VECTORIZED)
+            check_pieces((const struct iovec *)entry->addr, entry->len);
+        else
+            check_bytes(entry->addr, entry->len);
         break;
     case IORING_OP_READV:
     case IORING_OP_WRITEV:

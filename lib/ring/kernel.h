@@ -10,6 +10,7 @@ enum {
     GYRE__OP_FTRUNCATE = 55,        /* Linux 6.9 */
     GYRE__FEAT_NO_IOWAIT = 1 << 17, /* Linux 6.15 */
     GYRE__ENTER_NO_IOWAIT = 1 << 7,
+    GYRE__SEND_VECTORIZED = 1 << 5, /* Linux 6.17 */
 };
 
 #endif

@@ -86,6 +86,7 @@ bool may_fall_short(const gyre__sqe *entry)
 static void keep_first_piece(gyre__sqe *entry, uint8_t opcode, const struct iovec *pieces)
 {
     entry->opcode = opcode;
+    entry->ioprio &= ~GYRE__SEND_VECTORIZED;
     entry->addr = (uintptr_t)pieces->iov_base;
     entry->len = pieces->iov_len;
 }
@@ -94,6 +95,8 @@ static void shorten(gyre__sqe *entry, unsigned size)
 {
     if (entry->opcode == IORING_OP_SENDMSG)
         keep_first_piece(entry, IORING_OP_SEND, ((const struct msghdr *)entry->addr)->msg_iov);
+    else if (entry->opcode == IORING_OP_SEND && entry->ioprio & GYRE__SEND_VECTORIZED)
+        keep_first_piece(entry, IORING_OP_SEND, (const struct iovec *)entry->addr);
     else if (entry->opcode == IORING_OP_WRITEV)
         keep_first_piece(entry, IORING_OP_WRITE, (const struct iovec *)entry->addr);
     else if (entry->opcode == IORING_OP_READV)

@@ -84,6 +84,7 @@ typedef struct feature {
 
 static const feature features[] = {
     {"multishot-receive", "every read is a request of its own", "use Linux 6.17 or later", NULL},
+    {"vector-send", "a send of several pieces takes a message header", "use Linux 6.17 or later", NULL},
     {"no-iowait", "an idle loop may show as iowait", "use Linux 6.15 or later", NULL},
     {"ring-fd", "each entry into the ring looks up its descriptor", "use Linux 6.1 or later", NULL},
     {"splice", "large files are copied on their way to a socket", "use Linux 6.1 or later", NULL},

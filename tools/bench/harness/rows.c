@@ -49,6 +49,8 @@ const row rows[] = {
     {"serve-1k", "Serve 1 KiB, 64 connections", CPU, "http", "FILES=1 SIZE=1024 COUNT=64",
      {SMALL_FILES(2.6, 1.45), FLOOR("http", 0)}},
     {"serve-16k", "Serve 16 KiB", CPU, "http", "FILES=1 SIZE=16384 COUNT=64", {SMALL_FILES(2.2, 1.4), FLOOR("http", 0)}},
+    {"serve-browser", "Serve 3 kB to a browser's requests", CPU, "http", "FILES=40 SIZE=3000 COUNT=48 BROWSER=1",
+     {SMALL_FILES(1, 1), FLOOR("http", 0)}},
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
      {SMALL_FILES(2, 1.5), WEB("nginx-cache", 1.5), FLOOR("http", 0)}, .stretch = 5},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",

@@ -9,8 +9,21 @@
 
 enum {
     HEAD_LIMIT_BYTES = 1024,
-    REQUEST_LIMIT_BYTES = 96
+    REQUEST_LIMIT_BYTES = 1024
 };
+
+/* About what a browser sends for a part of a page. */
+static const char browser_lines[] =
+    "Connection: keep-alive\r\n"
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36\r\n"
+    "Accept: image/avif,image/webp,image/apng,image/svg+xml,image/*,*/*;q=0.8\r\n"
+    "Sec-Fetch-Site: same-origin\r\n"
+    "Sec-Fetch-Mode: no-cors\r\n"
+    "Sec-Fetch-Dest: image\r\n"
+    "Referer: http://localhost/articles/2026/an-event-loop-for-servers.html\r\n"
+    "Accept-Encoding: gzip, deflate, br, zstd\r\n"
+    "Accept-Language: en-GB,en;q=0.9,de;q=0.8\r\n"
+    "Cookie: session=6f1c2b9e4d7a48c3a5e0b8d2f9137c64; theme=dark; consent=necessary%2Cstatistics; seen=1767225600\r\n";
 
 static uint64_t file_asked(uint64_t number)
 {
@@ -33,8 +46,8 @@ static size_t write_requests(exchange *self)
     size_t size = 0;
     for (uint64_t i = 0; i < shape.depth; i++)
         size += (size_t)snprintf(self->text + HEAD_LIMIT_BYTES + size, REQUEST_LIMIT_BYTES,
-                                 "GET /%" PRIu64 ".bin HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n",
-                                 file_asked(self->number + i));
+                                 "GET /%" PRIu64 ".bin HTTP/1.1\r\nHost: localhost\r\n%s\r\n",
+                                 file_asked(self->number + i), shape.browser ? browser_lines : "Accept: */*\r\n");
     return size;
 }
 

@@ -143,6 +143,7 @@ static void read_shape(void)
                            .work = variable("WORK", 0),
                            .local = variable("LOCAL", 0),
                            .tls = variable("TLS", 0),
+                           .browser = variable("BROWSER", 0),
                            .crowded = variable("CROWDED", 0),
                            .port = variable("PORT", 0),
                            .backend_port = variable("BACKEND_PORT", 0),

@@ -32,6 +32,7 @@ extern struct shape {
     uint64_t work;       /* and how many rounds it computes. */
     uint64_t local;      /* Whether to use the Unix socket $PORT.sock in place of TCP. */
     uint64_t tls;
+    uint64_t browser; /* Whether requests carry a browser's header lines. */
     uint64_t crowded; /* Whether others need the load's CPU, so that it must not spin. */
     uint64_t port, backend_port, server_cpu, load_cpu;
 } shape;
