@@ -79,6 +79,9 @@ int gyre_loop_prepare(gyre_loop *loop, uint64_t *timeout_ns);
 /** @return The descriptor that the host polls for input, or -EINVAL if the loop was not created as embedded. */
 int gyre_loop_fd(const gyre_loop *loop);
 
+/** The check that every call begins with, for functions of your own: 0, or -EPERM off the loop's thread. */
+int gyre_loop_check(const gyre_loop *loop);
+
 /** Makes the current gyre_loop_run(), or else the next, return at the end of its turn. Pending work stays pending. */
 int gyre_loop_stop(gyre_loop *loop);
 

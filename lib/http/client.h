@@ -46,7 +46,7 @@ typedef struct gyre__answer {
     gyre__http_message message;
     gyre_http_response *response; /* From the end of the final head. */
     size_t interim_bytes, body_room;
-    bool begun, until_close;
+    bool begun;
     const char *fault; /* Why it was refused. */
 } gyre__answer;
 

@@ -138,7 +138,7 @@ static void accept_answer(gyre__outbound *self, bool reusable)
 {
     const gyre__answer *answer = &self->exchange->answer;
     self->outcome = 0;
-    self->spent |= !reusable || !answer->message.keep_alive || self->exchange->closes;
+    self->spent |= !reusable || !gyre__http_keeps_alive(&answer->message) || self->exchange->closes;
     if (answer->response->status >= 300 && gyre_stream_queued_bytes(self->stream) > 0)
         give_up(self, 0, NULL);
 }
@@ -148,7 +148,7 @@ static void take_end(gyre__outbound *self, int status)
     const gyre__answer *answer = &self->exchange->answer;
     const char *cause = answer->begun ? "the connection ended before the answer did"
                                       : "the server closed the connection without an answer";
-    if (status == 0 && answer->until_close)
+    if (status == 0 && answer->message.until_close)
         accept_answer(self, false);
     else if (status == 0 || status == -ECONNRESET || status == -EPIPE)
         give_up(self, -ECONNRESET, cause);

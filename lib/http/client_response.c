@@ -46,22 +46,19 @@ static char *create_response(gyre__answer *answer, gyre__span head, int status)
 
 static int parse_final_head(gyre__exchange *exchange, gyre__span head, int code)
 {
-    static const char *const stand_ins[2][2] = {{"HTTP/1.0 200 OK\r\n", "HTTP/1.0 204 OK\r\n"},
-                                                {"HTTP/1.1 200 OK\r\n", "HTTP/1.1 204 OK\r\n"}};
     gyre__answer *answer = &exchange->answer;
     gyre__http_message *message = &answer->message;
     char *text = create_response(answer, head, code);
     if (!text)
         return -ENOMEM;
     message->bodiless = exchange->is_head || code == 204 || code == 304;
-    gyre__span stand_in = gyre__span_of(stand_ins[text[STATUS_AT - 2] != '0'][message->bodiless]);
+    message->is_response = true;
+    message->is_version_1_0 = text[STATUS_AT - 2] == '0';
     size_t line_bytes = answer->scan.start_line_bytes;
-    gyre__http_parse_start(&message->parser, HTTP_RESPONSE, stand_in);
     if (gyre__http_parse_fields(message, text + line_bytes, head.size - line_bytes) < 0)
         return refuse(answer, -EBADMSG, "the answer has a malformed header, or an unclear length");
     if (!message->complete && message->declared_bytes > exchange->origin->client->options.body_limit_bytes)
         return refuse(answer, -EMSGSIZE, long_body);
-    answer->until_close = !message->complete && !message->chunked && message->declared_bytes == 0;
     return 0;
 }
 
@@ -74,7 +71,8 @@ static int take_head(gyre__exchange *exchange, gyre__span input)
     size_t limit_bytes = exchange->origin->client->options.head_limit_bytes - answer->interim_bytes;
     int size = gyre__http_scan_head(&answer->scan, input, limit_bytes);
     if (size == -EBADMSG)
-        return refuse(answer, size, "a line of the answer's head is folded, or does not end in CRLF");
+        return refuse(answer, size,
+                      "a line of the answer's head is folded, has a control character, or does not end in CRLF");
     if (size <= 0)
         return size < 0 ? refuse(answer, -EMSGSIZE, long_head) : 0;
 

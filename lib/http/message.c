@@ -3,10 +3,30 @@
 #include "base/list.h"
 #include "base/util.h"
 
-/* `end` is at the line's LF. */
-static bool is_line(const char *line, const char *end)
+#include <endian.h>
+
+static bool is_text(char c)
 {
-    return memchr(line, '\r', (size_t)(end - line)) == end - 1 && !gyre__is_blank(line[0]);
+    static const bool controls[256] = {[0 ... '\t' - 1] = true, ['\t' + 1 ... ' ' - 1] = true, [0x7f] = true};
+    return !controls[(unsigned char)c];
+}
+
+/* @return The first byte from `at` on that is no text, or `end`. */
+static const char *skip_text(const char *at, const char *end)
+{
+    typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
+        bytes text = *(const bytes *)at;
+        halves controls = (halves)(((text < ' ') & (text != '\t')) | (text == 0x7f));
+        if (controls[0])
+            return at + __builtin_ctzll(le64toh(controls[0])) / 8;
+        if (controls[1])
+            return at + 8 + __builtin_ctzll(le64toh(controls[1])) / 8;
+    }
+    while (at < end && is_text(*at))
+        at++;
+    return at;
 }
 
 int gyre__http_scan_head(gyre__http_scan *scan, gyre__span input, size_t limit_bytes)
@@ -14,21 +34,26 @@ int gyre__http_scan_head(gyre__http_scan *scan, gyre__span input, size_t limit_b
     size_t limit = scan->start_line_bytes ? limit_bytes : gyre__min(limit_bytes, GYRE__HTTP_START_LINE_LIMIT_BYTES);
     const char *line = input.data + scan->line_start;
     const char *stop = input.data + gyre__min(input.size, limit);
-    for (const char *at = input.data + scan->scanned_bytes; (at = memchr(at, '\n', (size_t)(stop - at))); line = ++at) {
-        if (!is_line(line, at))
+    const char *at = input.data + scan->scanned_bytes;
+    for (; (at = skip_text(at, stop)) < stop; line = at += 2) {
+        if (*at != '\r' || gyre__is_blank(*line))
+            return -EBADMSG;
+        if (at + 1 == stop)
+            break;
+        if (at[1] != '\n')
             return -EBADMSG;
         if (line == input.data) {
-            scan->start_line_bytes = (uint16_t)(at + 1 - line);
+            scan->start_line_bytes = (uint16_t)(at + 2 - line);
             limit = limit_bytes;
             stop = input.data + gyre__min(input.size, limit);
-        } else if (at == line + 1) {
-            return (int)(at + 1 - input.data);
+        } else if (at == line) {
+            return (int)(at + 2 - input.data);
         } else if (++scan->field_count > GYRE__HTTP_FIELD_LIMIT) {
             return -EMSGSIZE;
         }
     }
     scan->line_start = (uint32_t)(line - input.data);
-    scan->scanned_bytes = (uint32_t)(stop - input.data);
+    scan->scanned_bytes = (uint32_t)(at - input.data);
     return input.size < limit ? 0 : scan->start_line_bytes ? -EMSGSIZE : -ENAMETOOLONG;
 }
 
@@ -40,7 +65,6 @@ static gyre__http_message *message_of(llhttp_t *parser)
 static int on_head(llhttp_t *parser)
 {
     gyre__http_message *message = message_of(parser);
-    message->keep_alive = llhttp_should_keep_alive(parser);
     message->chunked = parser->flags & F_CHUNKED;
     message->declared_bytes = parser->flags & F_CONTENT_LENGTH ? parser->content_length : 0;
     return message->bodiless;
@@ -88,65 +112,16 @@ static bool execute(gyre__http_message *message, const char *data, size_t size)
     return llhttp_execute(&message->parser, data, size) == HPE_OK || message->complete;
 }
 
-static int check_codings(const gyre__http_message *message)
-{
-    const gyre_http_field *field = gyre__http_find(message, "transfer-encoding", NULL);
-    if (!field)
-        return 0;
-    if (!message->chunked || message->parser.http_minor == 0 || gyre__http_find(message, "content-length", NULL))
-        return -EBADMSG;
-    bool alone = gyre__span_is(gyre__http_value(field), "chunked") && !gyre__http_find(message, field->name, field);
-    return alone ? 0 : -EPROTONOSUPPORT;
-}
-
-/* A start line alone reaches none of the callbacks, and llhttp remembers an error in it. */
-void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span start_line)
-{
-    llhttp_init(parser, type, &settings);
-    llhttp_execute(parser, start_line.data, start_line.size);
-}
-
-static bool is_text(char c)
-{
-    static const bool controls[256] = {[0 ... '\t' - 1] = true, ['\t' + 1 ... ' ' - 1] = true, [0x7f] = true};
-    return !controls[(unsigned char)c];
-}
-
-/* @return The first byte from `at` on that is no text. There is one before `end`. */
-static char *skip_text(char *at, const char *end)
-{
-    typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
-    typedef uint64_t halves __attribute__((vector_size(16)));
-    for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
-        bytes text = *(const bytes *)at;
-        halves controls = (halves)((text < ' ') | (text == 0x7f));
-        if (controls[0] | controls[1])
-            break;
-    }
-    while (is_text(*at))
-        at++;
-    return at;
-}
-
-static bool concerns_framing(gyre__span name)
-{
-    return gyre__span_is(name, "connection") || gyre__span_is(name, "content-length") ||
-           gyre__span_is(name, "transfer-encoding") || gyre__span_is(name, "upgrade") ||
-           gyre__span_is(name, "proxy-connection");
-}
-
 /* @return The next line, or NULL if this one is no field. */
 static char *parse_field(gyre__http_message *message, char *line, const char *end)
 {
     char *colon = line;
     while (gyre__is_token_char(*colon))
         colon++;
-    char *line_end = skip_text(colon, end);
+    if (colon == line || *colon != ':')
+        return NULL;
+    char *line_end = memchr(colon, '\r', (size_t)(end - colon));
     gyre__span name = {line, (size_t)(colon - line)};
-    if (name.size == 0 || *colon != ':' || *line_end != '\r')
-        return NULL;
-    if (concerns_framing(name) && !execute(message, line, (size_t)(line_end + 2 - line)))
-        return NULL;
     gyre__span value = gyre__span_trim((gyre__span){colon + 1, (size_t)(line_end - colon - 1)});
     *colon = ((char *)value.data)[value.size] = '\0';
     message->fields[message->field_count++] =
@@ -155,12 +130,46 @@ static char *parse_field(gyre__http_message *message, char *line, const char *en
     return line_end + 2;
 }
 
+static bool feed(gyre__http_message *message, const char *text)
+{
+    return execute(message, text, strlen(text));
+}
+
+/* The parser gets a start line that it takes, and the fields that say where the body ends. */
+static bool start_parser(gyre__http_message *message)
+{
+    static const char *const names[] = {"content-length", "transfer-encoding"};
+    llhttp_init(&message->parser, message->is_response ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
+    bool taken = feed(message, message->is_response ? "HTTP/1.1 200 OK\r\n" : "PUT / HTTP/1.1\r\n");
+    for (size_t i = 0; i < GYRE__COUNT(names); i++)
+        for (const gyre_http_field *field = NULL; taken && (field = gyre__http_find(message, names[i], field));)
+            taken =
+                feed(message, names[i]) && feed(message, ":") && feed(message, field->value) && feed(message, "\r\n");
+    return taken && feed(message, "\r\n");
+}
+
+static int begin_body(gyre__http_message *message)
+{
+    const gyre_http_field *length = gyre__http_find(message, "content-length", NULL);
+    const gyre_http_field *coding = gyre__http_find(message, "transfer-encoding", NULL);
+    message->until_close = !length && !coding && message->is_response && !message->bodiless;
+    message->complete = !length && !coding && !message->until_close;
+    if (!message->complete && !start_parser(message))
+        return -EBADMSG;
+    if (!coding)
+        return 0;
+    if (!message->chunked || message->is_version_1_0 || length)
+        return -EBADMSG;
+    bool alone = gyre__span_is(gyre__http_value(coding), "chunked") && !gyre__http_find(message, coding->name, coding);
+    return alone ? 0 : -EPROTONOSUPPORT;
+}
+
 int gyre__http_parse_fields(gyre__http_message *message, char *lines, size_t size)
 {
     const char *end = lines + size;
     while (lines && message->field_count < message->field_room)
         lines = parse_field(message, lines, end);
-    return lines && execute(message, lines, 2) ? check_codings(message) : -EBADMSG;
+    return lines ? begin_body(message) : -EBADMSG;
 }
 
 ssize_t gyre__http_parse_body(gyre__http_message *message, char *data, size_t size, size_t *used_bytes)
@@ -180,6 +189,14 @@ bool gyre__http_lists(const gyre__http_message *message, const char *name, const
             if (gyre__span_is(gyre__span_cut(&rest, ','), word))
                 return true;
     return false;
+}
+
+bool gyre__http_keeps_alive(const gyre__http_message *message)
+{
+    if (!gyre__http_find(message, "connection", NULL))
+        return !message->is_version_1_0;
+    return !gyre__http_lists(message, "connection", "close") &&
+           (!message->is_version_1_0 || gyre__http_lists(message, "connection", "keep-alive"));
 }
 
 bool gyre__http_is_name(const char *name)

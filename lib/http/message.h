@@ -1,9 +1,9 @@
 /*
  * What requests and responses share: finding the end of a head, and parsing its fields and the body.
  *
- * A head is parsed only once it is whole, so how its bytes were split cannot matter. llhttp decides where a message
- * ends, and sees the body and the fields that bear on that. Lines and fields are checked here: llhttp's versions and
- * builds differ on line ends, folding and spaces before a colon, and it takes several times as long.
+ * A head is parsed only once it is whole, so how its bytes were split cannot matter. llhttp reads bodies, and the
+ * fields that say where one ends. The rest is read here: llhttp's versions and builds differ on line ends, folding and
+ * spaces before a colon, and it takes several times as long.
  */
 #ifndef GYRE_HTTP_MESSAGE_H
 #define GYRE_HTTP_MESSAGE_H
@@ -30,7 +30,8 @@ typedef struct gyre__http_scan {
 } gyre__http_scan;
 
 /**
- * Looks for the end of the head that `input` begins with, going on from the last call.
+ * Looks for the end of the head that `input` begins with, going on from the last call. A head has no control character
+ * but tabs, and a CRLF at the end of each line.
  *
  * @return The head's size, 0 if more is needed, -EBADMSG, -ENAMETOOLONG for its first line, or -EMSGSIZE.
  */
@@ -41,10 +42,10 @@ typedef struct gyre__http_message {
     gyre_http_field *fields; /* The user's array, with room for the count that the scan found. */
     uint32_t field_count, field_room;
     uint64_t name_bits; /* The gyre__http_name_bit() of each field, so that most absent names need no search. */
-    bool complete;      /* The body has ended, or there is none. */
-    bool keep_alive;    /* The sender will take another message on this connection. */
-    bool chunked;
-    bool bodiless;           /* Set by the user for the answer to HEAD. */
+    bool is_response, is_version_1_0;
+    bool bodiless; /* A response that has no body, whatever its fields say. */
+    bool complete; /* The body has ended, or there is none. */
+    bool chunked, until_close;
     uint64_t declared_bytes; /* Content-Length, or 0. */
 
     char *body_end;       /* While a body is parsed: where its next bytes are moved to, */
@@ -54,14 +55,8 @@ typedef struct gyre__http_message {
 } gyre__http_message;
 
 /**
- * Sets up a parser that has read `start_line`, and may be copied. The caller reads the real start line, and passes one
- * that llhttp takes and that has the same version and, in a response, status.
- */
-void gyre__http_parse_start(llhttp_t *parser, llhttp_type_t type, gyre__span start_line);
-
-/**
- * Parses all that follows the start line, into a zeroed message that has its `parser`, `fields` and `field_room`. The
- * fields point into `lines`, and NULs are written to it.
+ * Parses all that follows the start line of a scanned head. The message is zeroed, but for `fields`, `field_room` and
+ * what the start line told. The fields point into `lines`, and NULs are written to it.
  *
  * @return 0, -EBADMSG, or -EPROTONOSUPPORT for a transfer coding beside chunked.
  */
@@ -107,6 +102,9 @@ static inline gyre__span gyre__http_value(const gyre_http_field *field)
 
 /** Whether `word` is in the comma-separated list that the fields with this name make up. */
 bool gyre__http_lists(const gyre__http_message *message, const char *name, const char *word);
+
+/** Whether the sender is willing to go on with the connection after this message. */
+bool gyre__http_keeps_alive(const gyre__http_message *message);
 
 /** Whether a user's texts can be sent as the name and the value of a field without changing the message around them. */
 bool gyre__http_is_name(const char *name);

@@ -9,7 +9,7 @@ void *gyre__http_take(gyre_loop *loop, size_t size, size_t zeroed_bytes)
 
 int gyre__http_owner_create(gyre_loop *loop, size_t size, void (*on_end)(void *handle, int status), void **handle)
 {
-    int status = gyre__http_check(loop);
+    int status = gyre_loop_check(loop);
     if (status < 0)
         return status;
     gyre__http_owner *owner = gyre__http_take(loop, size, size);
@@ -30,7 +30,7 @@ int gyre__http_owner_create(gyre_loop *loop, size_t size, void (*on_end)(void *h
 int gyre__http_owner_check(const void *handle)
 {
     const gyre__http_owner *owner = handle;
-    int status = owner ? gyre__http_check(owner->loop) : -EINVAL;
+    int status = owner ? gyre_loop_check(owner->loop) : -EINVAL;
     return status == 0 && owner->closing ? -EBADF : status;
 }
 

@@ -18,13 +18,6 @@ static inline void gyre__http_give(gyre_loop *loop, const void *memory)
         gyre_buffer_release(loop, memory);
 }
 
-/** @return 0 on the loop's thread, or the error for a call from elsewhere. */
-static inline int gyre__http_check(gyre_loop *loop)
-{
-    int status = gyre_loop_ref(loop);
-    return status < 0 ? status : gyre_loop_unref(loop);
-}
-
 /** The first member of a handle, which is freed when its user and all its work have let go of it. */
 typedef struct gyre__http_owner {
     gyre_loop *loop;

@@ -66,7 +66,7 @@ static int parse_request_line(gyre_http_request *request, char *line)
     if (memcmp(version, "HTTP/", 5) != 0 || !gyre__is_digit(version[5]) || version[6] != '.' ||
         !gyre__is_digit(version[7]) || version[8] != '\r')
         return 400;
-    request->is_version_1_0 = version[5] == '1' && version[7] == '0';
+    request->message.is_version_1_0 = version[5] == '1' && version[7] == '0';
     return version[5] == '1' ? 0 : 505;
 }
 
@@ -93,7 +93,7 @@ static int parse_host(gyre_http_request *request)
 {
     const gyre_http_field *field = gyre__http_find(&request->message, "host", NULL);
     if (!field)
-        return request->is_version_1_0 ? 0 : 400;
+        return request->message.is_version_1_0 ? 0 : 400;
     if (!is_host(field->value) || gyre__http_find(&request->message, "host", field))
         return 400;
     request->host = field->value;
@@ -135,7 +135,7 @@ static int check_body(gyre_http_request *request)
     const gyre__http_message *message = &request->message;
     if (message->declared_bytes > request->connection->server->options.body_limit_bytes)
         return 413;
-    const gyre_http_field *expect = request->is_version_1_0 ? NULL : gyre__http_find(message, "expect", NULL);
+    const gyre_http_field *expect = request->message.is_version_1_0 ? NULL : gyre__http_find(message, "expect", NULL);
     request->awaits_continue = expect && !message->complete;
     return !expect || gyre__span_is(gyre__http_value(expect), "100-continue") ? 0 : 417;
 }
@@ -147,12 +147,11 @@ int gyre__http_request_parse(gyre_http_request *request, size_t head_bytes)
     int refusal = parse_request_line(request, head);
     if (refusal)
         return refusal;
-    request->message.parser = request->connection->server->parsers[!request->is_version_1_0];
     int status = gyre__http_parse_fields(&request->message, head + line_bytes, head_bytes - line_bytes);
     if (status < 0)
         return status == -EPROTONOSUPPORT ? 501 : 400;
     /* What follows a CONNECT may be meant for the tunnel. */
-    request->connection->last |= !request->message.keep_alive || request->is_connect;
+    request->connection->last |= !gyre__http_keeps_alive(&request->message) || request->is_connect;
     refusal = parse_host(request);
     if (!refusal)
         refusal = parse_target(request, head + head_bytes);
@@ -161,7 +160,7 @@ int gyre__http_request_parse(gyre_http_request *request, size_t head_bytes)
 
 int gyre__http_request_check(const gyre_http_request *request)
 {
-    int status = request ? gyre__http_check(request->loop) : -EINVAL;
+    int status = request ? gyre_loop_check(request->loop) : -EINVAL;
     return status == 0 && request->ended ? -EBADF : status;
 }
 
@@ -194,7 +193,7 @@ const char *gyre_http_version(const gyre_http_request *request)
 {
     if (!request || !*request->method)
         return "";
-    return request->is_version_1_0 ? "HTTP/1.0" : "HTTP/1.1";
+    return request->message.is_version_1_0 ? "HTTP/1.0" : "HTTP/1.1";
 }
 
 const char *gyre_http_header(const gyre_http_request *request, const char *name)

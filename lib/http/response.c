@@ -101,7 +101,7 @@ static char *put_framing(char *at, gyre_http_request *request, uint64_t size)
         at = gyre__put(at, "Content-Type: text/plain; charset=utf-8\r\n");
     if (has_body && size != GYRE_HTTP_UNKNOWN_SIZE) {
         at = gyre__put(gyre__put_number(gyre__put(at, "Content-Length: "), size), "\r\n");
-    } else if (has_body && !request->is_version_1_0) {
+    } else if (has_body && !request->message.is_version_1_0) {
         at = gyre__put(at, "Transfer-Encoding: chunked\r\n");
         request->chunks = request->sends_body;
     } else {
@@ -110,7 +110,7 @@ static char *put_framing(char *at, gyre_http_request *request, uint64_t size)
     connection->last |= connection->server->stopping || body_is_in_the_way(request);
     if (connection->last)
         return gyre__put(at, "Connection: close\r\n");
-    return request->is_version_1_0 ? gyre__put(at, "Connection: keep-alive\r\n") : at;
+    return request->message.is_version_1_0 ? gyre__put(at, "Connection: keep-alive\r\n") : at;
 }
 
 /* Sends the head, and `body` behind it unless that is NULL. */
@@ -325,7 +325,7 @@ static int offer_protocol(gyre_http_request *request, const char *protocol)
         return request->is_connect && message->complete ? 0 : -EPROTO;
     if (!gyre__http_is_value(protocol))
         return -EINVAL;
-    if (!message->complete || request->is_version_1_0 || !gyre__http_lists(message, "connection", "upgrade") ||
+    if (!message->complete || request->message.is_version_1_0 || !gyre__http_lists(message, "connection", "upgrade") ||
         !gyre__http_lists(message, "upgrade", protocol))
         return -EPROTO;
     int status = add_line(request, "Connection", "Upgrade");

@@ -96,8 +96,6 @@ int gyre_http_server_create(gyre_loop *loop, const gyre_http_server_options *opt
     gyre_http_server *server = handle;
     server->options = with_defaults(*options);
     server->date_seconds = INT64_MIN;
-    gyre__http_parse_start(&server->parsers[0], HTTP_REQUEST, gyre__span_of("GET / HTTP/1.0\r\n"));
-    gyre__http_parse_start(&server->parsers[1], HTTP_REQUEST, gyre__span_of("GET / HTTP/1.1\r\n"));
     gyre__list_init(&server->connections);
     gyre__list_init(&server->listeners);
     if (gyre_cancel_status(options->stop) < 0)

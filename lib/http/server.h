@@ -17,7 +17,6 @@ struct gyre_http_server {
     gyre_subscription *stop;
     bool stopping;
     gyre__list connections, listeners;
-    llhttp_t parsers[2]; /* For HTTP/1.0 and 1.1, each past a request line. */
     int64_t date_seconds;
     char date[GYRE__HTTP_DATE_BYTES];
 };
@@ -67,7 +66,7 @@ struct gyre_http_request {
     gyre_loop *loop;
     gyre__http_message message;
     const char *method, *target, *path, *query, *host;
-    bool is_get, is_head, is_connect, is_version_1_0;
+    bool is_get, is_head, is_connect;
     gyre_cancel *token;
     gyre_http_request **owed; /* In the frame of a fiber handler that has yet to end it. */
 

@@ -136,6 +136,11 @@ int gyre_loop_destroy(gyre_loop *loop)
     return status;
 }
 
+int gyre_loop_check(const gyre_loop *loop)
+{
+    return gyre__loop_check(loop);
+}
+
 int gyre_loop_ref(gyre_loop *loop)
 {
     int status = gyre__loop_check(loop);

@@ -31,7 +31,8 @@ static bool has_multishot_cap(gyre__ring *ring)
 
 static bool has_vector_send(gyre__ring *ring)
 {
-    return try_request(ring, (gyre__sqe){.opcode = IORING_OP_SEND, .ioprio = GYRE__SEND_VECTORIZED, .fd = -1}) == -EBADF;
+    return try_request(ring, (gyre__sqe){.opcode = IORING_OP_SEND, .ioprio = GYRE__SEND_VECTORIZED, .fd = -1}) ==
+           -EBADF;
 }
 
 static bool has_no_iowait(gyre__ring *ring)
