@@ -65,7 +65,7 @@ static inline bool gyre__slab_add_page(gyre__slab *slab)
     return true;
 }
 
-static inline void *gyre__slab_carve(gyre__slab *slab, size_t kind)
+GYRE__RARE __attribute__((unused)) static void *gyre__slab_carve(gyre__slab *slab, size_t kind)
 {
     size_t size = kind < GYRE__SLAB_FINE_KINDS ? (kind + 1) * GYRE__SLAB_STEP_BYTES
                                                : (size_t)GYRE__SLAB_FINE_BYTES << (kind + 1 - GYRE__SLAB_FINE_KINDS);

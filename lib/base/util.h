@@ -7,6 +7,9 @@
 
 #define GYRE__COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/** For the rare part of a busy function, which then need not save registers for it on every call. */
+#define GYRE__RARE __attribute__((cold, noinline))
+
 /* Pooled memory is poisoned while it is free, so that AddressSanitizer sees through the pools. */
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)

@@ -3,10 +3,12 @@
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
-/* Progress is looked at this many times in a send timeout, which so runs over by a quarter at most. */
 enum {
-    SEND_CHECKS = 4
+    /* Progress is looked at this many times in a send timeout, which so runs over by a quarter at most. */
+    SEND_CHECKS = 4,
+    LONGEST_TICK_NS = 10000000,
 };
 
 static uint64_t wait_deadline_ns(const gyre__http_connection *self)
@@ -30,12 +32,20 @@ void gyre__http_renew_timer(gyre__http_connection *self)
     gyre_timer_start_at(self->timer, deadline_ns, 0);
 }
 
+/* Every request starts a wait, and the exact clock costs as much as parsing its head. This one is up to a tick ahead. */
+static uint64_t rough_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * GYRE_SECOND + (uint64_t)now.tv_nsec + LONGEST_TICK_NS;
+}
+
 void gyre__http_expect(gyre__http_connection *self, gyre__http_wait wait)
 {
     if (self->wait == wait)
         return;
     self->wait = wait;
-    self->waiting_since_ns = gyre_now_ns();
+    self->waiting_since_ns = wait == GYRE__HTTP_WAIT_IDLE ? rough_now_ns() : gyre_now_ns();
     gyre__http_renew_timer(self);
 }
 

@@ -32,7 +32,7 @@ static gyre__list *spares_of(gyre__buffers *pool, unsigned shift)
     return &pool->spare[shift - GYRE__BUFFER_MIN_SHIFT];
 }
 
-static void add_block(gyre__buffers *pool, unsigned shift)
+GYRE__RARE static void add_block(gyre__buffers *pool, unsigned shift)
 {
     unsigned count = (unsigned)gyre__min(BLOCK_ALIGNMENT >> shift, BLOCK_MAX_BUFFERS);
     block *self = malloc(sizeof *self + count * sizeof self->buffers[0]);
@@ -59,12 +59,8 @@ static void free_block(block *self)
     free(self);
 }
 
-static void retire_block(gyre__buffers *pool, block *self)
+GYRE__RARE static void retire_block(gyre__buffers *pool, block *self)
 {
-    if (pool->idle_bytes < IDLE_LIMIT_BYTES) {
-        pool->idle_bytes += block_bytes(self);
-        return;
-    }
     for (size_t i = 0; i < self->count; i++)
         gyre__unlink(&self->buffers[i].link);
     gyre__unlink(&self->link);
@@ -120,7 +116,11 @@ void gyre__buffer_release(gyre__buffers *pool, gyre__buffer *buffer)
     /* At the front, where the next taker finds it while it is still in the cache. */
     gyre__link_after(spares_of(pool, buffer->block->shift), &buffer->link);
 #endif
-    if (--buffer->block->used == 0)
+    if (--buffer->block->used > 0)
+        return;
+    if (pool->idle_bytes < IDLE_LIMIT_BYTES)
+        pool->idle_bytes += block_bytes(buffer->block);
+    else
         retire_block(pool, buffer->block);
 }
 

@@ -12,7 +12,7 @@ enum {
     MAX_SLOTS = 1 << 25
 };
 
-static int grow(gyre__ring *ring, uint32_t needed)
+GYRE__RARE static int grow(gyre__ring *ring, uint32_t needed)
 {
     if (needed > MAX_SLOTS)
         return -ENOBUFS;
