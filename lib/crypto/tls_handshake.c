@@ -104,12 +104,24 @@ static uint64_t thread_cpu_ns(void)
     return (uint64_t)used.tv_sec * GYRE_SECOND + (uint64_t)used.tv_nsec;
 }
 
+/* Once this side has sent its Finished, no public-key arithmetic is left, unless a client has yet to show who it is. */
+static bool step_is_cheap(const SSL *ssl)
+{
+    bool checks_client = SSL_is_server(ssl) && SSL_get_verify_mode(ssl) != SSL_VERIFY_NONE;
+    return !checks_client && SSL_get_finished(ssl, &(char){0}, 0) > 0;
+}
+
 /* A pool that is full or cannot start slows the loop down, and fails no handshake. */
 static void take_step(handshake *self)
 {
     int status = gyre_cancel_status(self->deadline);
     if (status < 0) {
         fail(self, status, 0);
+        return;
+    }
+    if (step_is_cheap(self->tls->ssl)) {
+        gyre_result result = step(self->tls->ssl);
+        on_step(self, &result);
         return;
     }
     uint64_t now_ns = gyre_now_ns();

@@ -131,8 +131,9 @@ static bool has_report(notifier *self)
 static void report_one(notifier *self)
 {
     const gyre_watcher *watcher = GYRE__OWNER(gyre__list_pop(&self->due), gyre_watcher, due);
-    notice copy = self->current;
-    watcher->fn(watcher->arg, &(gyre_change){.kinds = copy.kinds, .name = copy.name});
+    char name[sizeof self->current.name];
+    stpcpy(name, self->current.name);
+    watcher->fn(watcher->arg, &(gyre_change){.kinds = self->current.kinds, .name = name});
 }
 
 static void keep_polling(notifier *self);

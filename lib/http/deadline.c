@@ -1,14 +1,14 @@
 /* A connection's timeouts. Moving one costs a reading of the clock and a store, and no timer runs periodically. */
 #include "http/server.h"
 
+#include "base/clock.h"
+
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
-#include <time.h>
 
+/* Progress is looked at this many times in a send timeout, which so runs over by a quarter at most. */
 enum {
-    /* Progress is looked at this many times in a send timeout, which so runs over by a quarter at most. */
-    SEND_CHECKS = 4,
-    LONGEST_TICK_NS = 10000000,
+    SEND_CHECKS = 4
 };
 
 static uint64_t wait_deadline_ns(const gyre__http_connection *self)
@@ -32,20 +32,14 @@ void gyre__http_renew_timer(gyre__http_connection *self)
     gyre_timer_start_at(self->timer, deadline_ns, 0);
 }
 
-/* Every request starts a wait, and the exact clock costs as much as parsing its head. This one is up to a tick ahead. */
-static uint64_t rough_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * GYRE_SECOND + (uint64_t)now.tv_nsec + LONGEST_TICK_NS;
-}
-
+/* Every answer starts an idle wait, which can afford to be up to a tick too long. */
 void gyre__http_expect(gyre__http_connection *self, gyre__http_wait wait)
 {
     if (self->wait == wait)
         return;
     self->wait = wait;
-    self->waiting_since_ns = wait == GYRE__HTTP_WAIT_IDLE ? rough_now_ns() : gyre_now_ns();
+    self->waiting_since_ns =
+        wait == GYRE__HTTP_WAIT_IDLE ? gyre__coarse_now_ns() + GYRE__LONGEST_TICK_NS : gyre_now_ns();
     gyre__http_renew_timer(self);
 }
 

@@ -2,11 +2,11 @@
 #ifndef GYRE_POOL_POOL_H
 #define GYRE_POOL_POOL_H
 
+#include "base/clock.h"
 #include "loop/op.h"
 #include "pool/queue.h"
 
 #include <semaphore.h>
-#include <time.h>
 
 enum {
     GYRE__JOB_BYTES = 64
@@ -52,14 +52,6 @@ typedef struct gyre__pool {
 static inline void gyre__count_up(_Atomic uint64_t *counter, uint64_t amount)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_release);
-}
-
-/** The time of the kernel's last tick. It is several times cheaper to read, and its errors cancel out in a sum. */
-static inline uint64_t gyre__coarse_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * GYRE_SECOND + (uint64_t)now.tv_nsec;
 }
 
 /** Starts one more thread. */

@@ -64,6 +64,8 @@ static const struct {
     REFUSED(POST("/") "Content-Length:\r\n\r\n", 400),
     REFUSED(POST("/") "Content-Length: 18446744073709551617\r\n\r\nx", 400),
     REFUSED(POST("/") "Content-Length: 1\r\nContent-Length: 2\r\n\r\nxx", 400),
+    REFUSED(POST("/") "Content-Length: 1\r\nA: b\r\nCONTENT-LENGTH: 1\r\n\r\nx", 400),
+    REFUSED(POST("/") "Content-Length: 1, 1\r\n\r\nx", 400),
     REFUSED(POST("/") "Content-Length: 5\r\n" CHUNKED "\r\n0\r\n\r\n", 400),
     REFUSED(POST("/") CHUNKED "Content-Length: 5\r\n\r\n0\r\n\r\n", 400),
     REFUSED("POST / HTTP/1.0\r\n" CHUNKED "\r\n0\r\n\r\n", 400),
@@ -101,6 +103,8 @@ static const struct {
     {GET("http://other") "\r\n", "GET / "},
     {"OPTIONS * HTTP/1.1\r\nHost: test\r\n\r\n", "OPTIONS * "},
     {"BREW / HTTP/1.2\r\nhOsT:\t[::1]:80 \r\nEmpty:\r\nText: \xc3\xbc\r\n\r\n", "BREW / "},
+    {GET("/") "Connection: closed\r\nProxy-Connection: close\r\n\r\n", "GET / "},
+    {POST("/") "Content-Length:\t2 \t\r\n\r\nhi", "POST / hi"},
     {GET("/") "Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n", "GET / "},
     {POST("/") "Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\nhi", "POST / hi"},
     {GET("/") "Content-Length: 18\r\n\r\nGET / HTTP/1.0\r\n\r\n", "GET / GET / HTTP/1.0\r\n\r\n"},
@@ -128,6 +132,37 @@ Test(framing, sound_requests_are_understood_and_leave_the_next_intact)
     {
         say(client, "%s", accepted[i].text);
         GIVES(hear(client), 200, accepted[i].answer);
+    }
+}
+
+static void answer_with_field(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    const char *value = gyre_http_header(request, "a");
+    gyre_http_respond(request, 200, value, strlen(value));
+}
+
+/* Heads are checked many bytes at a time, so each kind of byte is tried in each place. */
+Test(framing, a_value_takes_any_byte_but_a_control_wherever_it_stands)
+{
+    static const char refused_bytes[] = {0, 8, '\n', 11, '\r', 0x1f, 0x7f};
+    static const char taken_bytes[] = "\t ~\x80\xff";
+    serve((gyre_http_server_options){.handler = answer_with_field});
+    gyre_stream *client = new_client();
+    for (size_t place = 1; place < 33; place++) {
+        char value[] = "0123456789abcdefghijklmnopqrstuvwx";
+        for (const char *byte = taken_bytes; *byte; byte++) {
+            value[place] = *byte;
+            say(client, GET("/") "A: %s\r\n\r\n", value);
+            GIVES(hear(client), 200, value);
+        }
+        char text[128];
+        int size = sprintf(text, GET("/") "A: %s\r\n\r\n", value);
+        EACH(i, refused_bytes)
+        {
+            text[strlen(GET("/") "A: ") + place] = refused_bytes[i];
+            expect_refusal(text, size, 400);
+        }
     }
 }
 
@@ -254,6 +289,23 @@ Test(framing, version_1_0_closes_unless_it_asks_not_to)
     SAME(header_of(&first, "Connection"), "keep-alive");
     GIVES(hear(client), 200, "GET /b ");
     expect_end(client);
+}
+
+Test(framing, close_counts_in_any_place_of_any_connection_line)
+{
+    static const char *const closing[] = {
+        GET("/a") "Connection: TE ,\tCLOSE\r\n\r\n",
+        GET("/a") "Connection: keep-alive\r\nA: b\r\nconnection: close, TE\r\n\r\n",
+        "GET /a HTTP/1.0\r\nConnection: keep-alive, close\r\n\r\n",
+    };
+    serve((gyre_http_server_options){.handler = mirror});
+    EACH(i, closing)
+    {
+        gyre_stream *client = new_client();
+        say(client, "%s" LAST, closing[i]);
+        GIVES(hear(client), 200, "GET /a ");
+        expect_end(client);
+    }
 }
 
 Test(framing, a_client_that_half_closes_is_answered)

@@ -16,6 +16,7 @@ static void do_nothing(void *arg)
 static int count_calls_not_refused(void)
 {
     int statuses[] = {
+        gyre_loop_check(loop),
         gyre_loop_run(loop),
         gyre_loop_stop(loop),
         gyre_loop_destroy(loop),

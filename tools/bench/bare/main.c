@@ -50,6 +50,8 @@ const workload workloads[] = {
     {"threads", serve_with_threads, NULL},
     {"https", serve_https_on_ring, NULL},
     {"timers", set_up_timers, timers_run_slice},
+    {"udp", set_up_udp, run_udp},
+    {"watch", set_up_watch, run_watch},
     {"scale", NULL, run_scale},
     {"stacks", set_up_stacks, run_stacks},
     {"switch", set_up_switch, run_switch},

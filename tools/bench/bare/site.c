@@ -34,7 +34,9 @@ const struct iovec *prepare_replies(void)
     char *at = map_pages(room);
     replies = allocate(shape.files, sizeof *replies);
     for (uint64_t i = 0; i < shape.files; i++) {
-        char *end = mempcpy(at + put_head(at, file_size(i)), pattern_at(i * PATTERN_STRIDE), file_size(i));
+        char *end = at + put_head(at, file_size(i));
+        for (uint64_t done = 0; done < file_size(i); done += PATTERN_SPAN_BYTES)
+            end = mempcpy(end, pattern_at(i * PATTERN_STRIDE + done), smaller(file_size(i) - done, PATTERN_SPAN_BYTES));
         replies[i] = (struct iovec){at, (size_t)(end - at)};
         at = end;
     }

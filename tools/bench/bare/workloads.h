@@ -16,6 +16,11 @@ void run_scale(void);
 void set_up_stacks(void);
 void run_stacks(void);
 
+void set_up_udp(void);
+void run_udp(void);
+void set_up_watch(void);
+void run_watch(void);
+
 void set_up_files(void);
 void run_read(void);
 void run_read_whole(void);

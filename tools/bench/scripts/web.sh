@@ -39,6 +39,11 @@ case $1 in
 gyre)
     pinned gyre-serve site --port "$PORT" --threads 1 ${tls:+--tls-cert cert.pem --tls-key key.pem}
     ;;
+gyre-peer-ssl)
+    peers=$(dirname "$0")/../peers/lib
+    export LD_PRELOAD="$peers/libssl.so.3:$peers/libcrypto.so.3"
+    exec "$0" gyre
+    ;;
 floor)
     exec bench-bare https
     ;;
