@@ -12,8 +12,8 @@
 
 enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
-    /* The most that is encrypted ahead of the peer. A fourth record would not fit the 64 KiB of one TCP packet. */
-    SEND_BYTES = 3 * RECORD_BYTES,
+    /* The most that is encrypted ahead of the peer. With its framing it fits the 64 KiB of one TCP packet. */
+    SEND_BYTES = 65000,
 };
 
 static const gyre_stream_driver driver;
@@ -166,17 +166,17 @@ typedef struct cursor {
     size_t offset;
 } cursor;
 
-/* @return The text of the next record, which is gathered in `room` only if it spans pieces. */
-static struct iovec next_record(cursor *at, char room[RECORD_BYTES])
+/* @return The text of the next record, up to `limit`, which is gathered in `room` only if it spans pieces. */
+static struct iovec next_record(cursor *at, char *room, size_t limit)
 {
     size_t filled = 0;
-    while (at->piece < at->end && filled < RECORD_BYTES) {
+    while (at->piece < at->end && filled < limit) {
         char *data = (char *)at->piece->iov_base + at->offset;
-        size_t size = gyre__min(at->piece->iov_len - at->offset, RECORD_BYTES - filled);
+        size_t size = gyre__min(at->piece->iov_len - at->offset, limit - filled);
         at->offset += size;
         if (at->offset == at->piece->iov_len)
             *at = (cursor){at->piece + 1, at->end, 0};
-        if (filled == 0 && (size == RECORD_BYTES || at->piece == at->end))
+        if (filled == 0 && (size == limit || at->piece == at->end))
             return (struct iovec){data, size};
         memcpy(room + filled, data, size);
         filled += size;
@@ -190,7 +190,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     char room[RECORD_BYTES];
     cursor at = {pieces, pieces + count, 0};
     while (!self->broken && at.piece < at.end && self->sending_bytes < SEND_BYTES) {
-        struct iovec record = next_record(&at, room);
+        struct iovec record = next_record(&at, room, gyre__min(SEND_BYTES - self->sending_bytes, sizeof room));
         size_t written = 0;
         if (!SSL_write_ex(self->ssl, record.iov_base, record.iov_len, &written))
             break_off(self);

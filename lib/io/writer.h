@@ -172,7 +172,7 @@ void gyre__writer_await_room(gyre__writer *writer);
  * framing it still fits the 64 KiB that TCP handles as one packet.
  */
 enum {
-    GYRE__RANGE_CHUNK_BYTES = 48 << 10
+    GYRE__RANGE_CHUNK_BYTES = 63 << 10
 };
 
 /** Starts a step for a file range near the front, if one needs it. It ends in gyre_stream_sent(). */

@@ -306,7 +306,7 @@ Test(cache, a_slow_reader_of_an_uncached_file_holds_one_chunk)
 {
     enum {
         READERS = 50,
-        CHUNK_BYTES = 64 << 10 /* The buffer that 48 KiB take. */
+        CHUNK_BYTES = 64 << 10 /* The buffer that 63 KiB take. */
     };
     static const char request[] = GET("/large") "\r\n";
     OK(setenv("GYRE_DISABLE", "splice", 1)); /* What is spliced takes no buffer at all. */
