@@ -4,9 +4,11 @@
  */
 #include "io/writer.h"
 
-/* Each load looks through what lies ahead, so a run of tiny ranges is sent in groups. */
 enum {
-    MAX_SEGMENTS_AHEAD = 64
+    /* The most of a file that a stream holds. With a header or TLS's framing it fits the 64 KiB of one TCP packet. */
+    CHUNK_BYTES = 63 << 10,
+    /* Each load looks through what lies ahead, so a run of tiny ranges is sent in groups. */
+    MAX_SEGMENTS_AHEAD = 64,
 };
 
 static gyre__segment *first_range(const gyre__writer *writer, uint64_t *bytes_ahead)
@@ -18,7 +20,7 @@ static gyre__segment *first_range(const gyre__writer *writer, uint64_t *bytes_ah
         if (segment->source)
             return segment;
         *bytes_ahead += segment->size;
-        if (*bytes_ahead >= GYRE__RANGE_CHUNK_BYTES || ++segments_ahead == MAX_SEGMENTS_AHEAD)
+        if (*bytes_ahead >= CHUNK_BYTES || ++segments_ahead == MAX_SEGMENTS_AHEAD)
             break;
     }
     return NULL;
@@ -48,7 +50,7 @@ static void on_loaded(gyre__request *request, int result, unsigned flags)
 
 static void load(gyre__writer *writer, gyre__segment *range)
 {
-    size_t size = gyre__min(range->size, GYRE__RANGE_CHUNK_BYTES);
+    size_t size = gyre__min(range->size, CHUNK_BYTES);
     writer->loading = gyre__segment_create(writer, size);
     if (!writer->loading) {
         gyre_stream_sent(writer->stream, -ENOMEM, 0);

@@ -23,6 +23,7 @@ enum {
     NARROW_BYTES = 64 << 10,
     DESCRIPTORS_PER_NARROW_CONDUIT = 64,
     MIN_SHORT_RANGE_BYTES = 16 << 10,
+    MAX_SHORT_RANGE_BYTES = 48 << 10,
     CROWD = 4,
     MIN_SPLICE_BYTES = 64 << 10,
     PACED_SPLICE_BYTES = 256 << 10,
@@ -188,7 +189,7 @@ bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *range)
     gyre_loop *loop = gyre__stream_loop(writer->stream);
     return range->size > MIN_SHORT_RANGE_BYTES && !range->source->cannot_splice &&
            gyre__descriptor_socket(writer->stream) >= 0 && gyre__ring_has(loop->ring, GYRE__SPLICE) &&
-           (range->size > GYRE__RANGE_CHUNK_BYTES || is_crowded(loop));
+           (range->size > MAX_SHORT_RANGE_BYTES || is_crowded(loop));
 }
 
 /* A long burst outruns the rate at which BBR paces a socket, and each packet behind it then waits for a timer. */

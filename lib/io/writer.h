@@ -167,14 +167,6 @@ void gyre__writer_await_room(gyre__writer *writer);
 
 /* range.c and splice.c */
 
-/**
- * The most of a file that a stream holds in memory. Longer ranges are spliced where they can be. With a header or TLS's
- * framing it still fits the 64 KiB that TCP handles as one packet.
- */
-enum {
-    GYRE__RANGE_CHUNK_BYTES = 63 << 10
-};
-
 /** Starts a step for a file range near the front, if one needs it. It ends in gyre_stream_sent(). */
 bool gyre__range_start(gyre__writer *writer);
 
