@@ -61,7 +61,7 @@ typedef struct gyre__tls {
 
     size_t sending_bytes;    /* The plain text of the step under way. */
     unsigned steps_given_up; /* Interrupted sends whose wait for the transport has yet to end. */
-    bool reading, closing;
+    bool reading, closing, may_hold_buffer;
     bool broken; /* By a fatal alert, sent or received. */
 } gyre__tls;
 

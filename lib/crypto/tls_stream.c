@@ -95,14 +95,18 @@ static bool decrypt(gyre__tls *self)
     return false;
 }
 
-/*
- * OpenSSL frees its buffers by itself, except the one for writing that it takes when a ticket or a new key arrives.
- * Before 3.0.14 it may be asked only while it waits for a record's header.
- */
-static void free_idle_buffers(SSL *ssl)
+/* OpenSSL frees its buffers by itself, except the one for writing that it takes when a ticket or a new key arrives. */
+static void on_protocol_event(const SSL *ssl, int event, int value)
 {
-    if (!SSL_has_pending(ssl) && strcmp(SSL_rstate_string(ssl), "RH") == 0)
-        SSL_free_buffers(ssl);
+    (void)event, (void)value;
+    ((gyre__tls *)BIO_get_data(SSL_get_rbio(ssl)))->may_hold_buffer = true;
+}
+
+/* Before 3.0.14 it may be asked only while it waits for a record's header. */
+static void free_idle_buffers(gyre__tls *self)
+{
+    if (self->may_hold_buffer && !SSL_has_pending(self->ssl) && strcmp(SSL_rstate_string(self->ssl), "RH") == 0)
+        self->may_hold_buffer = !SSL_free_buffers(self->ssl);
 }
 
 static void receive(gyre_stream *stream);
@@ -117,7 +121,7 @@ static void on_input(void *arg, const gyre_result *result)
         gyre_stream_deliver_end(self->stream, result->status < 0 ? result->status : -ECONNRESET);
     else if (self->closing || decrypt(self))
         receive(self->stream);
-    free_idle_buffers(self->ssl);
+    free_idle_buffers(self);
     self->input_bytes = 0;
 }
 
@@ -297,6 +301,7 @@ int gyre__tls_create(gyre_tls_context *context, gyre_loop *loop, gyre__tls **out
     }
     BIO_set_data(wire, self);
     SSL_set_bio(self->ssl, wire, wire);
+    SSL_set_info_callback(self->ssl, on_protocol_event);
     *out = self;
     return 0;
 }
