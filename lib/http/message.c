@@ -7,8 +7,7 @@
 
 static bool is_text(char c)
 {
-    static const bool controls[256] = {[0 ... '\t' - 1] = true, ['\t' + 1 ... ' ' - 1] = true, [0x7f] = true};
-    return !controls[(unsigned char)c];
+    return !gyre__is_control(c) || c == '\t';
 }
 
 /* @return The first byte from `at` on that is no text, or `end`. */
@@ -135,17 +134,22 @@ static bool feed(gyre__http_message *message, const char *text)
     return execute(message, text, strlen(text));
 }
 
-/* The parser gets a start line that it takes, and the fields that say where the body ends. */
-static bool start_parser(gyre__http_message *message)
+/* Feeds `field`, which may be NULL, and each later one of its name. */
+static bool feed_fields(gyre__http_message *message, const gyre_http_field *field)
 {
-    static const char *const names[] = {"content-length", "transfer-encoding"};
+    for (; field; field = gyre__http_find(message, field->name, field))
+        if (!feed(message, field->name) || !feed(message, ":") || !feed(message, field->value) ||
+            !feed(message, "\r\n"))
+            return false;
+    return true;
+}
+
+/* The parser gets a start line that it takes, and the fields that say where the body ends. */
+static bool start_parser(gyre__http_message *message, const gyre_http_field *length, const gyre_http_field *coding)
+{
     llhttp_init(&message->parser, message->is_response ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
-    bool taken = feed(message, message->is_response ? "HTTP/1.1 200 OK\r\n" : "PUT / HTTP/1.1\r\n");
-    for (size_t i = 0; i < GYRE__COUNT(names); i++)
-        for (const gyre_http_field *field = NULL; taken && (field = gyre__http_find(message, names[i], field));)
-            taken =
-                feed(message, names[i]) && feed(message, ":") && feed(message, field->value) && feed(message, "\r\n");
-    return taken && feed(message, "\r\n");
+    return feed(message, message->is_response ? "HTTP/1.1 200 OK\r\n" : "PUT / HTTP/1.1\r\n") &&
+           feed_fields(message, length) && feed_fields(message, coding) && feed(message, "\r\n");
 }
 
 static int begin_body(gyre__http_message *message)
@@ -154,7 +158,7 @@ static int begin_body(gyre__http_message *message)
     const gyre_http_field *coding = gyre__http_find(message, "transfer-encoding", NULL);
     message->until_close = !length && !coding && message->is_response && !message->bodiless;
     message->complete = !length && !coding && !message->until_close;
-    if (!message->complete && !start_parser(message))
+    if (!message->complete && !start_parser(message, length, coding))
         return -EBADMSG;
     if (!coding)
         return 0;
@@ -193,8 +197,6 @@ bool gyre__http_lists(const gyre__http_message *message, const char *name, const
 
 bool gyre__http_keeps_alive(const gyre__http_message *message)
 {
-    if (!gyre__http_find(message, "connection", NULL))
-        return !message->is_version_1_0;
     return !gyre__http_lists(message, "connection", "close") &&
            (!message->is_version_1_0 || gyre__http_lists(message, "connection", "keep-alive"));
 }

@@ -3,7 +3,7 @@
  *
  * A head is parsed only once it is whole, so how its bytes were split cannot matter. llhttp reads bodies, and the
  * fields that say where one ends. The rest is read here: llhttp's versions and builds differ on line ends, folding and
- * spaces before a colon, and it takes several times as long.
+ * spaces before a colon, and it takes more instructions.
  */
 #ifndef GYRE_HTTP_MESSAGE_H
 #define GYRE_HTTP_MESSAGE_H

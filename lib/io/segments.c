@@ -66,15 +66,6 @@ static size_t room_behind(const gyre__segment *segment)
     return (size_t)(segment->buffer->data + segment->buffer->capacity - segment->data) - segment->size;
 }
 
-static void extend(gyre__writer *writer, gyre__segment *last, const char *data, size_t size)
-{
-    char *end = (char *)last->data + last->size;
-    last->size += size;
-    writer->held_bytes += size;
-    writer->queued += size;
-    memcpy(end, data, size);
-}
-
 static int add_copy(gyre__writer *writer, const char *data, size_t size)
 {
     while (size > 0) {
@@ -88,7 +79,10 @@ static int add_copy(gyre__writer *writer, const char *data, size_t size)
             gyre__list_push(&writer->segments, &last->link);
         }
         size_t part = gyre__min(size, room_behind(last));
-        extend(writer, last, data, part);
+        memcpy((char *)last->data + last->size, data, part);
+        last->size += part;
+        writer->held_bytes += part;
+        writer->queued += part;
         data += part;
         size -= part;
     }
@@ -115,11 +109,6 @@ static int add_whole(gyre__writer *writer, gyre__segment model)
 
 int gyre__segments_add(gyre__writer *writer, const char *data, size_t size, bool borrow)
 {
-    gyre__segment *last = gyre__segment_at(gyre__list_last(&writer->segments));
-    if (size > 0 && size <= gyre__min(room_behind(last), COPY_MAX_BYTES)) {
-        extend(writer, last, data, size);
-        return 0;
-    }
     if (size <= COPY_MAX_BYTES)
         return add_copy(writer, data, size);
     gyre__buffer *buffer = gyre__buffer_find(&loop_of(writer)->buffers, data);

@@ -21,7 +21,7 @@ typedef struct gyre__job {
             gyre_mailbox *mailbox;
             gyre_job_fn *fn;
             void *data;
-            uint64_t queued_ns;
+            uint64_t queued_ns; /* By the coarse clock, whose errors cancel out in a sum. */
         };
         gyre_result result; /* Once it has run. */
     };

@@ -12,13 +12,6 @@
 static struct io_uring ring;
 static int sender, receiver;
 
-static void set_up_ring(void)
-{
-    pin_thread(shape.server_cpu);
-    MUST(io_uring_queue_init(2, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
-    MUST(io_uring_register_ring_fd(&ring));
-}
-
 static int await_result(void)
 {
     struct io_uring_cqe *done;
@@ -32,7 +25,7 @@ static int await_result(void)
 void set_up_udp(void)
 {
     gyre_address address = loopback_address(0);
-    set_up_ring();
+    open_ring(&ring, 2);
     sender = socket(AF_INET, SOCK_DGRAM, 0);
     receiver = socket(AF_INET, SOCK_DGRAM, 0);
     CHECK(bind(receiver, &address.any, address.size) == 0 && getsockname(receiver, &address.any, &address.size) == 0);
@@ -59,7 +52,7 @@ void set_up_watch(void)
 {
     static own_file *own;
     own = own_file_turn(own);
-    set_up_ring();
+    open_ring(&ring, 2);
     sender = open(own->names[0], O_WRONLY);
     receiver = inotify_init1(IN_NONBLOCK);
     CHECK(inotify_add_watch(receiver, own->names[0], IN_MODIFY) >= 0);

@@ -21,10 +21,7 @@ static char path[FILE_PATH_BYTES];
 
 void set_up_files(void)
 {
-    pin_thread(shape.server_cpu);
-    MUST(
-        io_uring_queue_init(3 * (unsigned)shape.count, &ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
-    MUST(io_uring_register_ring_fd(&ring));
+    open_ring(&ring, 3 * (unsigned)shape.count);
     MUST(io_uring_register_files_sparse(&ring, (unsigned)shape.count));
     file = open_first_file();
     file_path(0, path);

@@ -16,6 +16,13 @@ int listen_plainly(void)
     return fd;
 }
 
+void open_ring(struct io_uring *ring, unsigned entries)
+{
+    pin_thread(shape.server_cpu);
+    MUST(io_uring_queue_init(entries, ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
+    MUST(io_uring_register_ring_fd(ring));
+}
+
 static ucontext_t outer, inner;
 
 static void bounce(void)

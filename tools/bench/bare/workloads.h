@@ -4,7 +4,12 @@
 
 #include "bench/shared/workload.h"
 
+#include <liburing.h>
+
 int listen_plainly(void);
+
+/** Pins this thread to the server's CPU, and opens a ring for it. */
+void open_ring(struct io_uring *ring, unsigned entries);
 
 void serve_echo_on_ring(void);
 void serve_http_on_ring(void);
