@@ -1,5 +1,6 @@
 #include "bench/bare/ring.h"
 
+#include <netinet/tcp.h>
 #include <sys/mman.h>
 
 enum {
@@ -22,7 +23,7 @@ struct io_uring_sqe *next_request(tag what)
     return request;
 }
 
-static void offer(uint16_t buffer)
+void offer_buffer(uint16_t buffer)
 {
     io_uring_buf_ring_add(offered, buffers + (size_t)buffer * work.buffer_bytes, work.buffer_bytes, buffer,
                           (int)buffer_count - 1, 0);
@@ -38,6 +39,23 @@ static void receive(int fd)
     request->buf_group = 0;
 }
 
+int connect_to_backend(void)
+{
+    gyre_address address = loopback_address(shape.backend_port);
+    int fd = socket(address.any.sa_family, SOCK_STREAM, 0);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    CHECK(connect(fd, &address.any, address.size) == 0);
+    receive(fd);
+    return fd;
+}
+
+void send_and_forget(int fd, const void *data, size_t size)
+{
+    struct io_uring_sqe *request = next_request((tag){.step = LINK});
+    io_uring_prep_send(request, fd, data, size, MSG_WAITALL);
+    request->flags = IOSQE_CQE_SKIP_SUCCESS;
+}
+
 static void on_receive(int fd, const struct io_uring_cqe *done)
 {
     uint16_t buffer = (uint16_t)(done->flags >> IORING_CQE_BUFFER_SHIFT);
@@ -45,7 +63,7 @@ static void on_receive(int fd, const struct io_uring_cqe *done)
         work.answer((tag){.step = SEND, .buffer = buffer, .fd = fd}, buffers + (size_t)buffer * work.buffer_bytes,
                     (size_t)done->res);
     else if (done->flags & IORING_CQE_F_BUFFER)
-        offer(buffer);
+        offer_buffer(buffer);
     if (done->res == -ENOBUFS || (done->res > 0 && !work.streaming && !(done->flags & IORING_CQE_F_MORE)))
         receive(fd);
     else if (done->res <= 0)
@@ -68,7 +86,7 @@ static void on_completion(const struct io_uring_cqe *done)
     } else if (what.step == SEND_PART) {
         work.send_more(what);
     } else if (what.step == SEND) {
-        offer(what.buffer);
+        offer_buffer(what.buffer);
         if (work.streaming)
             receive(what.fd);
     }
@@ -97,7 +115,7 @@ static void set_up_ring(void)
     struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)offered, .ring_entries = buffer_count};
     MUST(io_uring_register_buf_ring(&ring, &registration, 0));
     for (unsigned buffer = 0; buffer < buffer_count; buffer++)
-        offer((uint16_t)buffer);
+        offer_buffer((uint16_t)buffer);
 }
 
 void serve_on_ring(service chosen)
@@ -117,6 +135,8 @@ void serve_on_ring(service chosen)
             count++;
         }
         io_uring_cq_advance(&ring, count);
+        if (work.after_batch)
+            work.after_batch();
     }
 }
 

@@ -35,10 +35,20 @@ typedef struct service {
     answer_fn *answer;
     void (*send_more)(tag sent); /* After a SEND_PART. */
     void (*on_accept)(int fd);   /* May be NULL. */
+    void (*after_batch)(void);   /* After each batch of completions. May be NULL. */
 } service;
 
 void serve_on_ring(service chosen);
 struct io_uring_sqe *next_request(tag what);
+
+/** Frees a receive's buffer, for an answer that does not use `sent`. */
+void offer_buffer(uint16_t buffer);
+
+/** Sends with no completion. The bytes must stay as they are until the peer has answered them. */
+void send_and_forget(int fd, const void *data, size_t size);
+
+/** @return A socket to $BACKEND_PORT, whose input also goes to `answer`. */
+int connect_to_backend(void);
 
 /** The kernel copies faster to and from aligned memory, and faster still on huge pages. */
 void *map_pages(size_t size);

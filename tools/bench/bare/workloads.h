@@ -14,6 +14,10 @@ void open_ring(struct io_uring *ring, unsigned entries);
 void serve_echo_on_ring(void);
 void serve_http_on_ring(void);
 void serve_https_on_ring(void);
+void serve_websocket_echo_on_ring(void);
+void serve_websocket_room_on_ring(void);
+void serve_relay_on_ring(void);
+void serve_queries_on_ring(void);
 
 void set_up_timers(void);
 

@@ -25,6 +25,9 @@ case $1 in
 gyre)
     exec taskset -c "$SERVER_CPU" bench-queries --postgres "$DATABASE_URL" --port "$PORT" --threads 1
     ;;
+floor)
+    exec bench-bare queries
+    ;;
 bun)
     exec taskset -c "$SERVER_CPU" bun "$here/postgres-bun.ts"
     ;;

@@ -19,13 +19,34 @@ static void on_message(void *socket, const gyre_result *result)
     MUST(gyre_websocket_receive(socket, NULL, on_message, socket));
 }
 
+static gyre_promise *send_back(void *socket, gyre_result *result)
+{
+    const gyre_message *message = result->data;
+    if (!message)
+        return gyre_promise_of(loop, (gyre_result){.status = -EPIPE});
+    return gyre_async(loop, gyre_websocket_send, socket, message->type, message->data, message->size);
+}
+
+static void echo_by_promises(void *socket, const gyre_result *echoed)
+{
+    if (echoed->status < 0) {
+        gyre_websocket_close(socket, NULL, NULL);
+        return;
+    }
+    gyre_promise *received = gyre_async(loop, gyre_websocket_receive, socket);
+    MUST(gyre_promise_wait(gyre_promise_then(received, send_back, socket), NULL, echo_by_promises, socket));
+}
+
 static void on_accepted(void *arg, const gyre_result *result)
 {
     (void)arg;
     MUST(result->status);
     if (room)
         MUST(gyre_topic_subscribe(room, result->data));
-    MUST(gyre_websocket_receive(result->data, NULL, on_message, result->data));
+    if (variant_is("promise"))
+        echo_by_promises(result->data, result);
+    else
+        MUST(gyre_websocket_receive(result->data, NULL, on_message, result->data));
 }
 
 static void handle_with_callbacks(void *arg, gyre_http_request *request)
