@@ -1,5 +1,6 @@
 #include "bench/bare/workloads.h"
 
+#include "bench/bare/http2.h"
 #include "bench/shared/timers.h"
 
 #include <limits.h>
@@ -30,6 +31,7 @@ const workload workloads[] = {
     {"stat", set_up_files, run_stat},
     {"create", set_up_create, run_create},
     {"https", serve_https_on_ring, NULL},
+    {"http2", serve_http2_on_ring, NULL},
     {"websocket-echo", serve_websocket_echo_on_ring, NULL},
     {"websocket-room", serve_websocket_room_on_ring, NULL},
     {"relay", serve_relay_on_ring, NULL},
