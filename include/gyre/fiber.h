@@ -15,6 +15,13 @@ GYRE_BEGIN_DECLS
 #define GYRE_FIBER_LIMIT (1 << 20)
 #define GYRE_FIBER_NAME_LIMIT_BYTES 255
 
+/* A C function stays in one fiber, so a compiler may ask which only once. A C++ coroutine can move between them. */
+#ifdef __cplusplus
+#define GYRE_PER_FIBER __attribute__((pure))
+#else
+#define GYRE_PER_FIBER __attribute__((const))
+#endif
+
 typedef struct gyre_fiber gyre_fiber;
 typedef struct gyre_fiber_group gyre_fiber_group;
 
@@ -85,9 +92,9 @@ void gyre_fiber_name_after(const void *function);
  * These return the running fiber, its loop and its token, or NULL outside a fiber. Each fiber has a token of its own,
  * so a deadline that is set on it affects no parent.
  */
-gyre_fiber *gyre_fiber_self(void);
-gyre_loop *gyre_fiber_loop(void);
-gyre_cancel *gyre_fiber_token(void);
+GYRE_PER_FIBER gyre_fiber *gyre_fiber_self(void);
+GYRE_PER_FIBER gyre_loop *gyre_fiber_loop(void);
+GYRE_PER_FIBER gyre_cancel *gyre_fiber_token(void);
 
 /**
  * Sizes the stacks of a loop's fibers: 256 KiB at first, from 32 KiB to 64 MiB. Only the pages that a fiber touches

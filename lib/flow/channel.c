@@ -34,7 +34,7 @@ struct gyre_channel {
     queue queue;
 };
 
-static int push_item(queue *self, gyre_result item)
+static int push_item(queue *self, const gyre_result *item)
 {
     if (!self->oldest || self->newest->end == BLOCK_ITEMS) {
         block *added = self->spare ? self->spare : malloc(sizeof *added);
@@ -45,7 +45,7 @@ static int push_item(queue *self, gyre_result item)
         *(self->oldest ? &self->newest->next : &self->oldest) = added;
         self->newest = added;
     }
-    self->newest->items[self->newest->end++] = item;
+    self->newest->items[self->newest->end++] = *item;
     self->count++;
     return 0;
 }
@@ -63,8 +63,11 @@ static gyre_result pop_item(queue *self)
     return item;
 }
 
+/* Each kind of channel gets its own copy of these, so that a single loop's has no trace of the lock. */
+#define FOR_EACH_KIND __attribute__((always_inline)) static inline
+
 /* @return 0, -ENOBUFS if the item would have to wait, or another error. */
-static int offer(queue *self, gyre_result item)
+FOR_EACH_KIND int offer(queue *self, const gyre_result *item)
 {
     if (self->shut_down)
         return -EPIPE;
@@ -75,54 +78,64 @@ static int offer(queue *self, gyre_result item)
     return 0;
 }
 
-static int send_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock, gyre_result item, gyre_cancel *cancel,
-                     gyre_cb *cb, void *arg)
+FOR_EACH_KIND int send_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock, const gyre_result *item,
+                            gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre__waiter *sender = NULL;
-    if (item.status > 0 || self->capacity > GYRE_CHANNEL_LIMIT)
+    if (item->status > 0 || self->capacity > GYRE_CHANNEL_LIMIT)
         return -EINVAL;
-    int status = cb ? gyre__waiter_begin(loop, lock, cancel, cb, arg, &sender) : gyre_cancel_status(cancel);
+    int status = cb ? gyre__waiter_create(loop, cancel, cb, arg, &sender) : gyre_cancel_status(cancel);
     if (status < 0)
         return status;
     gyre__lock(lock);
     status = offer(self, item);
     if (sender && status == -ENOBUFS) {
-        sender->result = item;
-        gyre__waiter_push(&self->senders, sender);
+        *gyre__waiter_result(sender) = *item;
+        gyre__waiter_push(&self->senders, sender, lock, cancel);
         status = 0;
     } else if (sender && status == 0) {
-        gyre__waiter_complete(sender, (gyre_result){0});
+        gyre__waiter_deliver(sender, &(gyre_result){0});
     } else if (sender) {
-        gyre_op_abandon(gyre__op_of(sender));
+        gyre__op_free(gyre__op_of(sender));
     }
     gyre__unlock(lock);
     return status;
 }
 
-static int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock, gyre_cancel *cancel, gyre_cb *cb,
-                        void *arg)
+/* Moves a waiting sender's item into the space that a receive has left. @return That sender, or NULL. */
+static gyre__waiter *refill(queue *self)
+{
+    for (gyre__waiter *sender; (sender = gyre__waiter_first(&self->senders));) {
+        int status = push_item(self, gyre__waiter_result(sender));
+        if (status == 0)
+            return sender;
+        gyre__waiter_complete(sender, &(gyre_result){.status = status});
+    }
+    return NULL;
+}
+
+FOR_EACH_KIND int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock, gyre_cancel *cancel, gyre_cb *cb,
+                               void *arg)
 {
     gyre__waiter *receiver = NULL;
-    int status = gyre__waiter_begin(loop, lock, cancel, cb, arg, &receiver);
+    int status = gyre__waiter_create(loop, cancel, cb, arg, &receiver);
     if (status != 0)
         return status;
     gyre__lock(lock);
     gyre__waiter *sender = gyre__waiter_first(&self->senders);
     if (self->count > 0) {
-        gyre__waiter_complete(receiver, pop_item(self));
-        while (sender && (status = push_item(self, sender->result)) < 0) {
-            gyre__waiter_complete(sender, (gyre_result){.status = status});
-            sender = gyre__waiter_first(&self->senders);
-        }
+        gyre_result item = pop_item(self);
+        gyre__waiter_deliver(receiver, &item);
+        sender = refill(self);
     } else if (sender) {
-        gyre__waiter_complete(receiver, sender->result);
+        gyre__waiter_deliver(receiver, gyre__waiter_result(sender));
     } else if (self->shut_down) {
-        gyre__waiter_complete(receiver, (gyre_result){.status = -EPIPE});
+        gyre__waiter_deliver(receiver, &(gyre_result){.status = -EPIPE});
     } else {
-        gyre__waiter_push(&self->receivers, receiver);
+        gyre__waiter_push(&self->receivers, receiver, lock, cancel);
     }
     if (sender)
-        gyre__waiter_complete(sender, (gyre_result){0});
+        gyre__waiter_complete(sender, &(gyre_result){0});
     gyre__unlock(lock);
     return 0;
 }
@@ -156,11 +169,13 @@ static void destroy(queue *self, pthread_mutex_t *lock)
 int gyre_shared_channel_send(gyre_loop *loop, gyre_shared_channel *self, gyre_result item, gyre_cancel *cancel,
                              gyre_cb *cb, void *arg)
 {
-    return self ? send_item(loop, (queue *)self, gyre__lock_of(self), item, cancel, cb, arg) : -EINVAL;
+    GYRE__RESOLVE(cancel);
+    return self ? send_item(loop, (queue *)self, gyre__lock_of(self), &item, cancel, cb, arg) : -EINVAL;
 }
 
 int gyre_shared_channel_receive(gyre_loop *loop, gyre_shared_channel *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    GYRE__RESOLVE(cancel);
     return self ? receive_item(loop, (queue *)self, gyre__lock_of(self), cancel, cb, arg) : -EINVAL;
 }
 
@@ -220,13 +235,14 @@ int gyre_channel_send(gyre_channel *self, gyre_result item, gyre_cancel *cancel,
     GYRE__RESOLVE(cancel);
     GYRE__RESOLVE(self);
     int status = gyre__handle_check(self);
-    if (status == 0)
+    if (status == 0 && !cb)
         status = gyre__cancel_check(self->handle.loop, cancel);
-    return status < 0 ? status : send_item(self->handle.loop, &self->queue, NULL, item, cancel, cb, arg);
+    return status < 0 ? status : send_item(self->handle.loop, &self->queue, NULL, &item, cancel, cb, arg);
 }
 
 int gyre_channel_receive(gyre_channel *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    GYRE__RESOLVE(cancel);
     GYRE__RESOLVE(self);
     int status = gyre__handle_check(self);
     return status < 0 ? status : receive_item(self->handle.loop, &self->queue, NULL, cancel, cb, arg);

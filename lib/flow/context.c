@@ -11,10 +11,14 @@
 
 LAST_FRAME static void run_main(gyre__context *context)
 {
-    GYRE__SWITCH_ENDED(NULL, &context->outside_stack, &context->outside_stack_bytes);
+    GYRE__SWITCH_ENDED(NULL, context->outside);
+    gyre__thread_state_begin(context->outside->state);
     context->main(context);
-    GYRE__SWITCH_BEGINS(NULL, context->outside_stack, context->outside_stack_bytes);
-    gyre__context_switch(context, &context->inside, context->outside);
+    gyre__thread_state last;
+    gyre__thread_state_save(&last);
+    context->outside->state = &last; /* NOLINT(clang-analyzer-core.StackAddressEscape): this frame never returns. */
+    GYRE__SWITCH_BEGINS(NULL, context->outside);
+    gyre__context_switch(context, &context->inside, context->outside->registers);
 }
 
 LAST_FRAME static void switch_ucontext(void **from, void *to)

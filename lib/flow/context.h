@@ -1,4 +1,7 @@
-/* Running a function on another stack, in stretches: the caller enters, and the function leaves or returns. */
+/*
+ * Running a function on another stack, in stretches. A caller enters a context, which leaves, returns, or passes to
+ * another context that will leave in its place.
+ */
 #ifndef GYRE_FLOW_CONTEXT_H
 #define GYRE_FLOW_CONTEXT_H
 
@@ -11,15 +14,25 @@
 /** Keeps this stack's registers on it, points `*from` to them, and carries on from those at `to`. */
 typedef void gyre__switch_fn(void **from, void *to);
 
+/** The caller of gyre__context_enter(). */
+typedef struct gyre__outside {
+    void *registers;
+    const gyre__thread_state *state; /* The thread's at the latest switch, on the stack that it was made from. */
+#ifdef GYRE__ASAN
+    const void *stack;
+    size_t stack_bytes;
+#endif
+} gyre__outside;
+
 typedef struct gyre__context gyre__context;
 struct gyre__context {
-    void *inside, *outside; /* The registers of whichever side is not running. */
+    void *inside; /* Its registers, while it does not run. */
+    gyre__outside *outside;
     gyre__switch_fn *switch_to;
     void (*main)(gyre__context *context);
-    gyre__thread_state state;
 #ifdef GYRE__ASAN
-    const void *stack, *outside_stack;
-    size_t stack_bytes, outside_stack_bytes;
+    const void *stack;
+    size_t stack_bytes;
 #endif
 };
 
@@ -38,13 +51,15 @@ typedef struct gyre__registers {
 /** @return The registers of a context that has left. They are all unknown on processors with no switch of gyre's. */
 gyre__registers gyre__context_registers(const gyre__context *context);
 
-/* AddressSanitizer is told of each switch, before it and after. */
+/* AddressSanitizer is told of each switch, before it and after. It says where the first one came from. */
 #ifdef GYRE__ASAN
-#define GYRE__SWITCH_BEGINS(...) __sanitizer_start_switch_fiber(__VA_ARGS__)
-#define GYRE__SWITCH_ENDED(...) __sanitizer_finish_switch_fiber(__VA_ARGS__)
+#define GYRE__SWITCH_BEGINS(frames, to) __sanitizer_start_switch_fiber(frames, (to)->stack, (to)->stack_bytes)
+#define GYRE__SWITCH_ENDED(frames, outside)                                              \
+    __sanitizer_finish_switch_fiber(frames, (outside)->stack ? NULL : &(outside)->stack, \
+                                    (outside)->stack ? NULL : &(outside)->stack_bytes)
 #else
-#define GYRE__SWITCH_BEGINS(frames, ...) ((void)(frames))
-#define GYRE__SWITCH_ENDED(frames, ...) ((void)(frames))
+#define GYRE__SWITCH_BEGINS(frames, to) ((void)(frames))
+#define GYRE__SWITCH_ENDED(frames, outside) ((void)(frames))
 #endif
 
 /** The switch of switch.S, on the processors that have one. */
@@ -74,20 +89,33 @@ __attribute__((always_inline)) static inline void gyre__context_switch(gyre__con
 static inline void gyre__context_enter(gyre__context *context)
 {
     void *frames = NULL;
-    gyre__thread_state outside;
-    gyre__thread_state_swap(&outside, &context->state);
-    GYRE__SWITCH_BEGINS(&frames, context->stack, context->stack_bytes);
-    gyre__context_switch(context, &context->outside, context->inside);
-    GYRE__SWITCH_ENDED(frames, NULL, NULL);
-    gyre__thread_state_swap(&context->state, &outside);
+    gyre__thread_state own;
+    gyre__outside outside = {.state = &own};
+    gyre__thread_state_save(&own);
+    context->outside = &outside; /* NOLINT(clang-analyzer-core.StackAddressEscape): each entry sets it anew. */
+    GYRE__SWITCH_BEGINS(&frames, context);
+    gyre__context_switch(context, &outside.registers, context->inside);
+    GYRE__SWITCH_ENDED(frames, &outside);
+    gyre__thread_state_load(&own, outside.state);
 }
 
-static inline void gyre__context_leave(gyre__context *context)
+/** Suspends the running context. It passes to `next`, which must have left before, or else to whoever entered. */
+static inline void gyre__context_leave(gyre__context *context, gyre__context *next)
 {
     void *frames = NULL;
-    GYRE__SWITCH_BEGINS(&frames, context->outside_stack, context->outside_stack_bytes);
-    gyre__context_switch(context, &context->inside, context->outside);
-    GYRE__SWITCH_ENDED(frames, &context->outside_stack, &context->outside_stack_bytes);
+    gyre__thread_state own;
+    gyre__outside *outside = context->outside;
+    gyre__thread_state_save(&own);
+    outside->state = &own;
+    if (next) {
+        next->outside = outside;
+        GYRE__SWITCH_BEGINS(&frames, next);
+    } else {
+        GYRE__SWITCH_BEGINS(&frames, outside);
+    }
+    gyre__context_switch(context, &context->inside, next ? next->inside : outside->registers);
+    GYRE__SWITCH_ENDED(frames, context->outside);
+    gyre__thread_state_load(&own, context->outside->state);
 }
 
 #endif

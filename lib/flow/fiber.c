@@ -25,7 +25,7 @@ static void fiber_main(gyre__context *context)
 
 static void finish(gyre_fiber *self)
 {
-    gyre_result result = self->has_result ? self->result : (gyre_result){.status = self->token->status};
+    gyre_result result = self->has_result ? gyre__op_of(self)->result : (gyre_result){.status = self->token->status};
     gyre__unlink(&self->link);
     if (self->name)
         gyre_memory_free(self->stacks->loop, self->name);
@@ -35,19 +35,43 @@ static void finish(gyre_fiber *self)
     gyre_op_complete(gyre__op_of(self), result);
 }
 
+static void wake(gyre_fiber *self, const gyre_result *result, bool may_pass)
+{
+    assert(self->suspended && "an awaited operation must call back once, and never from inside the call");
+    self->suspended = false;
+    self->awaited = result;
+    self->may_pass = may_pass;
+    running = self;
+}
+
 void gyre_fiber_resume(void *fiber, const gyre_result *result)
 {
     GYRE__RESOLVE_OR(fiber, );
-    gyre_fiber *self = fiber;
-    assert(self->suspended && "an awaited operation must call back once, and never from inside the call");
-    gyre_fiber *outer = running;
-    self->suspended = false;
-    self->awaited = result;
-    running = self;
+    gyre_fiber *self = fiber, *outer = running;
+    const gyre_op *calling = gyre__op_of(self)->loop->calling;
+    wake(self, result, calling && calling->cb == gyre_fiber_resume && result == &calling->result);
     gyre__context_enter(&self->context);
+    gyre_fiber *last = running;
     running = outer;
-    if (self->returned)
-        finish(self);
+    if (last->returned)
+        finish(last);
+}
+
+/*
+ * If the turn's next step would be to resume a fiber, the one that is suspending takes that step itself. The order of
+ * callbacks is the same, with one switch in place of two, or none if the fiber is its own successor.
+ *
+ * @return The fiber to run next, or NULL for the loop.
+ */
+static gyre_fiber *wake_next(gyre_loop *loop)
+{
+    const gyre_op *op = gyre__op_next_call(loop);
+    void *next = op && op->cb == gyre_fiber_resume ? op->arg : NULL;
+    if (!next || !gyre__resolve(&next, "gyre_fiber_resume") || gyre__op_of(next)->loop != loop)
+        return NULL;
+    gyre__op_begin_next_call(loop);
+    wake(next, &op->result, true);
+    return next;
 }
 
 gyre_result gyre_fiber_suspend_at(int started, const char *site)
@@ -57,11 +81,15 @@ gyre_result gyre_fiber_suspend_at(int started, const char *site)
         gyre__misuse("gyre_await", "was used outside a fiber");
     if (started < 0 || !self)
         return (gyre_result){.status = started < 0 ? started : -EPERM};
+    gyre_loop *loop = gyre__op_of(self)->loop;
     self->suspended = true;
-    self->site = site;
-    self->since_ns = self->stacks->loop->looked_ns;
-    self->inner_frame = __builtin_frame_address(0);
-    gyre__context_leave(&self->context);
+    gyre_fiber *next = self->may_pass ? wake_next(loop) : NULL;
+    if (next != self) {
+        self->site = site;
+        self->since_ns = loop->looked_ns;
+        self->inner_frame = __builtin_frame_address(0);
+        gyre__context_leave(&self->context, next ? &next->context : NULL);
+    }
     return *self->awaited;
 }
 
@@ -170,8 +198,8 @@ int gyre_fiber_set_result(gyre_result result)
 {
     if (!running || result.status > 0)
         return running ? -EINVAL : -EPERM;
-    gyre_result_release(&running->result);
-    running->result = result;
+    gyre_result_release(&gyre__op_of(running)->result);
+    gyre__op_of(running)->result = result;
     running->has_result = true;
     return 0;
 }

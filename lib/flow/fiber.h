@@ -13,14 +13,15 @@ struct gyre_fiber {
     gyre__context context;
     gyre_cancel *token;
     const gyre_result *awaited; /* In the frame of the callback that resumed it. */
-    bool suspended, returned, has_result;
+    bool suspended, returned;
+    bool has_result; /* Its operation's `result` has been set. */
+    bool may_pass;   /* The turn itself resumed it, so no other code waits for that callback to return. */
 
     gyre__task task; /* Starts the fiber, and resumes it after a yield. */
     gyre__stacks *stacks;
     gyre__stack *stack;
     gyre_fn *fn;
     void *arg;
-    gyre_result result;
     uint64_t id; /* Zero until it is first asked for. */
 
     /* For dumps. lib/diag/gyre-gdb.py reads these too. */

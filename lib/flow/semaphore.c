@@ -23,11 +23,12 @@ static void release_lock(const gyre_result *result)
 }
 
 /* In these functions `holder` is where a mutex keeps the id of the fiber that holds it, or NULL for a semaphore. */
-static void grant(semaphore *self, uint64_t *holder, gyre__waiter *waiter)
+static void grant(semaphore *self, uint64_t *holder, gyre__waiter *waiter,
+                  void (*complete)(gyre__waiter *waiter, const gyre_result *result))
 {
     if (holder)
         *holder = waiter->fiber_id;
-    gyre__waiter_complete(waiter, (gyre_result){.data = self, .release = holder ? release_lock : release_permit});
+    complete(waiter, &(gyre_result){.data = self, .release = holder ? release_lock : release_permit});
 }
 
 static bool take_permit(semaphore *self)
@@ -39,22 +40,23 @@ static bool take_permit(semaphore *self)
 
 static int acquire(gyre_loop *loop, semaphore *self, uint64_t *holder, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    GYRE__RESOLVE(cancel);
     pthread_mutex_t *lock = gyre__lock_of(self);
     gyre__waiter *waiter = NULL;
-    int status = gyre__waiter_begin(loop, lock, cancel, cb, arg, &waiter);
+    int status = gyre__waiter_create(loop, cancel, cb, arg, &waiter);
     if (status != 0)
         return status;
     waiter->fiber_id = gyre__awaiting_fiber_id(cb);
     gyre__lock(lock);
     if (take_permit(self))
-        grant(self, holder, waiter);
+        grant(self, holder, waiter, gyre__waiter_deliver);
     else if (holder && waiter->fiber_id != 0 && *holder == waiter->fiber_id)
         status = -EDEADLK;
     else
-        gyre__waiter_push(&self->waiters, waiter);
+        gyre__waiter_push(&self->waiters, waiter, lock, cancel);
     gyre__unlock(lock);
     if (status < 0)
-        gyre_op_abandon(gyre__op_of(waiter));
+        gyre__op_free(gyre__op_of(waiter));
     return status;
 }
 
@@ -67,7 +69,7 @@ static int release(semaphore *self, uint64_t *holder)
     if (holder)
         *holder = 0;
     if (next)
-        grant(self, holder, next);
+        grant(self, holder, next, gyre__waiter_complete);
     else if (status == 0)
         self->held--;
     gyre__unlock(lock);

@@ -75,31 +75,40 @@ typedef struct gyre__exceptions {
 /* The reference is weak, so it is NULL unless the program itself links a C++ run time. */
 __attribute__((weak)) gyre__exceptions *__cxa_get_globals(void);
 
-/** A new fiber's is all zeros, which stands for the thread's own locale and floating-point state, and no exception. */
 typedef struct gyre__thread_state {
     gyre__exceptions exceptions;
     locale_t locale;
     gyre__float_state floats;
     int error;
+    int *errno_address;
 } gyre__thread_state;
 
-/** Stores the thread's state in `saved`, and gives the thread the `wanted` one. */
-static inline void gyre__thread_state_swap(gyre__thread_state *saved, const gyre__thread_state *wanted)
+static inline void gyre__thread_state_save(gyre__thread_state *state)
 {
-    saved->error = errno;
-    gyre__float_state_save(&saved->floats);
-    saved->locale = uselocale(NULL);
-    if (wanted->locale) {
-        gyre__float_state_load(&wanted->floats, &saved->floats);
-        if (wanted->locale != saved->locale)
-            uselocale(wanted->locale);
-    }
-    if (__cxa_get_globals) {
-        gyre__exceptions *exceptions = __cxa_get_globals();
-        saved->exceptions = *exceptions;
-        *exceptions = wanted->exceptions;
-    }
-    errno = wanted->error;
+    gyre__float_state_save(&state->floats);
+    state->errno_address = &errno;
+    state->error = *state->errno_address;
+    state->locale = uselocale(NULL);
+    state->exceptions = __cxa_get_globals ? *__cxa_get_globals() : (gyre__exceptions){0};
+}
+
+/** Gives the thread the `wanted` state in place of its `current` one. */
+static inline void gyre__thread_state_load(const gyre__thread_state *wanted, const gyre__thread_state *current)
+{
+    gyre__float_state_load(&wanted->floats, &current->floats);
+    if (wanted->locale != current->locale)
+        uselocale(wanted->locale);
+    if (__cxa_get_globals)
+        *__cxa_get_globals() = wanted->exceptions;
+    *wanted->errno_address = wanted->error;
+}
+
+/** A new fiber keeps the thread's locale and floating-point state, and has no error and no exception. */
+static inline void gyre__thread_state_begin(const gyre__thread_state *current)
+{
+    if (__cxa_get_globals)
+        *__cxa_get_globals() = (gyre__exceptions){0};
+    *current->errno_address = 0;
 }
 
 #endif

@@ -14,8 +14,7 @@
 typedef struct gyre__waiter {
     gyre__link link; /* In the object's queue, under `lock`. */
     pthread_mutex_t *lock;
-    gyre_result result; /* A sender's item until it is taken, and then the operation's result. */
-    uint64_t fiber_id;  /* Of the fiber that awaits a mutex. */
+    uint64_t fiber_id; /* Of the fiber that awaits a mutex. */
     gyre__task delivery;
 } gyre__waiter;
 
@@ -35,21 +34,66 @@ static inline void gyre__unlock(pthread_mutex_t *lock)
         pthread_mutex_unlock(lock);
 }
 
-/** Begins an operation whose state is a waiter. Its token takes it out of the queue that the caller puts it in. */
-int gyre__waiter_begin(gyre_loop *loop, pthread_mutex_t *lock, gyre_cancel *cancel, gyre_cb *cb, void *arg,
-                       gyre__waiter **waiter);
+/**
+ * Creates an operation whose state is a waiter, given a resolved token. The operation's `result` holds a sender's item
+ * until that is taken.
+ */
+static inline int gyre__waiter_create(gyre_loop *loop, const gyre_cancel *cancel, gyre_cb *cb, void *arg,
+                                      gyre__waiter **waiter)
+{
+    gyre_op *op = NULL;
+    int status = gyre__op_create(loop, sizeof(gyre__waiter), cancel, cb, arg, &op);
+    if (status == 0)
+        *waiter = (gyre__waiter *)op->state;
+    return status;
+}
+
+static inline gyre_result *gyre__waiter_result(gyre__waiter *waiter)
+{
+    return &gyre__op_of(waiter)->result;
+}
+
+/** Completes a waiter that has never been in a queue. */
+static inline void gyre__waiter_deliver(gyre__waiter *waiter, const gyre_result *result)
+{
+    *gyre__waiter_result(waiter) = *result;
+    gyre__op_deliver(gyre__op_of(waiter));
+}
+
+gyre_op_cancel_fn gyre__waiter_on_cancel;
+void gyre__waiter_send_home(gyre__waiter *waiter);
 
 /* The calls below need the lock. A queue that is all zeros is empty. */
 
-void gyre__waiter_push(gyre__list *queue, gyre__waiter *waiter);
+/** Puts a waiter in a queue, from which its token takes it out. */
+static inline void gyre__waiter_push(gyre__list *queue, gyre__waiter *waiter, pthread_mutex_t *lock,
+                                     gyre_cancel *cancel)
+{
+    if (!queue->next)
+        gyre__list_init(queue);
+    gyre__list_push(queue, &waiter->link);
+    waiter->lock = lock;
+    gyre__op_watch(gyre__op_of(waiter), cancel, gyre__waiter_on_cancel);
+}
 
 static inline gyre__waiter *gyre__waiter_first(const gyre__list *queue)
 {
     return !queue->next || gyre__list_empty(queue) ? NULL : GYRE__OWNER(queue->next, gyre__waiter, link);
 }
 
-/** Takes a waiter out of its queue, if it is in one, and completes it on its own loop. */
-void gyre__waiter_complete(gyre__waiter *waiter, gyre_result result);
+/** Takes a waiter out of its queue, and completes it on its own loop. */
+static inline void gyre__waiter_complete(gyre__waiter *waiter, const gyre_result *result)
+{
+    gyre_op *op = gyre__op_of(waiter);
+    op->result = *result;
+    gyre__unlink(&waiter->link);
+    if (gyre__loop_check(op->loop) < 0) {
+        gyre__waiter_send_home(waiter);
+        return;
+    }
+    gyre__op_unwatch(op);
+    gyre__op_deliver(op);
+}
 
 void gyre__waiters_fail(gyre__list *queue, int status);
 

@@ -48,25 +48,13 @@ GYRE__RARE static void release_joins(join *joins)
     }
 }
 
-static void release(gyre_cancel *token)
+void gyre__cancel_free(gyre_cancel *token)
 {
-    if (!token)
-        return;
-    if (token->references > 1) {
-        token->references--;
-        return;
-    }
     join *joins = NULL;
+    token->references = 1;
     release_line(token, &joins);
     if (joins)
         release_joins(joins);
-}
-
-void gyre__watch_stop(gyre__watch *watch)
-{
-    gyre__unlink(&watch->task.link);
-    release(watch->token);
-    watch->token = NULL;
 }
 
 static void mark_fired(gyre_cancel *token, int status, gyre__list *watches)
@@ -200,7 +188,8 @@ int gyre_cancel_destroy(gyre_cancel *token)
         return -EBADF;
     }
     token->destroyed = true;
-    release(token);
+    if (--token->references == 0)
+        gyre__cancel_free(token);
     return 0;
 }
 

@@ -49,8 +49,18 @@ static inline void gyre__watch_start(gyre__watch *watch, gyre_cancel *token, gyr
     gyre__queue(&token->watches, &watch->task, on_fire);
 }
 
+/** Frees a token that has lost its last reference, and so perhaps its ancestors. */
+void gyre__cancel_free(gyre_cancel *token);
+
 /** Takes the watch out of whatever queue it is in, and releases its token if it has one. */
-void gyre__watch_stop(gyre__watch *watch);
+static inline void gyre__watch_stop(gyre__watch *watch)
+{
+    gyre_cancel *token = watch->token;
+    gyre__unlink(&watch->task.link);
+    watch->token = NULL;
+    if (token && --token->references == 0)
+        gyre__cancel_free(token);
+}
 
 /** Fires a token with `status`, unless it has fired. */
 void gyre__cancel_fire(gyre_cancel *token, int status);

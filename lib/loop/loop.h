@@ -38,6 +38,8 @@ struct gyre_loop {
     gyre_cancel *lasting; /* A token that never fires. */
     gyre_loop *outer;     /* The loop from whose callback this loop is being run, or NULL. */
     uint64_t linger_ns;
+    struct gyre_op *calling; /* The operation whose callback is running, or NULL. */
+    unsigned io_budget;      /* How many more callbacks this I/O phase may run. It is 0 in the other phases. */
 
     /* Queues of tasks. */
     gyre__list ticks, microtasks;
@@ -92,6 +94,27 @@ static inline void gyre__queue(gyre__list *queue, gyre__task *task, gyre__task_f
     gyre__unlink(&task->link);
     task->run = run;
     gyre__list_push(queue, &task->link);
+}
+
+static inline bool gyre__has_ticks(const gyre_loop *loop)
+{
+    return !gyre__list_empty(&loop->ticks) || !gyre__list_empty(&loop->microtasks);
+}
+
+/** @return The task that the turn would run as soon as the running callback returned, if that is a ready one. */
+static inline gyre__task *gyre__next_ready(const gyre_loop *loop)
+{
+    if (loop->io_budget == 0 || loop->observer || gyre__has_ticks(loop) || gyre__list_empty(&loop->ready))
+        return NULL;
+    return GYRE__OWNER(loop->ready.next, gyre__task, link);
+}
+
+/** Takes the first ready task, and counts it as a callback of this I/O phase. The caller runs it. */
+static inline gyre__task *gyre__take_ready(gyre_loop *loop)
+{
+    loop->io_budget--;
+    loop->callbacks++;
+    return GYRE__OWNER(gyre__list_pop(&loop->ready), gyre__task, link);
 }
 
 /** Memory from the loop's slab, not zeroed. It must be given back with the same size. */

@@ -1,7 +1,5 @@
 #include "loop/op.h"
 
-#include <assert.h>
-
 void gyre__call_back(gyre_cb *cb, void *arg, const gyre_result *result)
 {
     if (cb)
@@ -10,7 +8,7 @@ void gyre__call_back(gyre_cb *cb, void *arg, const gyre_result *result)
         gyre_result_release(result);
 }
 
-static void on_token(gyre_loop *loop, gyre__task *task)
+void gyre__op_on_token(gyre_loop *loop, gyre__task *task)
 {
     gyre_op *op = GYRE__OWNER(task, gyre_op, watch.task);
     if (gyre__request_busy(&op->request)) {
@@ -22,40 +20,24 @@ static void on_token(gyre_loop *loop, gyre__task *task)
         op->on_cancel(gyre__pointer_to(op), gyre__op_cancelled(op));
 }
 
-static int check_begin(const gyre_loop *loop, size_t state_bytes, const gyre_cancel *cancel)
-{
-    int status = gyre__loop_check(loop);
-    if (status < 0)
-        return status;
-    return state_bytes > GYRE__MAX_STATE_BYTES ? -ENOBUFS : gyre__cancel_check(loop, cancel);
-}
-
 int gyre__op_begin(gyre_loop *loop, size_t state_bytes, gyre_op_cancel_fn *on_cancel, gyre_cancel *cancel, gyre_cb *cb,
                    void *arg, gyre_op **out)
 {
     GYRE__RESOLVE(cancel);
-    int status = out ? check_begin(loop, state_bytes, cancel) : -EINVAL;
-    if (status == 0)
-        status = gyre__ring_reserve(loop->ring, 1);
-    if (status < 0)
+    gyre_op *op = NULL;
+    int status = out ? gyre__op_create(loop, state_bytes, cancel, cb, arg, &op) : -EINVAL;
+    if (status != 0)
         return status;
-    size_t size = sizeof(gyre_op) + state_bytes;
-    gyre_op *op = gyre__take(loop, size);
-    if (!op) {
-        gyre__ring_unreserve(loop->ring, 1);
-        return -ENOMEM;
+    status = gyre__ring_reserve(loop->ring, 1);
+    if (status < 0) {
+        gyre__op_free(op);
+        return status;
     }
-    memset(op, 0, size);
-    op->loop = loop;
-    op->cb = cb;
-    op->arg = arg;
-    op->on_cancel = on_cancel;
-    op->size = size;
-    gyre__watch_start(&op->watch, cancel ? cancel : loop->root, on_token);
-    gyre__op_set_referenced(op, true);
-    gyre__list_push(&loop->ops, &op->link);
-    loop->operations++;
+    gyre__op_watch(op, cancel, on_cancel);
+    op->reserved = true;
+    op->result = (gyre_result){0};
     *out = op;
+    memset(op->state, 0, state_bytes);
     return 0;
 }
 
@@ -82,52 +64,41 @@ static bool has_completed(const gyre_op *op, const char *call)
     return !op->watch.token;
 }
 
-static void leave_loop(gyre_op *op)
+/* The callback may have gone on to those of later operations, so the one to free is the loop's. */
+void gyre__op_call_back(gyre_loop *loop, gyre__task *task)
 {
-    assert(op->watch.token && !gyre__request_busy(&op->request));
-    gyre__watch_stop(&op->watch);
-    gyre__unlink(&op->link);
-    gyre__op_set_referenced(op, false);
-    gyre__ring_unreserve(op->loop->ring, 1);
-    op->loop->clock_holds -= op->holds_clock;
-}
-
-static void call_back(gyre_loop *loop, gyre__task *task)
-{
-    gyre_op *op = GYRE__OWNER(task, gyre_op, watch.task);
+    gyre_op *op = loop->calling = GYRE__OWNER(task, gyre_op, watch.task);
     loop->operations--;
     gyre__call_back(op->cb, op->arg, &op->result);
-    gyre__give_stamped(loop, op, op->size);
-}
-
-/* `place` is the link in the ready queue that the callback goes behind. */
-static void complete_behind(gyre__link *place, gyre_op *op, gyre_result result)
-{
-    leave_loop(op);
-    op->result = result;
-    op->watch.task.run = call_back;
-    gyre__link_after(place, &op->watch.task.link);
+    gyre__give_stamped(loop, loop->calling, loop->calling->size);
+    loop->calling = NULL;
 }
 
 void gyre_op_complete(gyre_op *op, gyre_result result)
 {
     GYRE__RESOLVE_OR(op, );
-    if (!has_completed(op, __func__))
-        complete_behind(op->loop->ready.prev, op, result);
+    if (has_completed(op, __func__))
+        return;
+    op->result = result;
+    gyre__op_unwatch(op);
+    gyre__op_deliver(op);
 }
 
 void gyre_op_complete_next(gyre_op *op, gyre_result result)
 {
     GYRE__RESOLVE_OR(op, );
-    if (!has_completed(op, __func__))
-        complete_behind(&op->loop->ready, op, result);
+    if (has_completed(op, __func__))
+        return;
+    gyre_op_complete(op, result);
+    gyre__unlink(&op->watch.task.link);
+    gyre__link_after(&op->loop->ready, &op->watch.task.link);
 }
 
 void gyre__op_complete_now(gyre_op *op, gyre_result result)
 {
-    leave_loop(op);
     op->result = result;
-    call_back(op->loop, &op->watch.task);
+    gyre__op_unwatch(op);
+    gyre__op_call_back(op->loop, &op->watch.task);
 }
 
 void gyre_op_abandon(gyre_op *op)
@@ -135,9 +106,8 @@ void gyre_op_abandon(gyre_op *op)
     GYRE__RESOLVE_OR(op, );
     if (has_completed(op, __func__))
         return;
-    leave_loop(op);
-    op->loop->operations--;
-    gyre__give_stamped(op->loop, op, op->size);
+    gyre__op_unwatch(op);
+    gyre__op_free(op);
 }
 
 void *gyre_op_state(gyre_op *op)

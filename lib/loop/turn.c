@@ -25,14 +25,9 @@ static void run_all(gyre_loop *loop, gyre__list *queue)
         continue;
 }
 
-static bool has_ticks(const gyre_loop *loop)
-{
-    return !gyre__list_empty(&loop->ticks) || !gyre__list_empty(&loop->microtasks);
-}
-
 static void run_ticks(gyre_loop *loop)
 {
-    while (has_ticks(loop)) {
+    while (gyre__has_ticks(loop)) {
         run_all(loop, &loop->ticks);
         run_all(loop, &loop->microtasks);
     }
@@ -44,24 +39,14 @@ static void begin_callback(gyre_loop *loop)
         loop->observer->before(loop->observer);
 }
 
-static void end_callback(gyre_loop *loop)
+static inline void end_callback(gyre_loop *loop)
 {
-    run_ticks(loop);
+    if (gyre__has_ticks(loop))
+        run_ticks(loop);
     if (!loop->observer)
         return;
     loop->observer->after(loop->observer);
     run_ticks(loop);
-}
-
-static bool run_callback(gyre_loop *loop, gyre__list *queue)
-{
-    if (gyre__list_empty(queue))
-        return false;
-    loop->callbacks++;
-    begin_callback(loop);
-    run_first(loop, queue);
-    end_callback(loop);
-    return true;
 }
 
 /* Runs what is queued now. Anything that those tasks queue waits for the next turn. */
@@ -70,8 +55,23 @@ static void run_phase(gyre_loop *loop, gyre__list *queue)
     gyre__list due;
     gyre__list_init(&due);
     gyre__list_append(&due, queue);
-    while (run_callback(loop, &due))
-        continue;
+    while (!gyre__list_empty(&due)) {
+        loop->callbacks++;
+        begin_callback(loop);
+        run_first(loop, &due);
+        end_callback(loop);
+    }
+}
+
+static void run_ready(gyre_loop *loop)
+{
+    for (loop->io_budget = IO_BUDGET; loop->io_budget > 0 && !gyre__list_empty(&loop->ready);) {
+        gyre__task *task = gyre__take_ready(loop);
+        begin_callback(loop);
+        task->run(loop, task);
+        end_callback(loop);
+    }
+    loop->io_budget = 0;
 }
 
 static void run_timers(gyre_loop *loop)
@@ -100,7 +100,7 @@ static void gather_requests(gyre_loop *loop)
     }
     run_all(loop, &loop->flushes);
     /* A stream's driver may have queued a tick, and there may be no later callback after which it would run. */
-    if (has_ticks(loop)) {
+    if (gyre__has_ticks(loop)) {
         begin_callback(loop);
         end_callback(loop);
         run_all(loop, &loop->flushes);
@@ -110,7 +110,7 @@ static void gather_requests(gyre_loop *loop)
 
 static bool has_work(const gyre_loop *loop)
 {
-    return has_ticks(loop) || !gyre__list_empty(&loop->ready) || !gyre__list_empty(&loop->immediates) ||
+    return gyre__has_ticks(loop) || !gyre__list_empty(&loop->ready) || !gyre__list_empty(&loop->immediates) ||
            !gyre__list_empty(&loop->closes) || !gyre__list_empty(&loop->flushes) ||
            gyre__mailbox_has_mail(loop->mailbox);
 }
@@ -207,8 +207,7 @@ static int run_io(gyre_loop *loop, uint64_t timeout_ns)
     gyre__ring_reap(loop->ring);
     gyre__mailbox_collect(loop->mailbox, &loop->ready);
     loop->batches++;
-    for (int i = 0; i < IO_BUDGET && run_callback(loop, &loop->ready); i++)
-        continue;
+    run_ready(loop);
     return status;
 }
 
@@ -250,7 +249,7 @@ static int enter_loop(gyre_loop *loop)
     innermost = loop;
     if (loop->looked_ns == 0)
         loop->looked_ns = gyre_now_ns();
-    if (has_ticks(loop)) {
+    if (gyre__has_ticks(loop)) {
         begin_callback(loop);
         end_callback(loop);
     }
@@ -275,7 +274,7 @@ int gyre_loop_run(gyre_loop *loop)
 
 int gyre_loop_run_once(gyre_loop *loop, uint64_t timeout_ns)
 {
-    bool ticks_first = gyre__loop_check(loop) == 0 && has_ticks(loop);
+    bool ticks_first = gyre__loop_check(loop) == 0 && gyre__has_ticks(loop);
     int status = enter_loop(loop);
     if (status < 0)
         return status;

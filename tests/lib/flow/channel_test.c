@@ -184,3 +184,67 @@ Test(channel, one_that_is_always_ready_does_not_starve_timers)
     OK(gyre_cancel_destroy(deadline));
     OK(gyre_channel_close(channel, NULL, NULL));
 }
+
+static char trace[32];
+
+static void note(void *letter)
+{
+    trace[strlen(trace)] = *(char *)letter;
+}
+
+static void note_result(void *letter, const gyre_result *result)
+{
+    OK(result->status);
+    note(letter);
+}
+
+static void receive_four(void *arg)
+{
+    (void)arg;
+    for (int i = 0; i < 4; i++) {
+        IS(gyre_await(gyre_channel_receive, channel).count, i);
+        note("r");
+        if (i == 1)
+            OK(gyre_next_tick(loop, note, "t"));
+    }
+}
+
+static void send_four(void *arg)
+{
+    (void)arg;
+    for (size_t i = 0; i < 4; i++) {
+        if (i == 3)
+            OK(gyre_channel_send(channel, (gyre_result){.count = i}, NULL, note_result, "c"));
+        else
+            OK(gyre_await(gyre_channel_send, channel, (gyre_result){.count = i}).status);
+        note("s");
+    }
+}
+
+Test(channel, ticks_and_callbacks_keep_their_places_between_fibers)
+{
+    OK(gyre_channel_create(loop, 0, &channel));
+    OK(gyre_fiber_spawn(loop, receive_four, NULL, NULL, NULL, NULL));
+    OK(gyre_fiber_spawn(loop, send_four, NULL, NULL, NULL, NULL));
+    OK(gyre_loop_run(loop));
+    cr_assert_str_eq(trace, "rsrtsrssrc");
+    OK(gyre_channel_close(channel, NULL, NULL));
+}
+
+static void exchange_until_closed(void *sends)
+{
+    while (
+        (sends ? gyre_await(gyre_channel_send, channel, (gyre_result){0}) : gyre_await(gyre_channel_receive, channel))
+            .status == 0)
+        continue;
+}
+
+Test(channel, two_fibers_that_are_always_ready_do_not_starve_timers)
+{
+    OK(gyre_channel_create(loop, 0, &channel));
+    OK(gyre_fiber_spawn(loop, exchange_until_closed, NULL, NULL, NULL, NULL));
+    OK(gyre_fiber_spawn(loop, exchange_until_closed, "sends", NULL, NULL, NULL));
+    OK(RUN(gyre_sleep, loop, GYRE_MILLISECOND).status);
+    cr_assert_gt(stats().operations, 2);
+    OK(gyre_channel_close(channel, NULL, NULL));
+}

@@ -69,23 +69,62 @@ static void change_and_wait(void *arg)
     }
 }
 
-static void change_in_two_fibers(void)
+static void run_two_fibers(gyre_fn *fn, int checks)
 {
     locale_t utf8 = newlocale(LC_ALL_MASK, "C.UTF-8", NULL);
     cr_assert_not_null(utf8);
     state states[] = {{FE_UPWARD, FE_OVERFLOW, EDOM, utf8}, {FE_DOWNWARD, FE_DIVBYZERO, ERANGE, LC_GLOBAL_LOCALE}};
     fibers_checked = 0;
     for (int i = 0; i < 2; i++)
-        OK(gyre_fiber_spawn(loop, change_and_wait, &states[i], NULL, NULL, NULL));
+        OK(gyre_fiber_spawn(loop, fn, &states[i], NULL, NULL, NULL));
     OK(gyre_loop_run(loop));
-    IS(fibers_checked, 8);
+    IS(fibers_checked, checks);
     expect_state(&plain);
     freelocale(utf8);
+}
+
+static void change_in_two_fibers(void)
+{
+    run_two_fibers(change_and_wait, 8);
 }
 
 Test(thread_state, rounding_flags_locale_and_errno_stay_in_the_fiber_that_set_them)
 {
     with_each_switch(change_in_two_fibers);
+}
+
+static gyre_channel *channel;
+
+static void change_and_take_turns(void *arg)
+{
+    const state *own = arg;
+    OK(fesetround(own->rounding));
+    OK(feraiseexcept(own->raised));
+    uselocale(own->locale);
+    for (int i = 0; i < 5; i++) {
+        int started = own->error == EDOM
+                          ? gyre_channel_send(channel, (gyre_result){0}, NULL, gyre_fiber_resume, gyre_fiber_self())
+                          : gyre_channel_receive(channel, NULL, gyre_fiber_resume, gyre_fiber_self());
+        errno = own->error;
+        int status = gyre_fiber_suspend(started).status, error = errno;
+        OK(status);
+        IS(error, own->error);
+        expect_state(own);
+    }
+    OK(gyre_immediate(loop, expect_plain, NULL));
+}
+
+static void hand_over_between_two_fibers(void)
+{
+    OK(gyre_channel_create(loop, 0, &channel));
+    run_two_fibers(change_and_take_turns, 2);
+    OK(gyre_channel_close(channel, NULL, NULL));
+    OK(gyre_loop_run(loop));
+}
+
+Test(thread_state, fibers_that_resume_one_after_the_other_keep_their_own_state)
+{
+    with_each_switch(hand_over_between_two_fibers);
 }
 
 static void write_to_a_closed_pipe(void *arg)

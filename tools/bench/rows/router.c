@@ -1,10 +1,9 @@
-/* A handler behind the router, fibers against their peers, and digests in pieces. */
+/* A handler behind the router, and digests in pieces. */
 #include "bench/harness/row.h"
 
 /* clang-format off */
 #define BUN(mode, goal) {"bun " mode, "router-bun.sh " mode, goal}
 #define GO(workload, goal) {"go", ON_SERVER_CPU "peer-go " workload, goal}
-#define FIBERS(command, workload, goal) {{"gyre", command}, GO(workload, goal), {"boost", "peer-boost " workload, goal}}
 
 static const row router_rows[] = {
     {"router", "A handler behind the router", CPU, "hello", "COUNT=64",
@@ -12,11 +11,6 @@ static const row router_rows[] = {
       BUN("static", 1.6), GO("serve", 3), {"floor", "bench-bare http greeting"}}},
     {"growth-routes", "5,000 routes, all in use", CPU, "hello", "FILES=5000 SIZE=1 COUNT=64",
      {{"gyre", "bench-router many"}, A_TENTH("bench-router many", "FILES=500")}},
-    {"fibers-spawn", "Spawn and join 100 fibers at a time", CPU, 0, "COUNT=100", FIBERS("bench-fibers spawn", "spawn", 2)},
-    {"fibers-hand-over", "Hand an item to a fiber that waits for it", CPU, 0, "COUNT=1",
-     FIBERS("bench-fibers hand-over", "hand-over", 2)},
-    {"fibers-waiting", "Memory for 100,000 sleeping fibers", MEMORY, 0, "COUNT=100000",
-     FIBERS("bench-gyre park", "park", 1)},
     {"digest-pieces", "SHA-256 of a piece of 16 KiB; and of a byte more, which goes to the pool", CPU, 0, "SIZE=16384",
      {{"on the loop", "bench-crypto pieces"}, {"on the pool", "bench-crypto pieces", 0, "SIZE=16385"}}},
 };

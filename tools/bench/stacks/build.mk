@@ -1,0 +1,1 @@
+bench-built: $(BUILD)/bench/bench-stacks
