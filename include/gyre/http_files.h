@@ -3,7 +3,7 @@
  * Link with libgyre-http.
  *
  * It caches files of local file systems. A request that is sent after a file was written or replaced gets the new
- * content, and a download fails if its file is overwritten. A write through mmap can take a second to show.
+ * content, and a download fails if its file is overwritten. A write through a live mapping may show a second late.
  */
 #ifndef GYRE_HTTP_FILES_H
 #define GYRE_HTTP_FILES_H

@@ -15,6 +15,7 @@ enum {
     GYRE_CHANGE_CREATED = 1 << 2,    /**< The name appeared, also by a move. */
     GYRE_CHANGE_REMOVED = 1 << 3,    /**< The name went away, also by a move. */
     GYRE_CHANGE_RESCAN = 1 << 4,     /**< Changes were lost: anything may have happened. */
+    GYRE_CHANGE_CLOSED = 1 << 5,     /**< Closed by a writer. Only gyre_watcher_open_with_closes() reports it. */
 };
 
 typedef struct gyre_change {
@@ -35,6 +36,12 @@ typedef void gyre_change_fn(void *arg, const gyre_change *change);
  * @return 0, or -ENOSPC or -EMFILE at the limits fs.inotify.max_user_watches and max_user_instances.
  */
 GYRE_MUST_USE int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher);
+
+/**
+ * As gyre_watcher_open(), but also reports GYRE_CHANGE_CLOSED when a file that was opened for writing has lost its last
+ * descriptor and mapping. That is the only report of writes through mmap.
+ */
+GYRE_MUST_USE int gyre_watcher_open_with_closes(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher);
 
 /**
  * As gyre_watcher_open(), but reports only that the file, directory or symlink itself was moved or removed. For

@@ -76,6 +76,7 @@ static const struct {
     {IN_ATTRIB, GYRE_CHANGE_ATTRIBUTES},
     {IN_CREATE | IN_MOVED_TO, GYRE_CHANGE_CREATED},
     {IN_DELETE | IN_MOVED_FROM | IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT, GYRE_CHANGE_REMOVED},
+    {IN_CLOSE_WRITE, GYRE_CHANGE_CLOSED},
     {IN_Q_OVERFLOW, GYRE_CHANGE_RESCAN},
 };
 
@@ -87,15 +88,21 @@ static unsigned kinds_of(uint32_t events)
     return kinds;
 }
 
+typedef enum scope {
+    ONLY_SELF,
+    CHANGES,
+    CHANGES_AND_CLOSES,
+} scope;
+
 /* A file that is unlinked while it is open reports only its new link count. */
-static uint32_t wanted_events(const gyre_file *file, bool only_self)
+static uint32_t wanted_events(const gyre_file *file, scope wanted)
 {
-    if (only_self)
+    if (wanted == ONLY_SELF)
         return IN_MOVE_SELF | IN_DELETE_SELF | (S_ISDIR(file->type) ? 0 : IN_ATTRIB);
     uint32_t events = 0;
     for (size_t i = 0; i < GYRE__COUNT(meanings); i++)
         events |= meanings[i].events;
-    return events & IN_ALL_EVENTS;
+    return events & IN_ALL_EVENTS & ~(uint32_t)(wanted == CHANGES ? IN_CLOSE_WRITE : 0);
 }
 
 static gyre__entry *find_watch(const notifier *self, int watch, const gyre__entry *after)
@@ -347,7 +354,7 @@ static int start_watching(gyre_watcher *watcher, gyre_file *file)
     return status;
 }
 
-static int open_watcher(gyre_file *file, bool only_self, gyre_change_fn *fn, void *arg, gyre_watcher **out)
+static int open_watcher(gyre_file *file, scope wanted, gyre_change_fn *fn, void *arg, gyre_watcher **out)
 {
     GYRE__RESOLVE(file);
     gyre__handle *handle = NULL;
@@ -359,7 +366,7 @@ static int open_watcher(gyre_file *file, bool only_self, gyre_change_fn *fn, voi
         return status;
     gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
     watcher->start = start_bytes > 0 ? (remote_start *)(watcher + 1) : NULL;
-    watcher->events = wanted_events(file, only_self);
+    watcher->events = wanted_events(file, wanted);
     status = start_watching(watcher, file);
     if (status < 0) {
         gyre__handle_discard(handle);
@@ -374,12 +381,17 @@ static int open_watcher(gyre_file *file, bool only_self, gyre_change_fn *fn, voi
 
 int gyre_watcher_open(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher)
 {
-    return open_watcher(file, false, fn, arg, watcher);
+    return open_watcher(file, CHANGES, fn, arg, watcher);
+}
+
+int gyre_watcher_open_with_closes(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher)
+{
+    return open_watcher(file, CHANGES_AND_CLOSES, fn, arg, watcher);
 }
 
 int gyre_watcher_open_self(gyre_file *file, gyre_change_fn *fn, void *arg, gyre_watcher **watcher)
 {
-    return open_watcher(file, true, fn, arg, watcher);
+    return open_watcher(file, ONLY_SELF, fn, arg, watcher);
 }
 
 int gyre_watcher_close(gyre_watcher *watcher, gyre_cb *cb, void *arg)

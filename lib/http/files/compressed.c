@@ -74,7 +74,8 @@ static gyre_result compress_source(void *arg)
 {
     job *self = arg;
     gyre__span input = {self->source.bytes, self->source.version.size};
-    if (self->read_bytes && gyre__http_summarize(input.data, input.size).hash != self->source.summary.hash)
+    uint64_t hash = self->source.summary.hash;
+    if (self->read_bytes && hash && gyre__http_summarize(input.data, input.size).hash != hash)
         return (gyre_result){.status = -ESTALE};
     int status = gyre__http_encode(&self->encoder, input, GYRE__HTTP_FINISH);
     if (status == 0)

@@ -1,6 +1,5 @@
 #include "http/files/peer.h"
 
-#include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
@@ -48,17 +47,28 @@ static void put_endpoint(const gyre_address *address, uint32_t ip[4], uint16_t *
 }
 
 /* If there is no such connection, the kernel describes any listener on the peer's port instead. */
-uint32_t gyre__http_unread_by_peer(int queries, gyre_stream *stream)
+static bool ask_about(const gyre__http_peer *self, answer *found)
+{
+    return ask(self->queries, 0, self->request, found) && found->header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+           found->socket.idiag_state != TCP_LISTEN;
+}
+
+bool gyre__http_find_peer(int queries, gyre_stream *stream, gyre__http_peer *self)
 {
     gyre_address own, peer;
     if (queries < 0 || gyre_stream_peer_address(stream, &peer) < 0 || peer.any.sa_family == AF_UNIX ||
         gyre_stream_local_address(stream, &own) < 0)
-        return 0;
-    struct inet_diag_req_v2 request = {.sdiag_family = (uint8_t)peer.any.sa_family,
-                                       .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
-    put_endpoint(&peer, request.id.idiag_src, &request.id.idiag_sport);
-    put_endpoint(&own, request.id.idiag_dst, &request.id.idiag_dport);
+        return false;
+    *self = (gyre__http_peer){
+        queries,
+        {.sdiag_family = (uint8_t)peer.any.sa_family, .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
+    put_endpoint(&peer, self->request.id.idiag_src, &self->request.id.idiag_sport);
+    put_endpoint(&own, self->request.id.idiag_dst, &self->request.id.idiag_dport);
+    return ask_about(self, &(answer){0});
+}
+
+uint32_t gyre__http_unread_by_peer(const gyre__http_peer *self)
+{
     answer found = {0};
-    bool is_found = ask(queries, 0, request, &found) && found.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
-    return is_found && found.socket.idiag_state != TCP_LISTEN ? found.socket.idiag_rqueue : 0;
+    return ask_about(self, &found) ? found.socket.idiag_rqueue : 0;
 }

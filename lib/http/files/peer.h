@@ -7,6 +7,14 @@
 
 #include <gyre/socket.h>
 
+#include <linux/inet_diag.h>
+
+/** The socket at the other end of a connection. */
+typedef struct gyre__http_peer {
+    int queries;
+    struct inet_diag_req_v2 request;
+} gyre__http_peer;
+
 /**
  * The first query may load kernel modules, so this call makes one, and is meant for start-up.
  *
@@ -14,7 +22,10 @@
  */
 int gyre__http_open_socket_queries(void);
 
-/** @return The unread bytes, or 0 if the peer is on another host, in another network namespace or gone. */
-uint32_t gyre__http_unread_by_peer(int queries, gyre_stream *stream);
+/** @return false if the peer's socket cannot be queried, as when it is on another host or in another namespace. */
+bool gyre__http_find_peer(int queries, gyre_stream *stream, gyre__http_peer *peer);
+
+/** @return The unread bytes, or 0 if the peer has gone. */
+uint32_t gyre__http_unread_by_peer(const gyre__http_peer *peer);
 
 #endif

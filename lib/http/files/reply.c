@@ -112,7 +112,7 @@ static void send_range(reply *self, int status, gyre__http_range range)
     } else if (gyre_http_begin(request, status, range.size) < 0 || request->is_head || range.size == 0) {
         gyre_http_end(request);
     } else {
-        gyre__http_end_with_range(request, entry, range);
+        gyre__http_end_with_parts(request, entry, &(gyre__http_part){.range = range}, 1);
     }
 }
 
@@ -127,37 +127,40 @@ static size_t format_part_head(reply *self, char *text, const char *boundary, co
     return (size_t)(gyre__put(at, range ? "\r\n\r\n" : "--\r\n") - text);
 }
 
-/* Only a write of a file that has a callback waits until the socket no longer refers to the file's pages. */
-static void on_part_written(void *arg, const gyre_result *result)
+/* A failed write fails the request, and the call that ends it then cuts the response off. */
+static void end_with_copies(gyre_http_request *request, const char *bytes, const gyre__http_part *parts, size_t count)
 {
-    (void)arg, (void)result;
+    for (const gyre__http_part *part = parts; part < parts + count; part++) {
+        gyre_http_write(request, part->text.data, part->text.size, NULL, NULL, NULL);
+        gyre_http_write(request, bytes + part->range.offset, part->range.size, NULL, NULL, NULL);
+    }
+    gyre_http_end(request);
 }
 
-/* A failed write fails the request, and the call that ends it then cuts the response off. */
-static void write_parts(reply *self, const char *boundary, const gyre__http_range *ranges, int count)
+static void write_parts(reply *self, const char *boundary, const gyre__http_range *ranges, size_t range_count)
 {
     gyre_http_request *request = self->request;
-    const char *bytes = self->content->bytes;
-    char head[PART_HEAD_BYTES];
-    uint64_t size = format_part_head(self, head, boundary, NULL);
-    for (int i = 0; i < count; i++)
-        size += format_part_head(self, head, boundary, &ranges[i]) + ranges[i].size;
+    size_t count = range_count + 1;
+    gyre__http_part *parts = gyre_memory_alloc(request->loop, count * (sizeof *parts + PART_HEAD_BYTES));
+    if (!parts) {
+        gyre_http_abort(request);
+        return;
+    }
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        char *head = (char *)(parts + count) + i * PART_HEAD_BYTES;
+        const gyre__http_range *range = i < range_count ? &ranges[i] : NULL;
+        parts[i] = (gyre__http_part){{head, format_part_head(self, head, boundary, range)},
+                                     range ? *range : (gyre__http_range){0}};
+        size += parts[i].text.size + parts[i].range.size;
+    }
+    gyre_loop *loop = request->loop;
     gyre_http_begin(request, 206, size);
-    for (const gyre__http_range *range = ranges; range < ranges + count; range++) {
-        gyre_http_write(request, head, format_part_head(self, head, boundary, range), NULL, NULL, NULL);
-        if (bytes)
-            gyre_http_write(request, bytes + range->offset, range->size, NULL, NULL, NULL);
-        else
-            gyre_http_write_file(request, self->variant.entry->file, range->offset, range->size, NULL, on_part_written,
-                                 NULL);
-    }
-    gyre__span end = {head, format_part_head(self, head, boundary, NULL)};
-    if (bytes) {
-        gyre_http_write(request, end.data, end.size, NULL, NULL, NULL);
-        gyre_http_end(request);
-    } else {
-        gyre__http_end_with_text(request, self->variant.entry, end);
-    }
+    if (self->content->bytes)
+        end_with_copies(request, self->content->bytes, parts, count);
+    else
+        gyre__http_end_with_parts(request, self->variant.entry, parts, count);
+    gyre_memory_free(loop, parts);
 }
 
 static void send_parts(reply *self, const gyre__http_range *ranges, int count)
@@ -170,7 +173,7 @@ static void send_parts(reply *self, const gyre__http_range *ranges, int count)
     add_type(self, gyre__span_of(type));
     add_caching_fields(self);
     if (lend_fields(self))
-        write_parts(self, boundary, ranges, count);
+        write_parts(self, boundary, ranges, (size_t)count);
 }
 
 static void send_status(reply *self, int status)

@@ -1,6 +1,7 @@
 /* From a request's path to a file, a compressed variant of it, a redirect, a listing or a page for missing files. */
 #include "http/files/admission.h"
 #include "http/files/cache/load.h"
+#include "http/files/cache/read.h"
 #include "http/files/compressed.h"
 #include "http/files/conditions.h"
 #include "http/files/listing.h"
@@ -113,14 +114,15 @@ static void wait_for_admission(search *self)
 }
 
 /* A change that no watcher reports would make the transfer of an open file fail at its end, so it is looked for now. */
-static bool is_usable(const entry *found, bool is_optional)
+static bool is_usable(const entry *found, const gyre_http_request *request, bool is_optional)
 {
-    if (!gyre__http_entry_is_fresh(found) || found->kind == GYRE__HTTP_BYPASS)
+    if (!gyre__http_entry_is_fresh(found) || found->kind == GYRE__HTTP_BYPASS || found->may_be_mapped)
         return false;
     if (!found->file)
         return !found->error || is_optional;
     gyre__http_version version = gyre__http_local_version(found->file);
-    return gyre__http_same_version(&version, &found->content->version);
+    return gyre__http_same_version(&version, &found->content->version) &&
+           !gyre__http_needs_rereading(found, gyre__http_compares_tags(&request->fields));
 }
 
 /* @return The entry, or NULL if the search has to wait. The caller must then leave the search alone. */
@@ -130,7 +132,8 @@ static entry *get_entry(search *self, size_t coding, gyre__span name)
         return self->entries[coding];
     entry *found = gyre__http_cache_find(&self->files->cache, name);
     bool is_optional = coding != GYRE__HTTP_IDENTITY || self->stage == NOT_FOUND_PAGE;
-    if (is_usable(found, is_optional) && !(found->file && gyre__http_needs_admission(self->files, self->request))) {
+    if (is_usable(found, self->request, is_optional) &&
+        !(found->file && gyre__http_needs_admission(self->files, self->request))) {
         found->holds++;
         return self->entries[coding] = found;
     }

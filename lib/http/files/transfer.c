@@ -1,11 +1,17 @@
+/*
+ * A spliced range refers to the file's own pages until the client has read it, also across a veth pair, and an
+ * overwrite after the check would still reach it. So a range is spliced only to a client whose socket can be queried.
+ * Everything else is copied, a piece at a time.
+ */
 #include "http/files/transfer.h"
 
 #include "http/files/cache/read.h"
+#include "http/files/check.h"
 #include "http/files/handler.h"
 #include "http/files/peer.h"
 
 enum {
-    LAST_PIECE_BYTES = 1024,
+    UNSPLICED_BYTES = 1024,
     FIRST_POLL_NS = 50000,
     LONGEST_POLL_NS = 250000000,
 };
@@ -13,139 +19,142 @@ enum {
 typedef struct transfer {
     gyre_http_request *request;
     gyre__http_entry *entry;
-    gyre__http_range last; /* The bytes that are held back, */
-    bool is_read;          /* and whether they are in `buffer` yet. */
-    void *buffer, *tail;
-    uint32_t unread_bytes; /* What a client on this host had yet to read, and since when. */
+    const gyre__http_part *part, *last_part;
+    uint64_t done_bytes; /* Of the range of `part`. */
+    void *buffer;
+    size_t piece_bytes;
+    gyre__http_check check;
+
+    /* If the check cannot decide, the ranges are read a second time, and the two hashes are compared. */
+    bool hashes, is_rereading;
+    uint64_t hash, sent_hash;
+
+    gyre__http_peer peer;
+    uint32_t unread_bytes; /* What the client had yet to read, and since when. */
     uint64_t unread_since_ns, poll_ns;
-    gyre_stat info;
-    gyre__http_summary summary;
+
+    gyre__http_part parts[]; /* Their texts follow them. */
 } transfer;
 
+/* The last piece is still in the buffer, unless the last part has only a text. */
 static void finish(transfer *self, int status)
 {
     gyre_loop *loop = self->request->loop;
+    gyre__span last =
+        self->last_part->range.size ? (gyre__span){self->buffer, self->piece_bytes} : self->last_part->text;
     if (status == 0)
-        status = gyre_http_write(self->request, self->buffer, self->last.size, NULL, NULL, NULL);
+        status = gyre_http_write(self->request, last.data, last.size, NULL, NULL, NULL);
     if (status == 0)
         gyre_http_end(self->request);
     else
         gyre_http_abort(self->request);
     if (self->buffer)
         gyre_buffer_release(loop, self->buffer);
-    gyre_memory_free(loop, self->tail);
     gyre__http_entry_release(self->entry);
     gyre_memory_free(loop, self);
     gyre__http_download_count--;
 }
 
-static size_t tail_bytes(const transfer *self)
-{
-    return gyre__min(self->entry->content->version.size, GYRE__HTTP_TAIL_BYTES);
-}
+static void read_piece(transfer *self);
 
-static void on_tail_read(void *arg, const gyre_result *result)
+static void start_rereading(void *arg, const gyre_result *result)
 {
+    (void)result;
     transfer *self = arg;
-    bool is_same = result->count == tail_bytes(self) &&
-                   gyre__http_hash_content(self->tail, result->count) == self->entry->content->summary.tail_hash;
-    finish(self, is_same ? result->status : -ESTALE);
+    self->is_rereading = true;
+    self->sent_hash = self->hash;
+    self->hash = self->done_bytes = 0;
+    self->part = self->parts;
+    read_piece(self);
 }
 
-/* A file that has grown, and has the same bytes where it used to end, has been appended to, as a log is. */
-static void check_appended(transfer *self)
-{
-    size_t size = tail_bytes(self);
-    uint64_t offset = self->entry->content->version.size - size;
-    self->tail = gyre_memory_alloc(self->request->loop, size);
-    int status =
-        self->tail ? gyre_file_read(self->entry->file, self->tail, size, offset, NULL, on_tail_read, self) : -ENOMEM;
-    if (status < 0)
-        finish(self, status);
-}
-
-static void on_scanned(void *arg, const gyre_result *result)
-{
-    transfer *self = arg;
-    finish(self, self->summary.hash == self->entry->content->summary.hash ? result->status : -ESTALE);
-}
-
-/*
- * A rename, a new link or a new owner changes only the change time. So does `cp -p`, if the other file has the same
- * size and modification time. The watcher or the hash tells these apart. Without either, only a new link count or mode
- * does.
- */
-static void check_not_written(transfer *self, const gyre__http_version *now)
-{
-    gyre__http_entry *entry = self->entry;
-    const gyre__http_version *before = &entry->content->version;
-    gyre_loop *loop = self->request->loop;
-    if (entry->watcher) {
-        int status = gyre_watchers_catch_up(loop);
-        finish(self, entry->was_written ? -ESTALE : status);
-    } else if (now->size <= GYRE__HTTP_HASH_LIMIT_BYTES) {
-        int status = gyre__http_scan_file(loop, entry->file, now->size, false, &self->summary, on_scanned, self);
-        if (status < 0)
-            finish(self, status);
-    } else {
-        finish(self, now->links != before->links || now->mode != before->mode ? 0 : -ESTALE);
-    }
-}
-
+/* FUSE keeps its cached pages while the modification time is the same, and they may be of both versions. */
 static void on_checked(void *arg, const gyre_result *result)
 {
     transfer *self = arg;
-    const gyre__http_version *before = &self->entry->content->version;
-    gyre__http_version now = gyre__http_version_of(&self->info);
-    if (result->status < 0 || gyre__http_same_version(before, &now))
-        finish(self, result->status);
-    else if (now.size > before->size)
-        check_appended(self);
-    else if (now.size == before->size && now.modified_ns == before->modified_ns)
-        check_not_written(self, &now);
-    else
-        finish(self, -ESTALE);
-}
-
-static void on_last_read(void *arg, const gyre_result *result)
-{
-    transfer *self = arg;
-    if (result->status < 0 || result->count < self->last.size)
-        finish(self, result->status < 0 ? result->status : -ENODATA);
-    else
-        gyre__http_stat(self->entry->file, &self->info, on_checked, self);
-}
-
-static void on_rest_sent(void *arg, const gyre_result *result)
-{
-    transfer *self = arg;
-    gyre_file *file = self->entry->file;
     int status = result->status;
-    if (status == 0 && self->is_read)
-        gyre__http_stat(file, &self->info, on_checked, self);
-    else if (status == 0)
-        status = gyre_file_read(file, self->buffer, self->last.size, self->last.offset, NULL, on_last_read, self);
-    if (status < 0)
+    if (status == -EAGAIN && self->hashes &&
+        (status = gyre_file_advise(self->entry->file, POSIX_FADV_DONTNEED, 0, 0, NULL, start_rereading, self)) == 0)
+        return;
+    finish(self, status);
+}
+
+static void check_and_finish(transfer *self)
+{
+    self->check = (gyre__http_check){.entry = self->entry, .cb = on_checked, .arg = self};
+    if (self->is_rereading)
+        finish(self, self->hash == self->sent_hash ? 0 : -ESTALE);
+    else
+        gyre__http_check_file(&self->check);
+}
+
+/* The log counts only what went out. */
+static void on_piece_written(void *arg, const gyre_result *result)
+{
+    transfer *self = arg;
+    self->request->body_bytes -= self->piece_bytes - result->count;
+    if (result->status < 0)
+        finish(self, result->status);
+    else
+        read_piece(self);
+}
+
+static void on_piece_read(void *arg, const gyre_result *result)
+{
+    transfer *self = arg;
+    int status = result->status ?: result->count < self->piece_bytes ? -ENODATA : self->request->failure;
+    if (status < 0) {
+        finish(self, status);
+        return;
+    }
+    if (self->hashes)
+        self->hash = gyre__hash_number(self->hash ^ gyre__http_hash_content(self->buffer, self->piece_bytes));
+    self->done_bytes += self->piece_bytes;
+    if (self->part == self->last_part && self->done_bytes == self->part->range.size)
+        check_and_finish(self);
+    else if (self->is_rereading)
+        read_piece(self);
+    else if ((status = gyre_http_write(self->request, self->buffer, self->piece_bytes, NULL, on_piece_written, self)) <
+             0)
         finish(self, status);
 }
 
-/* HTTP/2 sends copies of the file's pages. */
-static uint32_t count_unread(const transfer *self)
+static void read_piece(transfer *self)
 {
-    gyre_stream *stream = self->request->transport->stream(self->request);
-    if (!stream || gyre__http_is_version_2(self->request))
-        return 0;
-    const gyre__http_files *files = self->entry->cache->owner;
-    return gyre__http_unread_by_peer(files->socket_queries, stream);
+    if (self->done_bytes == self->part->range.size) {
+        self->part++;
+        self->done_bytes = 0;
+    }
+    const gyre__http_part *part = self->part;
+    if (part->range.size == 0) {
+        check_and_finish(self);
+        return;
+    }
+    bool writes_text = self->done_bytes == 0 && part->text.size > 0 && !self->is_rereading;
+    int status = writes_text ? gyre_http_write(self->request, part->text.data, part->text.size, NULL, NULL, NULL) : 0;
+    self->piece_bytes = gyre__min(part->range.size - self->done_bytes, GYRE__HTTP_PIECE_BYTES);
+    if (status == 0 && !self->buffer) {
+        size_t buffer_bytes = part == self->last_part ? self->piece_bytes : GYRE__HTTP_PIECE_BYTES;
+        status = gyre_buffer_create(self->request->loop, buffer_bytes, &self->buffer);
+    }
+    if (status == 0)
+        status = gyre_file_read(self->entry->file, self->buffer, self->piece_bytes,
+                                part->range.offset + self->done_bytes, NULL, on_piece_read, self);
+    if (status < 0)
+        finish(self, status);
 }
 
 /* Nothing reports that a client has read its bytes, so this polls. */
 static void wait_until_read(void *arg, const gyre_result *result)
 {
     transfer *self = arg;
-    uint32_t unread_bytes = result->status == 0 ? count_unread(self) : 0;
+    if (result->status < 0) {
+        finish(self, result->status);
+        return;
+    }
+    uint32_t unread_bytes = gyre__http_unread_by_peer(&self->peer);
     if (unread_bytes == 0) {
-        on_rest_sent(self, result);
+        read_piece(self);
         return;
     }
     if (unread_bytes != self->unread_bytes)
@@ -159,56 +168,59 @@ static void wait_until_read(void *arg, const gyre_result *result)
         finish(self, status);
 }
 
-/* @return NULL if memory ran out, which has ended the request. */
-static transfer *hold_back(gyre_http_request *request, gyre__http_entry *entry, gyre__http_range last)
+/* The write has waited until the pages were transmitted. */
+static void on_spliced(void *arg, const gyre_result *result)
 {
-    transfer *self = gyre_memory_alloc(request->loop, sizeof *self);
+    transfer *self = arg;
+    self->request->body_bytes = self->done_bytes = result->count;
+    wait_until_read(self, result);
+}
+
+static bool may_splice(transfer *self)
+{
+    gyre_http_request *request = self->request;
+    const gyre__http_files *files = self->entry->cache->owner;
+    if (self->hashes || self->part->text.size > 0 || self->part->range.size <= GYRE__HTTP_PIECE_BYTES ||
+        gyre__http_is_version_2(request))
+        return false;
+    gyre_stream *stream = request->transport->stream(request);
+    return stream && gyre__http_find_peer(files->socket_queries, stream, &self->peer);
+}
+
+static void start(transfer *self)
+{
+    gyre__http_range range = self->part->range;
+    if (!may_splice(self)) {
+        read_piece(self);
+        return;
+    }
+    int status = gyre_http_write_file(self->request, self->entry->file, range.offset, range.size - UNSPLICED_BYTES,
+                                      NULL, on_spliced, self);
+    if (status < 0)
+        finish(self, status);
+}
+
+void gyre__http_end_with_parts(gyre_http_request *request, gyre__http_entry *entry, const gyre__http_part *parts,
+                               size_t count)
+{
+    size_t bytes = sizeof(transfer) + count * sizeof *parts;
+    for (size_t i = 0; i < count; i++)
+        bytes += parts[i].text.size;
+    transfer *self = gyre_memory_alloc(request->loop, bytes);
     if (!self) {
         gyre_http_abort(request);
-        return NULL;
+        return;
     }
-    *self = (transfer){.request = request, .entry = entry, .last = last};
+    *self = (transfer){.request = request, .entry = entry, .part = self->parts, .last_part = self->parts + count - 1};
+    char *text = (char *)(self->parts + count);
+    for (size_t i = 0; i < count; i++) {
+        self->parts[i] = (gyre__http_part){{text, parts[i].text.size}, parts[i].range};
+        text = parts[i].text.size > 0 ? gyre__put_span(text, parts[i].text) : text;
+    }
     entry->holds++;
     gyre__http_download_count++;
     if (entry->content->version.size > GYRE__HTTP_HASH_LIMIT_BYTES)
         gyre__http_entry_watch_writes(entry);
-    int status = gyre_buffer_create(request->loop, last.size, &self->buffer);
-    if (status < 0)
-        finish(self, status);
-    return status < 0 ? NULL : self;
-}
-
-/* The write has waited until the pages were transmitted. The log counts only what went out. */
-static void on_rest_written(void *arg, const gyre_result *result)
-{
-    transfer *self = arg;
-    self->request->body_bytes = result->count;
-    wait_until_read(self, result);
-}
-
-void gyre__http_end_with_range(gyre_http_request *request, gyre__http_entry *entry, gyre__http_range range)
-{
-    uint64_t rest_bytes = range.size > GYRE__HTTP_PIECE_BYTES ? range.size - LAST_PIECE_BYTES : 0;
-    transfer *self = hold_back(request, entry, (gyre__http_range){range.offset + rest_bytes, range.size - rest_bytes});
-    if (!self)
-        return;
-    if (rest_bytes == 0) {
-        on_rest_sent(self, &(gyre_result){0});
-        return;
-    }
-    int status = gyre_http_write_file(request, entry->file, range.offset, rest_bytes, NULL, on_rest_written, self);
-    if (status < 0)
-        finish(self, status);
-}
-
-void gyre__http_end_with_text(gyre_http_request *request, gyre__http_entry *entry, gyre__span text)
-{
-    transfer *self = hold_back(request, entry, (gyre__http_range){0, text.size});
-    if (!self)
-        return;
-    gyre__put_span(self->buffer, text);
-    self->is_read = true;
-    int status = gyre__http_flush(request, wait_until_read, self);
-    if (status < 0)
-        finish(self, status);
+    self->hashes = !gyre__http_check_is_decisive(entry);
+    start(self);
 }

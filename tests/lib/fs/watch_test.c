@@ -21,7 +21,7 @@ static void on_change(void *arg, const gyre_change *change)
     if (self->react)
         self->react(self);
     size_t used = strlen(self->story);
-    snprintf(self->story + used, sizeof self->story - used, "%c%s ", "wa+-?"[__builtin_ctz(change->kinds)],
+    snprintf(self->story + used, sizeof self->story - used, "%c%s ", "wa+-?c"[__builtin_ctz(change->kinds)],
              change -> name);
 }
 
@@ -66,6 +66,22 @@ Test(watch, a_file_is_followed_until_it_is_gone)
     OK(unlink("b"));
     expect_story(&file, "- w a - ");
     stop(&file);
+}
+
+Test(watch, only_a_watcher_that_asks_is_told_that_a_writer_has_closed_the_file)
+{
+    write_text_file("a", "");
+    witness plain = {0}, asking = {0};
+    watch(&plain, "a");
+    gyre_file *file = open_file("a", O_RDONLY);
+    OK(gyre_watcher_open_with_closes(file, on_change, &asking, &asking.watcher));
+    close_file(file);
+    OK(close(open("a", O_WRONLY)));
+    OK(chmod("a", 0600));
+    expect_story(&asking, "c a ");
+    expect_story(&plain, "a ");
+    stop(&plain);
+    stop(&asking);
 }
 
 Test(watch, watchers_of_one_inode_share_an_instance_and_outlive_each_other)

@@ -57,7 +57,6 @@ static void stop_sharing(shared *self, body *old)
 body *gyre__http_body_share(gyre__http_store *store, body *filled)
 {
     shared *self = store->shared;
-    filled->content.summary = gyre__http_summarize(filled->bytes, filled->content.version.size);
     gyre__http_set_validators(&filled->content);
     lock();
     body *kept = find_body(self, &filled->content.version);

@@ -229,6 +229,7 @@ static void on_change(void *arg, const gyre_change *change)
     entry *self = arg;
     if (!*change->name || change->kinds & GYRE_CHANGE_RESCAN) {
         self->was_written |= (change->kinds & (GYRE_CHANGE_CONTENT | GYRE_CHANGE_RESCAN)) != 0;
+        self->may_be_mapped |= (change->kinds & GYRE_CHANGE_CLOSED) != 0;
         gyre__http_entry_drop(self);
         return;
     }
@@ -237,26 +238,31 @@ static void on_change(void *arg, const gyre_change *change)
     gyre__http_entry_drop(gyre__http_cache_find(self->cache, (gyre__span){path, (size_t)(end - path)}));
 }
 
+/* A write through a mapping is not reported, but the end of the mapping counts as closing the file. */
+static int open_watcher(entry *self, gyre_file *file)
+{
+    int status = S_ISDIR(self->content->version.mode)
+                     ? gyre_watcher_open(file, on_change, self, &self->watcher)
+                     : gyre_watcher_open_with_closes(file, on_change, self, &self->watcher);
+    return status < 0 ? status : gyre_watcher_unref(self->watcher);
+}
+
 void gyre__http_entry_watch(entry *self, gyre_file *file)
 {
     gyre__http_cache *cache = self->cache;
     if (!gyre__http_entry_is_cached(self))
         return;
-    cache->cannot_watch = gyre_watcher_open(file, on_change, self, &self->watcher) < 0;
-    if (!cache->cannot_watch) {
-        gyre_watcher_unref(self->watcher);
+    cache->cannot_watch = open_watcher(self, file) < 0;
+    if (!cache->cannot_watch)
         return;
-    }
     gyre__http_entry_drop(self);
     gyre__http_store_evict_oldest(cache->store);
 }
 
 void gyre__http_entry_watch_writes(entry *self)
 {
-    if (self->watcher || gyre_file_is_local(self->file) <= 0 ||
-        gyre_watcher_open(self->file, on_change, self, &self->watcher) < 0)
+    if (self->watcher || gyre_file_is_local(self->file) <= 0 || open_watcher(self, self->file) < 0)
         return;
-    gyre_watcher_unref(self->watcher);
     gyre__http_version version = gyre__http_local_version(self->file);
     self->was_written = !gyre__http_same_version(&version, &self->content->version);
 }

@@ -35,9 +35,10 @@ typedef struct gyre__http_entry {
     int16_t error;
     uint16_t path_bytes;
     uint8_t kind;
-    uint8_t coding;   /* If set, this entry has no name, and is its parent's content compressed. */
-    bool is_attached; /* It has not been dropped itself, though a directory above it may have been. */
-    bool was_written; /* The watcher has reported a write. */
+    uint8_t coding;         /* If set, this entry has no name, and is its parent's content compressed. */
+    bool is_attached : 1;   /* It has not been dropped itself, though a directory above it may have been. */
+    bool was_written : 1;   /* The watcher has reported a write. */
+    bool may_be_mapped : 1; /* It changed with no report, or a writer closed it. Requests bypass the entry. */
 
     gyre__http_content *content; /* Part of `charge.body` if there is one, and otherwise the entry's own. */
     const gyre__http_type *type;

@@ -11,7 +11,7 @@ typedef struct load {
     gyre__http_root *root;
     gyre__http_cache *cache;
     gyre__http_load_options options;
-    bool is_admitted, has_rechecked_root;
+    bool is_admitted, has_rechecked_root, may_be_mapped;
     entry *current; /* What is being opened: the path, or a directory above it. */
     entry *known;   /* What the cache had for the path, which may prove to be current. */
     gyre__http_reader reader;
@@ -75,6 +75,23 @@ static bool has_same_tag(const entry *a, const entry *b)
     return memcmp(a->content->tag, b->content->tag, GYRE__HTTP_TAG_BYTES) == 0;
 }
 
+/*
+ * A cached file that has changed with no report is being written through a mapping. It bypasses the cache until its
+ * watcher reports anything, at the latest that the mapping has ended.
+ */
+static void discard_known(load *self)
+{
+    entry *known = self->known;
+    if (known && known->kind == GYRE__HTTP_FILE &&
+        gyre__http_same_inode(&known->content->version, &self->current->content->version)) {
+        known->may_be_mapped = self->current->may_be_mapped = true;
+    } else {
+        gyre__http_entry_drop(known);
+    }
+    gyre__http_entry_release(known);
+    self->known = NULL;
+}
+
 static void on_content(void *arg, const gyre_result *result)
 {
     load *self = arg;
@@ -86,7 +103,7 @@ static void on_content(void *arg, const gyre_result *result)
             known->content->summary = self->current->content->summary;
         deliver_known(self);
     } else {
-        gyre__http_entry_drop(known);
+        discard_known(self);
         finish_entry(self, GYRE__HTTP_FILE);
     }
 }
@@ -99,6 +116,7 @@ static void read_content(load *self)
         .entry = file,
         .may_share = gyre__http_entry_is_cached(file) || gyre__http_entry_is_cached(self->known),
         .is_conditional = self->options.is_conditional,
+        .info = self->reader.info,
         .cb = on_content,
         .arg = self,
     };
@@ -142,8 +160,8 @@ static void on_stat(void *arg, const gyre_result *result)
     self->current->content->version = gyre__http_version_of(&self->reader.info);
     watch_if_cached(self->current);
     if (!matches_known(self)) {
-        gyre__http_entry_drop(self->known);
-    } else if (S_ISDIR(mode) || !gyre__http_needs_rereading(self->known)) {
+        discard_known(self);
+    } else if (S_ISDIR(mode) || !gyre__http_needs_rereading(self->known, self->options.is_conditional)) {
         deliver_known(self);
         return;
     }
@@ -213,6 +231,7 @@ static void open_entry(load *self, size_t size, entry *parent)
         return;
     }
     self->is_admitted = parent != NULL;
+    self->current->may_be_mapped = self->may_be_mapped;
     if (parent)
         gyre__http_entry_insert(self->current, parent);
     int status = gyre__http_root_open(self->root, self->current->path, parent ? O_NOFOLLOW : 0, on_opened, self);
@@ -241,7 +260,9 @@ static void begin(gyre__http_waiter *waiter)
     load *self = GYRE__OWNER(waiter, load, waiter);
     entry *found = gyre__http_cache_find(self->cache, (gyre__span){self->path, self->path_bytes});
     gyre__http_entry_release(self->known);
-    self->known = found && found->kind != GYRE__HTTP_LOADING && found->kind != GYRE__HTTP_BYPASS ? found : NULL;
+    self->may_be_mapped = found && found->may_be_mapped;
+    bool is_loaded = found && found->kind != GYRE__HTTP_LOADING && found->kind != GYRE__HTTP_BYPASS;
+    self->known = is_loaded && !self->may_be_mapped ? found : NULL;
     if (self->known)
         self->known->holds++;
     self->is_admitted = !found && self->cache->top && gyre__http_cache_admits(self->cache);

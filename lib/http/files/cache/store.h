@@ -82,7 +82,7 @@ gyre__http_body *gyre__http_body_find(gyre__http_store *store, const gyre__http_
 /** @return A body to read the file into, or NULL if the budget or the system has no memory for it. */
 gyre__http_body *gyre__http_body_create(gyre__http_store *store, const gyre__http_version *version);
 
-/** Exchanges a body that has been filled for the shared one with the same bytes, which it becomes if there is none. */
+/** Exchanges a body that has its bytes and summary for an equal shared one, which it becomes if there is none. */
 gyre__http_body *gyre__http_body_share(gyre__http_store *store, gyre__http_body *body);
 
 /* Compressed bodies. An empty one records that compression gains too little. */

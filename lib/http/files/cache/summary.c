@@ -15,8 +15,9 @@ enum {
     ESCAPE = 0x1b,
 };
 
-/** What is known after the pieces so far. It starts zeroed. */
+/** What is known after the pieces so far. */
 typedef struct progress {
+    gyre__http_scan_depth depth;
     uint64_t offset, hash;
     bool is_gzip, has_escape, has_multibyte, is_invalid;
     uint8_t continuations;   /* How many bytes the current character still needs. */
@@ -108,15 +109,16 @@ static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, 
 {
     if (self->offset == 0)
         self->is_gzip = size >= 18 && piece[0] == 0x1f && (piece_bytes == 1 || piece[1] == 0x8b);
-    if (size <= GYRE__HTTP_HASH_LIMIT_BYTES)
+    if (self->depth == GYRE__HTTP_SCAN_HASH)
         self->hash = mix(self->hash, gyre__http_hash_content(piece, piece_bytes));
     check_text(self, piece, piece_bytes);
     self->offset += piece_bytes;
 }
 
 /* ISO-2022-JP is ASCII with escapes, and so looks like UTF-8. Real ASCII reads the same without a label. */
-static gyre__http_summary finish(const progress *self, const uint8_t *end, uint64_t size, bool is_complete)
+static gyre__http_summary finish(const progress *self, const uint8_t *end, uint64_t size)
 {
+    bool is_complete = self->depth != GYRE__HTTP_SCAN_TAIL;
     size_t tail_bytes = gyre__min(size, GYRE__HTTP_TAIL_BYTES);
     bool is_valid = is_complete && !self->is_invalid && self->continuations == 0;
     return (gyre__http_summary){
@@ -133,10 +135,10 @@ static gyre__http_summary finish(const progress *self, const uint8_t *end, uint6
 gyre__http_summary gyre__http_summarize(const void *data, size_t size)
 {
     const uint8_t *bytes = data;
-    progress state = {0};
+    progress state = {.depth = GYRE__HTTP_SCAN_HASH};
     while (state.offset < size)
         add_piece(&state, bytes + state.offset, next_piece_bytes(&state, size), size);
-    return finish(&state, bytes + size, size, true);
+    return finish(&state, bytes + size, size);
 }
 
 static void on_piece(void *arg, const gyre_result *result);
@@ -160,23 +162,21 @@ static void on_piece(void *arg, const gyre_result *result)
     if (status == 0 && self->progress.offset < self->size && (status = read_piece(op)) == 0)
         return;
     if (status == 0)
-        *self->summary =
-            finish(&self->progress, (uint8_t *)self->buffer + result->count, self->size, self->summary->is_complete);
+        *self->summary = finish(&self->progress, (uint8_t *)self->buffer + result->count, self->size);
     gyre_buffer_release(gyre_op_loop(op), self->buffer);
     gyre_op_complete(op, (gyre_result){.status = status});
 }
 
-int gyre__http_scan_file(gyre_loop *loop, gyre_file *file, uint64_t size, bool is_text, gyre__http_summary *summary,
-                         gyre_cb *cb, void *arg)
+int gyre__http_scan_file(gyre_loop *loop, gyre_file *file, uint64_t size, gyre__http_scan_depth depth,
+                         gyre__http_summary *summary, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
     int status = gyre_op_begin(loop, sizeof(scan), NULL, NULL, cb, arg, &op);
     if (status < 0)
         return status;
     scan *self = gyre_op_state(op);
-    *self = (scan){.file = file, .size = size, .summary = summary};
-    summary->is_complete = gyre__http_scans_all(size, is_text);
-    self->progress.offset = summary->is_complete ? 0 : size - GYRE__HTTP_TAIL_BYTES;
+    *self = (scan){.file = file, .size = size, .summary = summary, .progress.depth = depth};
+    self->progress.offset = depth == GYRE__HTTP_SCAN_TAIL ? size - GYRE__HTTP_TAIL_BYTES : 0;
     status = gyre_buffer_create(loop, PIECE_BYTES, &self->buffer);
     if (status == 0 && (status = read_piece(op)) < 0)
         gyre_buffer_release(loop, self->buffer);

@@ -3,6 +3,7 @@
 #include "support/site.h"
 
 #include <linux/magic.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -100,10 +101,9 @@ Test(changes, a_download_fails_if_its_file_is_overwritten)
 }
 
 /* All of the response fits in the client's receive buffer, which then refers to the file's own pages. */
-static gyre_stream *request_without_reading(const char *lines)
+static gyre_stream *request_without_reading(int fd, const char *lines)
 {
     write_pattern_file("www/f", 70000);
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
     OK(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){200000}, sizeof(int)));
     OK(connect(fd, &site.any, site.size));
     cr_assert_gt(dprintf(fd, GET("/f") "Connection: close\r\n%s\r\n", lines), 0);
@@ -133,14 +133,55 @@ static void expect_cut(gyre_stream *client)
 
 Test(changes, a_download_fails_if_it_is_overwritten_in_the_receive_buffer_of_a_local_client)
 {
-    static const char *const lines[] = {"", "Range: bytes=0-9,20-\r\n"};
     need_socket_queries();
     serve_files((gyre_http_files_options){.no_cache = true});
-    for (size_t i = 0; i < sizeof lines / sizeof lines[0]; i++) {
-        gyre_stream *client = request_without_reading(lines[i]);
-        SHELL("dd if=/dev/zero of=www/f bs=1000 seek=30 count=1 conv=notrunc");
-        expect_cut(client);
+    gyre_stream *client = request_without_reading(socket(AF_INET, SOCK_STREAM, 0), "");
+    SHELL("dd if=/dev/zero of=www/f bs=1000 seek=30 count=1 conv=notrunc");
+    expect_cut(client);
+}
+
+static void expect_old_bytes_after_overwrite(int fd, const char *lines)
+{
+    gyre_stream *client = request_without_reading(fd, lines);
+    SHELL("dd if=/dev/zero of=www/f bs=1000 seek=30 count=1 conv=notrunc");
+    char old[1000];
+    fill_pattern(old, sizeof old, 30000);
+    reply answer = hear(client);
+    close_stream(client);
+    cr_assert_not_null(memmem(answer.body + 29900, 1500, old, sizeof old), "a whole response mixed two versions");
+}
+
+Test(changes, an_overwrite_does_not_reach_ranges_that_wait_in_a_receive_buffer)
+{
+    serve_files((gyre_http_files_options){.no_cache = true});
+    expect_old_bytes_after_overwrite(socket(AF_INET, SOCK_STREAM, 0), "Range: bytes=0-9,20-\r\n");
+}
+
+/* A veth pair joins two namespaces that this test makes. A socket stays in the namespace in which it was created. */
+Test(changes, an_overwrite_does_not_reach_a_client_in_another_network_namespace)
+{
+    if (unshare(CLONE_NEWNET) < 0)
+        cr_skip_test("a network namespace needs CAP_SYS_ADMIN");
+    int home = open("/proc/thread-self/ns/net", O_RDONLY);
+    OK(unshare(CLONE_NEWNET));
+    transcript run =
+        run_shell("PATH=$PATH:/usr/sbin:/sbin; ip link add far type veth peer name near netns /proc/%d/fd/%d"
+                  " && ip address add 10.0.0.2/24 dev far && ip link set far up",
+                  getpid(), home);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    OK(setns(home, CLONE_NEWNET) | close(home));
+    if (run.status != 0) {
+        OK(close(fd));
+        cr_skip_test("this system cannot make a veth pair: %s", run.errors);
     }
+    SHELL(
+        "PATH=$PATH:/usr/sbin:/sbin; ip address add 10.0.0.1/24 dev near && ip link set near up && ip link set lo up");
+    serve_files((gyre_http_files_options){.no_cache = true});
+    gyre_listener *listener = NULL;
+    OK(gyre_address_parse("10.0.0.1:8080", 0, &site));
+    OK(gyre_listen(loop, &site, NULL, &listener));
+    OK(gyre_http_server_accept(server, listener));
+    expect_old_bytes_after_overwrite(fd, "");
 }
 
 Test(changes, a_local_client_that_never_reads_is_dropped_after_the_send_timeout)
@@ -150,7 +191,7 @@ Test(changes, a_local_client_that_never_reads_is_dropped_after_the_send_timeout)
     OK(gyre_http_files_create(loop, "www", &(gyre_http_files_options){.no_cache = true}, &files));
     serve((gyre_http_server_options){
         .handler = gyre_http_files_serve, .arg = files, .send_timeout_ns = 300 * GYRE_MILLISECOND});
-    gyre_stream *client = request_without_reading("");
+    gyre_stream *client = request_without_reading(socket(AF_INET, SOCK_STREAM, 0), "");
     RUN_UNTIL(gyre_stream_check_peer(client) < 0);
     expect_cut(client);
 }
@@ -250,6 +291,40 @@ Test(changes, the_tag_changes_with_the_body_even_if_the_times_do_not)
         IS(fetch(&site, cases[i].target, "If-None-Match: %s\r\n", header_of(&new, "ETag")).status, 304);
         OK(munmap(mapped, 1));
     }
+}
+
+static char *map_cached_file(void)
+{
+    serve_files(DEFAULTS);
+    int fd = open("www/f", O_RDWR);
+    char *mapped = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+    OK(close(fd));
+    mapped[0] = 'a';
+    GIVES(fetch(&site, "/f", ""), 200, "a123456789");
+    return mapped;
+}
+
+Test(changes, a_write_through_a_mapping_shows_as_soon_as_the_mapping_has_ended)
+{
+    char *mapped = map_cached_file();
+    mapped[0] = 'b';
+    OK(munmap(mapped, 1));
+    GIVES(fetch(&site, "/f", ""), 200, "b123456789");
+}
+
+Test(changes, once_a_write_through_a_mapping_has_been_noticed_the_next_ones_show_at_once)
+{
+    char *mapped = map_cached_file();
+    mapped[0] = 'b';
+    run_for(1050 * GYRE_MILLISECOND);
+    reply old = fetch(&site, "/f", "");
+    for (char letter = 'c'; letter <= 'z'; letter++) {
+        mapped[0] = letter;
+        old = fetch(&site, "/f", "If-None-Match: %s\r\n", header_of(&old, "ETag"));
+        IS(old.status, 200);
+        IS(old.body[0], letter);
+    }
+    OK(munmap(mapped, 1));
 }
 
 Test(changes, a_tag_is_the_same_with_and_without_the_cache_at_every_size)
