@@ -37,6 +37,14 @@ void gyre_op_complete(gyre_op *op, gyre_result result);
  */
 void gyre_op_complete_next(gyre_op *op, gyre_result result);
 
+/**
+ * Calls `fn` where gyre_op_complete_next() would call back. A call that has its result at once can check its token and
+ * use this, at a fraction of the cost of an operation.
+ *
+ * @return 0, -ENOMEM, or -ECANCELED once the loop is ending.
+ */
+GYRE_MUST_USE int gyre_call_next(gyre_loop *loop, gyre_fn *fn, void *arg);
+
 /** Undoes gyre_op_begin() with no callback, for a call that is about to return an error after all. */
 void gyre_op_abandon(gyre_op *op);
 

@@ -1,6 +1,8 @@
 /* Users' functions that run later: next ticks, microtasks, immediates and hooks. */
 #include "loop/generation.h"
 
+#include <gyre/op.h>
+
 enum {
     CALL_LIMIT = 1 << 24
 };
@@ -26,7 +28,8 @@ static void run_call(gyre_loop *loop, gyre__task *task)
     self.fn(self.arg);
 }
 
-static int defer(gyre_loop *loop, gyre__list *queue, gyre_fn *fn, void *arg)
+/* `place` is the link in a queue that the call goes behind. */
+static inline int defer(gyre_loop *loop, gyre__link *place, gyre_fn *fn, void *arg)
 {
     if (!fn)
         return -EINVAL;
@@ -35,8 +38,10 @@ static int defer(gyre_loop *loop, gyre__list *queue, gyre_fn *fn, void *arg)
     call *self = gyre__take(loop, sizeof *self);
     if (!self)
         return -ENOMEM;
-    *self = (call){.fn = fn, .arg = arg};
-    gyre__queue(queue, &self->task, run_call);
+    self->task.run = run_call;
+    self->fn = fn;
+    self->arg = arg;
+    gyre__link_after(place, &self->task.link);
     loop->calls++;
     return 0;
 }
@@ -44,13 +49,13 @@ static int defer(gyre_loop *loop, gyre__list *queue, gyre_fn *fn, void *arg)
 int gyre_next_tick(gyre_loop *loop, gyre_fn *fn, void *arg)
 {
     int status = gyre__loop_check(loop);
-    return status < 0 ? status : defer(loop, &loop->ticks, fn, arg);
+    return status < 0 ? status : defer(loop, loop->ticks.prev, fn, arg);
 }
 
 int gyre_microtask(gyre_loop *loop, gyre_fn *fn, void *arg)
 {
     int status = gyre__loop_check(loop);
-    return status < 0 ? status : defer(loop, &loop->microtasks, fn, arg);
+    return status < 0 ? status : defer(loop, loop->microtasks.prev, fn, arg);
 }
 
 /* An ending loop refuses immediates, or one that always queues another would keep it running for ever. */
@@ -59,7 +64,15 @@ int gyre_immediate(gyre_loop *loop, gyre_fn *fn, void *arg)
     int status = gyre__loop_check(loop);
     if (status < 0)
         return status;
-    return loop->ending ? -ECANCELED : defer(loop, &loop->immediates, fn, arg);
+    return loop->ending ? -ECANCELED : defer(loop, loop->immediates.prev, fn, arg);
+}
+
+int gyre_call_next(gyre_loop *loop, gyre_fn *fn, void *arg)
+{
+    int status = gyre__loop_check(loop);
+    if (status < 0)
+        return status;
+    return loop->ending ? -ECANCELED : defer(loop, &loop->ready, fn, arg);
 }
 
 int gyre_hook_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_hook **out)

@@ -66,29 +66,19 @@ static gyre__segment *append_empty(gyre__writer *writer, size_t capacity)
     return segment;
 }
 
-static size_t space_behind(const gyre__segment *segment)
-{
-    if (!segment || !segment->extensible)
-        return 0;
-    return (size_t)(segment->buffer->data + segment->buffer->capacity - segment->data) - segment->size;
-}
-
 static int add_copy(gyre__writer *writer, const char *data, size_t size)
 {
     while (size > 0) {
         gyre__segment *last = gyre__segment_at(gyre__list_last(&writer->segments));
-        if (space_behind(last) == 0) {
+        if (gyre__segment_space(last) == 0) {
             /* A run of small writes gets ever larger buffers. */
             size_t grown = last && last->extensible ? 2 * (size_t)last->buffer->capacity : FIRST_COPY_BYTES;
             last = append_empty(writer, gyre__min(gyre__max(size, grown), MAX_COPY_BYTES));
             if (!last)
                 return -ENOMEM;
         }
-        size_t part = gyre__min(size, space_behind(last));
-        memcpy((char *)last->data + last->size, data, part);
-        last->size += part;
-        writer->held_bytes += part;
-        writer->queued += part;
+        size_t part = gyre__min(size, gyre__segment_space(last));
+        memcpy(gyre__segment_extend(writer, last, part), data, part);
         data += part;
         size -= part;
     }
@@ -125,7 +115,7 @@ int gyre__segments_add(gyre__writer *writer, const char *data, size_t size, gyre
 int gyre__segments_keep_together(gyre__writer *writer, size_t size)
 {
     const gyre__segment *last = gyre__segment_at(gyre__list_last(&writer->segments));
-    bool fits = space_behind(last) >= size && last->buffer->capacity <= PIPE_BUF;
+    bool fits = gyre__segment_space(last) >= size && last->buffer->capacity <= PIPE_BUF;
     return fits || append_empty(writer, PIPE_BUF) ? 0 : -ENOMEM;
 }
 

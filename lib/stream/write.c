@@ -91,10 +91,9 @@ static int add_pieces(gyre__writer *writer, const struct iovec *pieces, size_t c
     return status;
 }
 
-static int write_pieces(gyre_stream *stream, const struct iovec *pieces, size_t count, gyre__keeping keeping,
-                        gyre_cancel *cancel, gyre_cb *cb, void *arg)
+__attribute__((noinline)) static int write_pieces(gyre_stream *stream, const struct iovec *pieces, size_t count,
+                                                  gyre__keeping keeping, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    GYRE__RESOLVE(stream);
     GYRE__RESOLVE(cancel);
     gyre__writer *writer = NULL;
     int status = gyre__write_begin(stream, cancel, &writer);
@@ -105,19 +104,58 @@ static int write_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     return gyre__write_end(writer, start, status, cancel, cb, arg);
 }
 
+/* Whether a write with no token is sure to be accepted, and changes nothing but the queue. */
+static inline bool takes_plain_writes(const gyre_stream *stream)
+{
+    return stream && gyre__loop_check(stream->handle.loop) == 0 && stream->writer && !stream->handle.closing &&
+           !stream->handle.loop->ending && stream->write_status == 0 &&
+           !(stream->shut_down | stream->awaits_end | stream->atomic_writes);
+}
+
+/* Most small writes follow another in the same turn, and fit behind it. @return false if nothing was done. */
+static inline bool append(gyre_stream *stream, const struct iovec *pieces, size_t count)
+{
+    if (!takes_plain_writes(stream) || !pieces)
+        return false;
+    gyre__writer *writer = stream->writer;
+    gyre__segment *last = gyre__segment_at(gyre__list_last(&writer->segments));
+    size_t space = gyre__segment_space(last), size = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!pieces[i].iov_base || pieces[i].iov_len > space - size)
+            return false;
+        size += pieces[i].iov_len;
+    }
+    if (size == 0 || writer->held_bytes + size > stream->write_limit_bytes)
+        return false;
+    char *at = gyre__segment_extend(writer, last, size);
+    for (size_t i = 0; i < count; i++) {
+        gyre__debug_check_loan(stream->handle.loop, pieces[i].iov_len > 0 ? pieces[i].iov_base : NULL, "a write");
+        at = mempcpy(at, pieces[i].iov_base, pieces[i].iov_len);
+    }
+    return true;
+}
+
 int gyre_writev(gyre_stream *stream, const struct iovec *pieces, size_t count, gyre_cancel *cancel, gyre_cb *cb,
                 void *arg)
 {
+    GYRE__RESOLVE(stream);
+    if (!cancel && !cb && append(stream, pieces, count))
+        return 0;
     return write_pieces(stream, pieces, count, GYRE__COPY, cancel, cb, arg);
 }
 
 int gyre_write(gyre_stream *stream, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    return write_pieces(stream, &(struct iovec){(void *)data, size}, 1, GYRE__COPY, cancel, cb, arg);
+    GYRE__RESOLVE(stream);
+    struct iovec piece = {(void *)data, size};
+    if (!cancel && !cb && append(stream, &piece, 1))
+        return 0;
+    return write_pieces(stream, &piece, 1, GYRE__COPY, cancel, cb, arg);
 }
 
 int gyre_write_shared(gyre_stream *stream, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    GYRE__RESOLVE(stream);
     return write_pieces(stream, &(struct iovec){(void *)data, size}, 1, GYRE__SHARE, cancel, cb, arg);
 }
 

@@ -118,6 +118,24 @@ static inline gyre__segment *gyre__first_segment(const gyre__writer *writer)
     return GYRE__OWNER(writer->segments.next, gyre__segment, link);
 }
 
+/** @return How many more bytes can be copied into a segment, which may be NULL. */
+static inline size_t gyre__segment_space(const gyre__segment *segment)
+{
+    if (!segment || !segment->extensible)
+        return 0;
+    return (size_t)(segment->buffer->data + segment->buffer->capacity - segment->data) - segment->size;
+}
+
+/** Queues `size` more bytes in the last segment. @return Where to copy them. */
+static inline char *gyre__segment_extend(gyre__writer *writer, gyre__segment *last, size_t size)
+{
+    char *end = (char *)last->data + last->size;
+    last->size += size;
+    writer->held_bytes += size;
+    writer->queued += size;
+    return end;
+}
+
 static inline bool gyre__segment_is_range(const gyre__segment *segment)
 {
     return segment->attachment && segment->attachment->start;

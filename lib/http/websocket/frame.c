@@ -211,7 +211,7 @@ static void take_gathered(gyre__ws_parser *parser, gyre__ws_item *item)
 
 bool gyre__ws_parse(gyre__ws_parser *parser, gyre__ws_input *input, gyre__ws_item *item)
 {
-    while (input->size > 0) {
+    while (input->size > 0 && !parser->fault) {
         if (!parser->in_frame) {
             header frame;
             if (!read_header(*input, &frame) || (parser->fault = check_header(parser, &frame)))

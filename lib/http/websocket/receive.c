@@ -79,35 +79,36 @@ static void start_inflating(gyre__websocket *self, const gyre__ws_item *item)
     gyre__ws_end_input(self, &(gyre__ws_fault){status, GYRE_WEBSOCKET_INTERNAL_ERROR, "cannot inflate a message"});
 }
 
-/*
- * If busy sockets took turns message by message, the loop's budget of callbacks would run out in the middle of every
- * socket's input, and each would need several sends for its replies.
- */
-void gyre__ws_complete(gyre__websocket *self, gyre_op *op, gyre_result result)
-{
-    if (self->early_callbacks == 0) {
-        gyre_op_complete(op, result);
-        return;
-    }
-    self->early_callbacks--;
-    gyre_op_complete_next(op, result);
-}
-
 static void complete_with_lent(gyre__websocket *self)
 {
+    gyre_result result = {.data = &self->lent.message, .count = self->lent.message.size};
     self->got_input = true;
-    gyre__ws_complete(self, self->receive,
-                      (gyre_result){.data = &self->lent.message, .count = self->lent.message.size});
+    if (self->early_callbacks == 0) {
+        gyre_op_complete(self->receive, result);
+    } else {
+        self->early_callbacks--;
+        gyre_op_complete_next(self->receive, result);
+    }
     self->receive = NULL;
 }
 
-static void take_message(gyre__websocket *self, const gyre__ws_item *item)
+static void hold(gyre__ws_held *held, const gyre__ws_item *item)
 {
-    gyre__ws_held *held = self->receive ? &self->lent : &self->next;
     held->message.type = item->opcode;
     held->message.data = item->data;
     held->message.size = item->size;
     held->memory = item->memory;
+}
+
+static void move(gyre__ws_held *to, gyre__ws_held *from)
+{
+    *to = *from;
+    *from = (gyre__ws_held){0};
+}
+
+static void take_message(gyre__websocket *self, const gyre__ws_item *item)
+{
+    hold(self->receive ? &self->lent : &self->next, item);
     if (self->receive)
         complete_with_lent(self);
 }
@@ -168,11 +169,15 @@ static void read_more(gyre__websocket *self)
         gyre__ws_cut(self, status, NULL);
 }
 
+static bool may_parse(const gyre__websocket *self)
+{
+    return !self->next.message.type && !self->reading && !self->inflating && !self->input_ended;
+}
+
 /* It pauses while a completed receive has yet to call back, since that callback usually starts the next. */
 static void read_ahead(gyre__websocket *self)
 {
-    while (!self->next.message.type && !self->reading && !self->inflating && !self->input_ended &&
-           (self->receive || !self->receive_cb)) {
+    while (may_parse(self) && (self->receive || !self->receive_cb)) {
         gyre__ws_item item;
         if (gyre__ws_parse(&self->parser, &self->input, &item))
             take_item(self, &item);
@@ -197,8 +202,7 @@ void gyre__ws_advance(gyre__websocket *self)
     if (self->closed) {
         complete_receive(self, (gyre_result){.status = -ECANCELED});
     } else if (self->next.message.type) {
-        self->lent = self->next;
-        self->next = (gyre__ws_held){0};
+        move(&self->lent, &self->next);
         complete_with_lent(self);
     } else if (self->input_ended) {
         complete_receive(self, (gyre_result){.status = self->fault.status, .cause = self->fault.cause});
@@ -221,21 +225,66 @@ static void on_receive_cancelled(gyre_op *op, int status)
     complete_receive(*(gyre__websocket **)gyre_op_state(op), (gyre_result){.status = status});
 }
 
+static void on_received_at_once(void *arg)
+{
+    gyre__websocket *self = arg;
+    on_received(self, &(gyre_result){.data = &self->lent.message, .count = self->lent.message.size});
+}
+
+/* @return Whether a message was waiting, or came next in the input. */
+static bool lend_without_waiting(gyre__websocket *self)
+{
+    if (self->next.message.type) {
+        move(&self->lent, &self->next);
+        return true;
+    }
+    gyre__ws_item item;
+    if (!may_parse(self) || !gyre__ws_parse(&self->parser, &self->input, &item))
+        return false;
+    if (item.opcode > GYRE_MESSAGE_BINARY || item.compressed) {
+        take_item(self, &item);
+        return false;
+    }
+    hold(&self->lent, &item);
+    return true;
+}
+
+/* The later messages of a burst have arrived already, so their receives need no operation. */
+static bool receive_at_once(gyre__websocket *self)
+{
+    if (self->early_callbacks == 0 || !lend_without_waiting(self))
+        return false;
+    if (gyre_call_next(self->loop, on_received_at_once, self) < 0) {
+        move(&self->next, &self->lent);
+        return false;
+    }
+    self->got_input = true;
+    self->early_callbacks--;
+    return true;
+}
+
+__attribute__((noinline)) static int wait_for_message(gyre__websocket *self, gyre_cancel *cancel)
+{
+    int status =
+        gyre_op_begin(self->loop, sizeof(void *), on_receive_cancelled, cancel, on_received, self, &self->receive);
+    if (status == 0)
+        *(gyre__websocket **)gyre_op_state(self->receive) = self;
+    else
+        self->receive_cb = NULL;
+    gyre__ws_advance(self);
+    return status;
+}
+
 int gyre_websocket_receive(gyre_websocket *socket, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre__websocket *self = NULL;
     int status = cb ? gyre__ws_state(socket, &self) : -EINVAL;
+    if (status == 0)
+        status = self->receive_cb ? -EBUSY : cancel ? gyre_cancel_status(cancel) : 0;
     if (status != 0)
         return status;
-    if (self->receive_cb)
-        return -EBUSY;
-    status = gyre_op_begin(self->loop, sizeof(void *), on_receive_cancelled, cancel, on_received, self, &self->receive);
-    if (status < 0)
-        return status;
-    *(gyre__websocket **)gyre_op_state(self->receive) = self;
     self->receive_cb = cb;
     self->receive_arg = arg;
     gyre__ws_release_message(self, &self->lent);
-    gyre__ws_advance(self);
-    return 0;
+    return receive_at_once(self) ? 0 : wait_for_message(self, cancel);
 }

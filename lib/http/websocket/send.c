@@ -68,7 +68,7 @@ static int next_mask(uint32_t *mask)
     return 0;
 }
 
-static int write_masked(gyre_stream *stream, unsigned kind, const char *data, size_t size)
+__attribute__((noinline)) static int write_masked(gyre_stream *stream, unsigned kind, const char *data, size_t size)
 {
     char piece[GYRE__WS_HEADER_LIMIT_BYTES + MASKED_PIECE_BYTES];
     uint32_t mask = 0;
@@ -84,7 +84,7 @@ static int write_masked(gyre_stream *stream, unsigned kind, const char *data, si
     return status;
 }
 
-static int write_frame(gyre__websocket *self, unsigned kind, const char *data, size_t size)
+static inline int write_frame(gyre__websocket *self, unsigned kind, const char *data, size_t size)
 {
     if (self->is_client)
         return write_masked(self->stream, kind, data, size);
@@ -244,20 +244,48 @@ void gyre__ws_send_control(gyre__websocket *self, unsigned opcode, const char *d
         settle(self, check_queue_limit(self) ?: write_frame(self, opcode, data, size));
 }
 
-static int send_message(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_op *op)
+static bool must_queue(const gyre__websocket *self, unsigned opcode, size_t size)
 {
-    if (compresses(self, opcode, size) || !gyre__list_empty(&self->queue))
+    return compresses(self, opcode, size) || !gyre__list_empty(&self->queue);
+}
+
+static inline int send_message(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_op *op)
+{
+    if (must_queue(self, opcode, size))
         return enqueue_copy(self, opcode, data, size, op);
     int status = write_frame(self, opcode, data, size);
     if (status < 0 || !op)
         return status;
     if (gyre_stream_queued_bytes(self->stream) > BACKPRESSURE_BYTES)
         return gyre_drain(self->stream, BACKPRESSURE_BYTES, gyre_op_token(op), on_drained, op);
-    /* A send's callback must not overtake an earlier one's. */
-    if (self->sends == 1)
-        gyre__ws_complete(self, op, (gyre_result){0});
-    else
-        gyre_op_complete(op, (gyre_result){0});
+    gyre_op_complete(op, (gyre_result){0});
+    return 0;
+}
+
+static void on_sent_at_once(void *arg)
+{
+    static const gyre_result success;
+    gyre__websocket *self = arg;
+    self->sends--;
+    self->send_cb(self->send_arg, &success);
+}
+
+/* A send's callback must not overtake an earlier one's. */
+static bool may_call_back_at_once(const gyre__websocket *self, unsigned opcode, size_t size)
+{
+    return self->sends == 0 && self->early_callbacks > 0 && !must_queue(self, opcode, size) &&
+           gyre_stream_queued_bytes(self->stream) + GYRE__WS_HEADER_LIMIT_BYTES + size <= BACKPRESSURE_BYTES;
+}
+
+static int send_at_once(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_cb *cb, void *arg)
+{
+    int status = write_frame(self, opcode, data, size) ?: gyre_call_next(self->loop, on_sent_at_once, self);
+    if (status < 0)
+        return settle(self, status);
+    self->sends++;
+    self->early_callbacks--;
+    self->send_cb = cb;
+    self->send_arg = arg;
     return 0;
 }
 
@@ -272,8 +300,8 @@ static void on_sent(void *arg, const gyre_result *result)
         done.cb(done.arg, result);
 }
 
-static int send_and_wait(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_cancel *cancel,
-                         sending wait)
+__attribute__((noinline)) static int send_and_wait(gyre__websocket *self, unsigned opcode, const char *data,
+                                                   size_t size, gyre_cancel *cancel, sending wait)
 {
     sending *copy = gyre_memory_alloc(self->loop, sizeof *copy);
     gyre_op *op = NULL;
@@ -302,6 +330,8 @@ int gyre_websocket_send(gyre_websocket *socket, gyre_message_type type, const vo
         status = gyre__ws_check_output(self);
     if (status != 0)
         return status;
+    if (cb && may_call_back_at_once(self, type, size))
+        return gyre_cancel_status(cancel) ?: send_at_once(self, type, data ?: "", size, cb, arg);
     if (cb || cancel)
         return send_and_wait(self, type, data ?: "", size, cancel, (sending){self, cb, arg});
     return settle(self, check_queue_limit(self) ?: send_message(self, type, data ?: "", size, NULL));

@@ -230,16 +230,8 @@ static void on_destroy(void *arg)
     free(self->peer_reason);
 }
 
-static const gyre_handle_type socket_type = {
+const gyre_handle_type gyre__ws_type = {
     .name = "WebSocket", .close = on_close, .abort = on_loop_end, .destroy = on_destroy};
-
-int gyre__ws_state(const gyre_websocket *socket, gyre__websocket **self)
-{
-    void *state = NULL;
-    int status = gyre_handle_state(socket, &socket_type, &state);
-    *self = state;
-    return status;
-}
 
 static int check_handshake(const gyre_websocket_handshake *handshake)
 {
@@ -293,7 +285,7 @@ int gyre_websocket_adopt(gyre_stream *stream, const gyre_websocket_handshake *ha
     /* The socket has its own limit, which lets one large message through. */
     int status = gyre__ws_check_options(&options) ?: check_handshake(handshake) ?: gyre_stream_set_write_limit(stream, UINT32_MAX);
     if (status == 0)
-        status = gyre_handle_create(gyre_stream_loop(stream), &socket_type, sizeof(gyre__websocket) + protocol_bytes,
+        status = gyre_handle_create(gyre_stream_loop(stream), &gyre__ws_type, sizeof(gyre__websocket) + protocol_bytes,
                                     &state);
     if (status != 0)
         return status;

@@ -26,8 +26,14 @@ typedef struct gyre__websocket {
 
     /* Receiving. */
     bool reading, inflating;
-    bool got_input;          /* Input has arrived since the timer last fired. */
-    uint8_t early_callbacks; /* How many more callbacks may run ahead of the loop's others, until the next input. */
+    bool got_input; /* Input has arrived since the timer last fired. */
+
+    /*
+     * How many more callbacks may run ahead of the loop's others, until the next input. If busy sockets took turns
+     * message by message, the loop's budget of callbacks would run out in the middle of every socket's input, and each
+     * would need several sends for its replies.
+     */
+    uint8_t early_callbacks;
     gyre__ws_input input;
     size_t pushed_back_bytes;
     gyre__ws_parser parser;
@@ -39,7 +45,9 @@ typedef struct gyre__websocket {
     /* Sending. The queue holds what must wait for a message that is being compressed. */
     gyre__list queue;
     uint64_t queue_bytes;
-    size_t sends; /* Sends whose callbacks have yet to run. */
+    size_t sends;     /* Sends whose callbacks have yet to run. */
+    gyre_cb *send_cb; /* Of a send that had nothing to wait for. */
+    void *send_arg;
     gyre__subscriber subscriber;
     gyre_op *ping;
 
@@ -66,7 +74,15 @@ typedef struct gyre__websocket {
 
 /* socket.c */
 
-int gyre__ws_state(const gyre_websocket *socket, gyre__websocket **self);
+extern const gyre_handle_type gyre__ws_type;
+
+static inline int gyre__ws_state(const gyre_websocket *socket, gyre__websocket **self)
+{
+    void *state = NULL;
+    int status = gyre_handle_state(socket, &gyre__ws_type, &state);
+    *self = state;
+    return status;
+}
 
 /** Ends the input, after a close frame or with a fault. Messages that came before it can still be received. */
 void gyre__ws_end_input(gyre__websocket *self, const gyre__ws_fault *fault);
@@ -90,9 +106,6 @@ void gyre__ws_advance(gyre__websocket *self);
 
 /** Keeps held messages valid past the end of the stream's loan. */
 void gyre__ws_keep_messages(gyre__websocket *self);
-
-/** Completes a receive or a send that has succeeded. */
-void gyre__ws_complete(gyre__websocket *self, gyre_op *op, gyre_result result);
 
 void gyre__ws_release_message(gyre__websocket *self, gyre__ws_held *held);
 

@@ -134,6 +134,35 @@ Test(write, past_the_limit_fails_later_ones_but_delivers_earlier_ones)
     OK(close_stream(b));
 }
 
+Test(write, small_ones_of_every_size_fill_their_buffers_exactly)
+{
+    connect_narrowly();
+    size_t total = 0;
+    for (size_t size = 0; size < 300; total += size++) {
+        struct iovec pieces[] = {{data + total, size / 3}, {data + total + size / 3, size - size / 3}};
+        OK(size % 2 ? gyre_writev(a, pieces, 2, NULL, NULL, NULL)
+                    : gyre_write(a, data + total, size, NULL, NULL, NULL));
+        IS(gyre_stream_queued_bytes(a), total + size);
+    }
+    expect_pattern_from(b, total, 0);
+    close_both(0);
+}
+
+Test(write, a_small_one_behind_another_is_refused_for_the_same_reasons)
+{
+    connect_narrowly();
+    OK(gyre_write(a, data, 10, NULL, NULL, NULL));
+    OK(gyre_shutdown(a, NULL, NULL, NULL));
+    IS(gyre_write(a, data, 1, NULL, NULL, NULL), -EPIPE);
+    OK(gyre_write(b, data, 10, NULL, NULL, NULL));
+    IS(gyre_writev(b, (struct iovec[]){{data, 1}, {NULL, 1}}, 2, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_write(b, data, 1, NULL, NULL, NULL), -EINVAL);
+    IS(gyre_stream_queued_bytes(a), 10);
+    IS(gyre_stream_queued_bytes(b), 10);
+    OK(gyre_stream_close(a, NULL, NULL));
+    OK(gyre_stream_close(b, NULL, NULL));
+}
+
 Test(write, a_deadline_cuts_a_stalled_one_and_counts_what_left)
 {
     connect_narrowly();

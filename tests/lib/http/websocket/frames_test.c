@@ -318,6 +318,47 @@ Test(frames, a_burst_is_received_in_one_go_but_keeps_no_other_callback_waiting_f
     IS(count_at_other, 128);
 }
 
+Test(frames, within_a_burst_a_fired_token_refuses_both_calls_and_loses_nothing)
+{
+    connect_server_pair();
+    SEND(TEXT, "first");
+    SEND(TEXT, "second");
+    expect_message("first");
+    gyre_cancel *token = deadline_in(GYRE_SECOND * 100);
+    OK(gyre_cancel_fire(token));
+    IS(gyre_websocket_receive(ws, token, record, NULL), -ECANCELED);
+    IS(gyre_websocket_send(ws, GYRE_MESSAGE_TEXT, "no", 2, token, record, NULL), -ECANCELED);
+    expect_message("second");
+    OK(gyre_websocket_send(ws, GYRE_MESSAGE_TEXT, "yes", 3, NULL, NULL, NULL));
+    EXPECT(TEXT, "yes");
+}
+
+static void receive_until_the_end(void *end, const gyre_result *result)
+{
+    received_count += result->data != NULL;
+    if (result->data)
+        OK(gyre_websocket_receive(ws, NULL, receive_until_the_end, end));
+    else
+        record(end, result);
+}
+
+Test(frames, within_a_burst_a_ping_is_answered_and_bad_text_ends_the_input)
+{
+    outcome end = {0};
+    connect_server_pair();
+    OK(gyre_websocket_receive(ws, NULL, receive_until_the_end, &end));
+    SEND(TEXT, "1");
+    SEND(PING, "here");
+    SEND(TEXT, "2");
+    SEND(BINARY, "3");
+    SEND(TEXT, "\xff");
+    SEND(TEXT, "too late");
+    IS(wait_for(&end).status, -EILSEQ);
+    IS(received_count, 3);
+    EXPECT(PONG, "here");
+    expect_close(peer, GYRE_WEBSOCKET_INVALID_DATA);
+}
+
 static void on_sent_in_order(void *expected, const gyre_result *result)
 {
     OK(result->status);
