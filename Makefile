@@ -41,8 +41,10 @@ else
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla \
 	-Wwrite-strings -Wpointer-arith
-BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -pthread -fPIC -fno-semantic-interposition -fno-omit-frame-pointer
-COMPILE = $(call say,compile)$(CC) $(BASE_FLAGS) $(WARNINGS) $(LOCAL_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -pthread -fPIC -fno-plt -fno-semantic-interposition -fno-omit-frame-pointer
+# gcc clears and copies structs with `rep stos` and `rep movs` on x86, which take longer to start than a call to libc.
+BUILD_FLAGS := $(shell $(CC) -mstringop-strategy=libcall -Werror -E -x c /dev/null >/dev/null 2>&1 && echo -mstringop-strategy=libcall)
+COMPILE = $(call say,compile)$(CC) $(BASE_FLAGS) $(BUILD_FLAGS) $(WARNINGS) $(LOCAL_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(call say,link   )$(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
 has = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo yes)
