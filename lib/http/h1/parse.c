@@ -3,13 +3,23 @@
 
 #include "http/trailers.h"
 
+#include <endian.h>
+
 enum {
     START_LINE_LIMIT_BYTES = 8192 + 64
 };
 
-/* @return The first byte from `at` on that is not text, or `end`. */
+/* @return The first byte from `at` on that is not text, or `end`. It tests 16 bytes at a time while it can. */
 static const char *skip_text(const char *at, const char *end)
 {
+    typedef unsigned char bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    for (; end - at >= (ptrdiff_t)sizeof(bytes); at += sizeof(bytes)) {
+        bytes text = *(const bytes *)at;
+        halves refused = (halves)(((text < ' ') & (text != '\t')) | (text == 0x7f));
+        if (refused[0] | refused[1])
+            return at + (refused[0] ? 0 : 8) + __builtin_ctzll(le64toh(refused[0] ?: refused[1])) / 8;
+    }
     while (at < end && gyre__http_is_text(*at))
         at++;
     return at;
@@ -63,8 +73,9 @@ static int parse_request_line(gyre__h1_request *self, char *line)
     request->is_get = gyre__span_equals(method, gyre__span_of("GET"));
     request->is_connect = gyre__span_equals(method, gyre__span_of("CONNECT"));
 
+    /* The head's last four bytes are still to come. */
     const char *version = target_end + 1;
-    if (strncmp(version, "HTTP/", 5) != 0 || !gyre__is_digit(version[5]) || version[6] != '.' ||
+    if (memcmp(version, "HTTP", 4) != 0 || version[4] != '/' || !gyre__is_digit(version[5]) || version[6] != '.' ||
         !gyre__is_digit(version[7]) || version[8] != '\r')
         return 400;
     if (version[5] != '1')
