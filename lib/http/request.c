@@ -6,6 +6,7 @@
 void gyre__http_request_init(gyre_http_request *request, const gyre__http_transport *transport, gyre_loop *loop,
                              const gyre_http_server_options *options)
 {
+    memset(request, 0, offsetof(gyre_http_request, inline_fields));
     request->transport = transport;
     request->loop = loop;
     request->options = options;

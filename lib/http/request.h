@@ -26,9 +26,6 @@ typedef struct gyre__http_transport {
     int (*write_file)(gyre_http_request *request, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,
                       gyre_cb *cb, void *arg);
 
-    /** Waits until what has been written is transmitted, so that it no longer depends on the pages of a file. */
-    int (*flush)(gyre_http_request *request, gyre_cb *cb, void *arg);
-
     /** Ends the response, and takes the request back. It is the last call on every request, even one that failed. */
     int (*finish)(gyre_http_request *request);
 
@@ -114,7 +111,7 @@ struct gyre_http_request {
     size_t copied_bytes;
     struct gyre__http_copy *copies;
 
-    gyre_http_field inline_fields[GYRE__HTTP_INLINE_FIELDS];
+    gyre_http_field inline_fields[GYRE__HTTP_INLINE_FIELDS]; /* They are not zeroed. */
 };
 
 /** Memory that lasts as long as the request. */
@@ -152,7 +149,7 @@ static inline void gyre__http_take_over(gyre_http_request *request, void *state)
 
 /* For transports. */
 
-/** Prepares a zeroed request. */
+/** Prepares a request in memory that need not be zeroed. */
 void gyre__http_request_init(gyre_http_request *request, const gyre__http_transport *transport, gyre_loop *loop,
                              const gyre_http_server_options *options);
 

@@ -22,12 +22,6 @@ static inline bool gyre__http_response_has(const gyre_http_request *request, con
 int gyre__http_respond_borrowed(gyre_http_request *request, int status, const void *body, size_t size, gyre_cb *done,
                                 void *arg);
 
-/** Waits until what has been written is transmitted, so that it no longer depends on the pages of a file. */
-static inline int gyre__http_flush(gyre_http_request *request, gyre_cb *cb, void *arg)
-{
-    return request->failure ?: request->transport->flush(request, cb, arg);
-}
-
 /** Responds in the handler's place, and makes the request its connection's last. A streamed response is cut off. */
 void gyre__http_refuse(gyre_http_request *request, int status);
 

@@ -276,11 +276,6 @@ static int write_file(gyre_http_request *request, gyre_file *file, uint64_t offs
     return add_piece(compressor_of(request), &(piece){.file = file, .offset = offset, .size = size}, cancel, cb, arg);
 }
 
-static int flush(gyre_http_request *request, gyre_cb *cb, void *arg)
-{
-    return write_bytes(request, NULL, 0, NULL, cb, arg);
-}
-
 static int finish(gyre_http_request *request)
 {
     compressor *self = compressor_of(request);
@@ -374,7 +369,6 @@ int gyre_http_compress(gyre_http_request *request)
     self->transport.send_head = send_head;
     self->transport.write = write_bytes;
     self->transport.write_file = write_file;
-    self->transport.flush = flush;
     self->transport.finish = finish;
     request->transport = &self->transport;
     return 0;

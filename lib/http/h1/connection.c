@@ -131,7 +131,6 @@ static const gyre__http_transport transport = {
     .send_head = gyre__h1_send_head,
     .write = gyre__h1_write,
     .write_file = gyre__h1_write_file,
-    .flush = gyre__h1_flush,
     .finish = finish,
     .abort = abort_request,
     .want_body = want_body,
@@ -161,12 +160,13 @@ static void start_request(connection *self, int found)
     gyre__http_server *server = self->server;
     gyre__span head = {self->input, found > 0 ? (size_t)found : 0};
     gyre__h1_request *request =
-        gyre_memory_alloc_zeroed(server->loop, gyre__h1_request_bytes(&server->options, &self->scan, head.size));
+        gyre_memory_alloc(server->loop, gyre__h1_request_bytes(&server->options, &self->scan, head.size));
     if (!request) {
         gyre__h1_fail(self, -ENOMEM);
         return;
     }
     gyre__http_request_init(&request->base, &transport, server->loop, &server->options);
+    memset(&request->connection, 0, sizeof *request - offsetof(gyre__h1_request, connection));
     request->connection = self;
     request->base.is_head = self->input_bytes >= 5 && memcmp(self->input, "HEAD ", 5) == 0;
     int refusal = found > 0 ? gyre__h1_parse_head(request, &self->scan, head) : -found;

@@ -140,7 +140,6 @@ int gyre__h1_write(gyre_http_request *request, const void *data, size_t size, gy
                    void *arg);
 int gyre__h1_write_file(gyre_http_request *request, gyre_file *file, uint64_t offset, uint64_t size,
                         gyre_cancel *cancel, gyre_cb *cb, void *arg);
-int gyre__h1_flush(gyre_http_request *request, gyre_cb *cb, void *arg);
 int gyre__h1_upgrade(gyre_http_request *request, const char *protocol, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 int gyre__h1_send_continue(gyre__h1_request *request);
 

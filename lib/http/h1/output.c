@@ -191,11 +191,6 @@ int gyre__h1_write_file(gyre_http_request *request, gyre_file *file, uint64_t of
                ?: end_chunk(self, size, gyre_write_file(stream, file, offset, size, cancel, cb, arg));
 }
 
-int gyre__h1_flush(gyre_http_request *request, gyre_cb *cb, void *arg)
-{
-    return gyre_sync(gyre__h1_request_of(request)->connection->stream, NULL, cb, arg);
-}
-
 static int send_last_chunk(gyre__h1_request *self)
 {
     const gyre__http_trailers *trailers = self->base.response_trailers;

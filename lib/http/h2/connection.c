@@ -88,7 +88,7 @@ void gyre__h2_flush(connection *self)
     self->must_send = false;
     if (!self->stream || self->draining)
         return;
-    int status = self->out_of_memory ? -ENOMEM : gyre__h2_send_extended(self->session, self->stream, &self->literals);
+    int status = self->out_of_memory ? -ENOMEM : gyre__h2_send_frames(self);
     if (!succeeds(self, status) || !self->stream)
         return;
     gyre__h2_expect_progress(self);
@@ -166,7 +166,7 @@ static void destroy(connection *self)
     if (self->timer)
         gyre_timer_destroy(self->timer);
     nghttp2_session_del(self->session);
-    gyre_memory_free(server->loop, self->head.text);
+    gyre__h2_drop_head(&self->head);
     gyre_memory_free(server->loop, self);
     gyre_handle_release(server);
 }

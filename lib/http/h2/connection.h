@@ -13,16 +13,24 @@ enum {
     GYRE__H2_STREAM_LIMIT = 128,
     /* This counts also the requests whose stream was reset, until their handlers end them. */
     GYRE__H2_REQUEST_LIMIT = 2 * GYRE__H2_STREAM_LIMIT,
+    GYRE__H2_USUAL_FIELDS = 16,
 };
 
-/** The header block that is arriving: for each field two sizes, then its name and its value, each with a NUL. */
+/** The header block that is arriving. */
 typedef struct gyre__h2_head {
-    char *text;
-    uint32_t size, capacity, field_count;
-    uint32_t target_bytes, cookie_bytes;
-    size_t decoded_bytes; /* What the block would take in HTTP/1.1. */
-    int refusal;
+    struct gyre__h2_request *request; /* NULL if the stream is to be refused. */
+    size_t decoded_bytes;             /* What the block would take in HTTP/1.1. */
+    uint32_t text_bytes, field_capacity, target_bytes;
+    uint32_t cookie_index, cookie_capacity;
 } gyre__h2_head;
+
+/** The frames that have been made and not yet written. */
+typedef struct gyre__h2_batch {
+    gyre_stream *stream;
+    gyre__span literals; /* Those of the frame that nghttp2 has just made. */
+    size_t size;
+    char bytes[4096];
+} gyre__h2_batch;
 
 /** Counts the frames that arrive, against an allowance that time and useful work refill. */
 typedef struct gyre__h2_meter {
@@ -52,7 +60,7 @@ typedef struct gyre__h2_connection {
     gyre__h2_head head;
     gyre__h2_meter meter;
     gyre__h2_phase phase;
-    gyre__span literals; /* Those of the frame that nghttp2 has just made. */
+    gyre__h2_batch *batch; /* Set only while frames are being written. */
 
     /* The timer is moved only to an earlier time. When it fires, it looks at every deadline. */
     gyre_timer *timer;
@@ -98,7 +106,6 @@ typedef struct gyre__h2_request {
     uint8_t stalled_checks;
 
     /* Where the output comes from: a copy, a borrowed body or a stream. */
-    char *copy;
     gyre_op *borrow;
     gyre_stream *output;
     uint64_t offered_bytes; /* The size of the output stream's send that is under way, or 0. */
@@ -107,14 +114,22 @@ typedef struct gyre__h2_request {
     uint32_t callbacks; /* How many are still to come. */
 
     uint32_t literal_bytes;
-    char literals[256]; /* The end of the response's header block. It is not zeroed with the rest. */
 
-    gyre_http_field fields[]; /* After them come the head's text, the joined cookies and the path. */
+    /* These are not zeroed. A head that outgrows them continues in memory from gyre__http_request_alloc(). */
+    char literals[256]; /* The end of the response's header block. */
+    gyre_http_field fields[GYRE__H2_USUAL_FIELDS];
+    char text[];
 } gyre__h2_request;
 
 static inline gyre__h2_request *gyre__h2_request_of(const gyre_http_request *request)
 {
     return GYRE__OWNER(request, gyre__h2_request, base);
+}
+
+/** Compares exactly, which for a constant word takes a few instructions. */
+static inline bool gyre__h2_is(gyre__span text, const char *word)
+{
+    return text.size == strlen(word) && memcmp(text.data, word, strlen(word)) == 0;
 }
 
 /* connection.c */
@@ -162,13 +177,16 @@ void gyre__h2_tend(gyre__h2_request *self);
 
 /* head.c */
 
-void gyre__h2_begin_head(gyre__h2_head *head);
+void gyre__h2_begin_head(gyre__h2_connection *connection);
 
-/** @return 0, -ENOMEM, or -EMSGSIZE for a block so far past the limit that it is not worth decoding. */
+/** @return 0, or -EMSGSIZE for a block so far past the limit that it is not worth decoding. */
 int gyre__h2_add_field(gyre__h2_connection *self, gyre__span name, gyre__span value);
 
-/** Makes a request of the header block. @return NULL if memory ran out. */
-gyre__h2_request *gyre__h2_make_request(gyre__h2_connection *self, bool has_body);
+/** @return The block's request, or NULL if memory ran out or the connection has too many. */
+gyre__h2_request *gyre__h2_end_head(gyre__h2_head *head, bool has_body);
+
+/** Frees the request of a block that did not end. */
+void gyre__h2_drop_head(gyre__h2_head *head);
 
 /* input.c */
 
@@ -194,14 +212,19 @@ void gyre__h2_offer(gyre__h2_request *self, uint64_t size);
 /** Sends a whole body without copying it. `cb` runs once nothing refers to it. */
 int gyre__h2_borrow(gyre__h2_request *self, gyre__span body, gyre_cb *cb, void *arg);
 
+/* send.c */
+
+/** As gyre__h2_send(). */
+int gyre__h2_send_frames(gyre__h2_connection *connection);
+
 /** nghttp2's callback that writes a DATA frame. */
 int gyre__h2_write_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *head, size_t size,
                         nghttp2_data_source *source, void *connection);
 
 /* literals.c */
 
-/** Encodes a field of the response into `literals`. @return false if it has to go through nghttp2. */
-bool gyre__h2_add_literal(gyre__h2_request *self, const gyre_http_field *field);
+/** As gyre__h2_put_fields(), but encodes the fields that it can into the request's `literals`. */
+nghttp2_nv *gyre__h2_put_literals(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *fields, size_t count);
 
 /* stream.c */
 

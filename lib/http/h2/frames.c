@@ -22,8 +22,9 @@ static int callback_result(int status)
 
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
-    (void)session, (void)frame;
-    gyre__h2_begin_head(&((connection *)arg)->head);
+    (void)session;
+    if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        gyre__h2_begin_head(arg);
     return 0;
 }
 
@@ -50,9 +51,7 @@ static int on_invalid_field(nghttp2_session *session, const nghttp2_frame *frame
 
 static int start_request(connection *self, const nghttp2_frame_hd *frame)
 {
-    gyre__h2_request *request = self->request_count < GYRE__H2_REQUEST_LIMIT
-                                    ? gyre__h2_make_request(self, !(frame->flags & NGHTTP2_FLAG_END_STREAM))
-                                    : NULL;
+    gyre__h2_request *request = gyre__h2_end_head(&self->head, !(frame->flags & NGHTTP2_FLAG_END_STREAM));
     if (!request)
         return nghttp2_submit_rst_stream(self->session, NGHTTP2_FLAG_NONE, frame->stream_id, NGHTTP2_REFUSED_STREAM);
     request->id = frame->stream_id;
@@ -104,7 +103,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     gyre__h2_meter_reward(&((connection *)arg)->meter);
     gyre__h2_request *request = find_request(session, frame->hd.stream_id);
     if (request && frame->hd.type == NGHTTP2_HEADERS && is_final_head(&frame->headers))
-        request->connection->literals = (gyre__span){request->literals, request->literal_bytes};
+        request->connection->batch->literals = (gyre__span){request->literals, request->literal_bytes};
     if (!request || !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
         return 0;
     request->responded = true;

@@ -11,36 +11,40 @@ enum {
     VALUE_LIMIT_BYTES = 126,
 };
 
-/* @return The name's place in the static table (RFC 7541, appendix A), or 0. */
+/* @return The name's place in the static table (RFC 7541, appendix A), or 0 if it is not one of these as spelt here. */
 static inline int static_index(gyre__span name)
 {
-    switch (name.size) {
-    case 4:
-        return gyre__span_is(name, "Date")   ? 33
-               : gyre__span_is(name, "ETag") ? 34
-               : gyre__span_is(name, "Vary") ? 59
-                                             : 0;
-    case 12:
-        return gyre__span_is(name, "Content-Type") ? 31 : 0;
-    case 13:
-        return gyre__span_is(name, "Accept-Ranges") ? 18 : gyre__span_is(name, "Last-Modified") ? 44 : 0;
-    case 14:
-        return gyre__span_is(name, "Content-Length") ? 28 : 0;
-    default:
-        return 0;
-    }
+    if (gyre__h2_is(name, "Accept-Ranges"))
+        return 18;
+    if (gyre__h2_is(name, "Content-Length"))
+        return 28;
+    if (gyre__h2_is(name, "Content-Type"))
+        return 31;
+    if (gyre__h2_is(name, "Date"))
+        return 33;
+    if (gyre__h2_is(name, "ETag"))
+        return 34;
+    if (gyre__h2_is(name, "Last-Modified"))
+        return 44;
+    return gyre__h2_is(name, "Vary") ? 59 : 0;
 }
 
-bool gyre__h2_add_literal(gyre__h2_request *self, const gyre_http_field *field)
+nghttp2_nv *gyre__h2_put_literals(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *fields, size_t count)
 {
-    int index = static_index(gyre__http_name(field));
-    gyre__span value = gyre__span_trim(gyre__http_value(field));
-    if (index == 0 || value.size > VALUE_LIMIT_BYTES || self->literal_bytes + 3 + value.size > sizeof self->literals)
-        return false;
-    char *at = self->literals + self->literal_bytes;
-    *at++ = INDEX_PREFIX;
-    *at++ = (char)(index - INDEX_PREFIX);
-    *at++ = (char)value.size;
-    self->literal_bytes = (uint32_t)(gyre__put_span(at, value) - self->literals);
-    return true;
+    char *text = self->literals + self->literal_bytes;
+    const char *end = self->literals + sizeof self->literals;
+    for (const gyre_http_field *field = fields; field < fields + count; field++) {
+        int index = static_index(gyre__http_name(field));
+        gyre__span value = gyre__span_trim(gyre__http_value(field));
+        if (index == 0 || value.size > VALUE_LIMIT_BYTES || 3 + value.size > (size_t)(end - text)) {
+            at = gyre__h2_put_fields(at, field, 1);
+            continue;
+        }
+        *text++ = INDEX_PREFIX;
+        *text++ = (char)(index - INDEX_PREFIX);
+        *text++ = (char)value.size;
+        text = gyre__put_span(text, value);
+    }
+    self->literal_bytes = (uint32_t)(text - self->literals);
+    return at;
 }

@@ -5,7 +5,8 @@ enum {
     USUAL_FIELDS = 32,
     FIELD_FRAMING_BYTES = 12,   /* The most that HPACK adds to a field. */
     ONE_FRAME_BYTES = 15 << 10, /* It leaves space for the server's own fields. */
-    OWN_FIELDS = 3,             /* The status, the date and the length. */
+    SMALL_BODY_BYTES = 2048,
+    OWN_FIELDS = 3, /* The status, the date and the length. */
 };
 
 /* By default nghttp2 finishes one response before it starts the next. */
@@ -54,47 +55,6 @@ static ssize_t measure_data(nghttp2_session *session, int32_t id, uint8_t *buffe
     return (ssize_t)size;
 }
 
-static void on_borrowed_written(void *arg, const gyre_result *result)
-{
-    (void)result;
-    gyre__h2_request *self = arg;
-    self->callbacks--;
-    gyre__h2_wake(self);
-}
-
-/* Bytes on the connection cannot be taken back, so a write that can be cancelled is copied. */
-static int write_payload(gyre__h2_request *self, gyre_stream *stream, size_t size)
-{
-    int status = 0;
-    while (size > 0 && status == 0) {
-        for (; self->piece.size == 0; self->next_pieces++)
-            self->piece = (gyre__span){self->next_pieces->iov_base, self->next_pieces->iov_len};
-        size_t used = gyre__min(self->piece.size, size);
-        status = gyre_write(stream, self->piece.data, used, NULL, self->borrow ? on_borrowed_written : NULL, self);
-        self->callbacks += self->borrow && status == 0;
-        self->piece = (gyre__span){self->piece.data + used, self->piece.size - used};
-        size -= used;
-    }
-    return status;
-}
-
-int gyre__h2_write_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *head, size_t size,
-                        nghttp2_data_source *source, void *connection)
-{
-    (void)session, (void)frame, (void)connection;
-    gyre__h2_request *self = source->ptr;
-    gyre_stream *stream = self->connection->stream;
-    if (gyre_write(stream, head, GYRE__H2_FRAME_HEAD_BYTES, NULL, NULL, NULL) < 0 ||
-        write_payload(self, stream, size) < 0)
-        return NGHTTP2_ERR_CALLBACK_FAILURE;
-    self->connection->has_sent_data = true;
-    self->sent_bytes += size;
-    self->output_bytes -= size;
-    if (self->output_bytes == 0 && self->offered_bytes > 0)
-        gyre__h2_answer_send(self, 0);
-    return gyre__h2_is_full(stream) ? NGHTTP2_ERR_PAUSE : 0;
-}
-
 int gyre__h2_borrow(gyre__h2_request *self, gyre__span body, gyre_cb *cb, void *arg)
 {
     int status = gyre_op_begin(self->base.loop, 0, NULL, NULL, cb, arg, &self->borrow);
@@ -106,22 +66,26 @@ int gyre__h2_borrow(gyre__h2_request *self, gyre__span body, gyre_cb *cb, void *
     return 0;
 }
 
-/* As much as the windows allow goes straight to the connection, and only the rest needs a copy of its own. */
+/*
+ * As much as the windows allow goes straight to the connection, and only the rest needs a copy of its own. A small body
+ * is copied and waits for its neighbours, since nghttp2 frames a run of responses faster than it does one at a time.
+ */
 static int send_whole(gyre__h2_request *self, gyre__span body)
 {
+    bool is_small = body.size <= SMALL_BODY_BYTES;
     self->piece = body;
     self->output_bytes = body.size;
     self->output_ends = true;
-    if (body.size > NGHTTP2_INITIAL_WINDOW_SIZE / 4)
+    if (!is_small) {
         take_turns(self);
-    gyre__h2_flush(self->connection);
+        gyre__h2_flush(self->connection);
+    }
     if (self->output_bytes == 0 || self->closed)
         return self->base.failure;
-    self->copy = gyre_memory_alloc(self->base.loop, self->piece.size);
-    if (!self->copy)
+    char *copy = gyre__http_request_alloc(&self->base, self->piece.size);
+    if (!copy)
         return -ENOMEM;
-    self->piece.data = memcpy(self->copy, self->piece.data, self->piece.size);
-    take_turns(self);
+    self->piece.data = memcpy(copy, self->piece.data, self->piece.size);
     return 0;
 }
 
@@ -131,30 +95,31 @@ static gyre__span number_text(char *text, uint64_t number)
 }
 
 /* Literals can be added only to a header block that is sure to fit in one frame. */
-static nghttp2_nv *put_field(gyre__h2_request *self, nghttp2_nv *at, gyre_http_field field, bool fits)
+static nghttp2_nv *put_head(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *own, size_t own_count)
 {
-    return fits && gyre__h2_add_literal(self, &field) ? at : gyre__h2_put_fields(at, &field, 1);
+    const gyre_http_field *fields = self->base.response_fields;
+    size_t count = self->base.response_field_count, field_bytes = count * FIELD_FRAMING_BYTES;
+    for (size_t i = 0; i < count; i++)
+        field_bytes += fields[i].name_bytes + fields[i].value_bytes;
+    if (field_bytes > ONE_FRAME_BYTES)
+        return gyre__h2_put_fields(gyre__h2_put_fields(at, own, own_count), fields, count);
+    return gyre__h2_put_literals(self, gyre__h2_put_literals(self, at, own, own_count), fields, count);
 }
 
 static int submit_head(gyre__h2_request *self, nghttp2_nv *fields, uint64_t size, bool has_data)
 {
     gyre_http_request *request = &self->base;
     char status[GYRE__NUMBER_BYTES], length[GYRE__NUMBER_BYTES];
-    gyre__span date = {gyre__http_server_date(self->connection->server), GYRE__HTTP_DATE_BYTES};
-    const gyre_http_field *own = request->response_fields, *end = own + request->response_field_count;
-    size_t field_bytes = 0;
-    for (const gyre_http_field *field = own; field < end; field++)
-        field_bytes += field->name_bytes + field->value_bytes + FIELD_FRAMING_BYTES;
-    bool fits = field_bytes <= ONE_FRAME_BYTES;
-    nghttp2_nv *at = fields;
-    *at++ = gyre__h2_field(gyre__span_of(":status"), number_text(status, (uint64_t)request->status));
-    at = put_field(self, at, gyre__http_field("Date", date), fits);
-    if (request->status != 204 && request->status != 304 && size != GYRE_HTTP_UNKNOWN_SIZE)
-        at = put_field(self, at, gyre__http_field("Content-Length", number_text(length, size)), fits);
-    for (const gyre_http_field *field = own; field < end; field++)
-        at = put_field(self, at, *field, fits);
+    fields[0] = gyre__h2_field(gyre__span_of(":status"), number_text(status, (uint64_t)request->status));
+    fields[0].flags = NGHTTP2_NV_FLAG_NO_COPY_NAME;
+    bool has_length = request->status != 204 && request->status != 304 && size != GYRE_HTTP_UNKNOWN_SIZE;
+    gyre_http_field own[] = {
+        gyre__http_field("Date", (gyre__span){gyre__http_server_date(self->connection->server), GYRE__HTTP_DATE_BYTES}),
+        gyre__http_field("Content-Length", number_text(length, has_length ? size : 0)),
+    };
+    nghttp2_nv *end = put_head(self, fields + 1, own, 1 + (size_t)has_length);
     nghttp2_data_provider data = {.source.ptr = self, .read_callback = measure_data};
-    return gyre__h2_status(nghttp2_submit_response(self->connection->session, self->id, fields, (size_t)(at - fields),
+    return gyre__h2_status(nghttp2_submit_response(self->connection->session, self->id, fields, (size_t)(end - fields),
                                                    has_data ? &data : NULL));
 }
 

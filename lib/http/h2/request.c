@@ -45,7 +45,6 @@ static void destroy(gyre__h2_request *self)
     self->connection->request_count--;
     gyre_loop *loop = request->loop;
     gyre__http_request_clear(request);
-    gyre_memory_free(loop, self->copy);
     gyre_memory_free(loop, self);
 }
 
@@ -87,12 +86,6 @@ static int write_file(gyre_http_request *request, gyre_file *file, uint64_t offs
 {
     gyre__h2_request *self = gyre__h2_request_of(request);
     return open_output(self) ?: gyre_write_file(self->output, file, offset, size, cancel, cb, arg);
-}
-
-static int flush(gyre_http_request *request, gyre_cb *cb, void *arg)
-{
-    gyre__h2_request *self = gyre__h2_request_of(request);
-    return open_output(self) ?: gyre_drain(self->output, 0, NULL, cb, arg);
 }
 
 static void on_shut_down(void *arg, const gyre_result *result)
@@ -176,7 +169,6 @@ const gyre__http_transport gyre__h2_transport = {
     .send_head = gyre__h2_send_head,
     .write = write_bytes,
     .write_file = write_file,
-    .flush = flush,
     .finish = finish,
     .abort = abort_request,
     .want_body = want_body,

@@ -67,35 +67,26 @@ nghttp2_nv *gyre__h2_put_fields(nghttp2_nv *at, const gyre_http_field *fields, s
     return at;
 }
 
-static int write_extended(gyre_stream *stream, const uint8_t *frame, size_t size, gyre__span tail)
-{
-    size_t payload_bytes = size - GYRE__H2_FRAME_HEAD_BYTES + tail.size;
-    uint8_t length[] = {(uint8_t)(payload_bytes >> 16), (uint8_t)(payload_bytes >> 8), (uint8_t)payload_bytes};
-    struct iovec pieces[] = {
-        {length, sizeof length},
-        {(uint8_t *)frame + sizeof length, size - sizeof length},
-        {(char *)tail.data, tail.size},
-    };
-    return gyre_writev(stream, pieces, GYRE__COUNT(pieces), NULL, NULL, NULL);
-}
-
-int gyre__h2_send_extended(nghttp2_session *session, gyre_stream *stream, gyre__span *tail)
+int gyre__h2_send_through(nghttp2_session *session, gyre_stream *stream, gyre__h2_write_fn *write_frame, void *arg)
 {
     while (!gyre__h2_is_full(stream)) {
         const uint8_t *frame = NULL;
-        tail->size = 0;
         ssize_t size = nghttp2_session_mem_send(session, &frame);
         if (size <= 0)
             return size < 0 ? gyre__h2_status(size) : gyre__h2_is_full(stream);
-        int status = tail->size > 0 ? write_extended(stream, frame, (size_t)size, *tail)
-                                    : gyre_write(stream, frame, (size_t)size, NULL, NULL, NULL);
+        int status = write_frame(arg, frame, (size_t)size);
         if (status < 0)
             return status;
     }
     return 1;
 }
 
+static int write_to_stream(void *stream, const uint8_t *frame, size_t size)
+{
+    return gyre_write(stream, frame, size, NULL, NULL, NULL);
+}
+
 int gyre__h2_send(nghttp2_session *session, gyre_stream *stream)
 {
-    return gyre__h2_send_extended(session, stream, &(gyre__span){0});
+    return gyre__h2_send_through(session, stream, write_to_stream, stream);
 }

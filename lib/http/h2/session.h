@@ -47,8 +47,9 @@ nghttp2_nv *gyre__h2_put_fields(nghttp2_nv *at, const gyre_http_field *fields, s
  */
 int gyre__h2_send(nghttp2_session *session, gyre_stream *stream);
 
-/** The same. If the session's on_frame_send callback sets `*tail`, those bytes are added to that frame's payload. */
-int gyre__h2_send_extended(nghttp2_session *session, gyre_stream *stream, gyre__span *tail);
+/** The same, but `write_frame` writes each frame that nghttp2 returns. It returns 0 or an error. */
+typedef int gyre__h2_write_fn(void *arg, const uint8_t *frame, size_t size);
+int gyre__h2_send_through(nghttp2_session *session, gyre_stream *stream, gyre__h2_write_fn *write_frame, void *arg);
 
 static inline bool gyre__h2_is_full(const gyre_stream *stream)
 {

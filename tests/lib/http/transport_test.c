@@ -46,12 +46,6 @@ static int write_file(gyre_http_request *request, gyre_file *file, uint64_t offs
     return gyre_write_file(current.body, file, offset, size, cancel, cb, arg);
 }
 
-static int flush(gyre_http_request *request, gyre_cb *cb, void *arg)
-{
-    (void)request;
-    return gyre_drain(current.body, 0, NULL, cb, arg);
-}
-
 static int finish(gyre_http_request *request)
 {
     (void)request;
@@ -75,7 +69,6 @@ static const gyre__http_transport transport = {
     .send_head = send_head,
     .write = write_bytes,
     .write_file = write_file,
-    .flush = flush,
     .finish = finish,
     .abort = gyre__http_fail,
     .want_body = want_body,

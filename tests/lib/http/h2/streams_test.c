@@ -47,6 +47,65 @@ Test(streams, the_authority_is_the_host_and_cookies_are_joined)
     cr_assert(strstr(head->data, "\nmixed-case value\n") && !strstr(head->data, "keep-alive"), "%s", head->data);
 }
 
+Test(streams, a_head_of_any_size_keeps_its_fields_and_cookies_in_order)
+{
+    begin((gyre_http_server_options){0});
+    static char lines[FRAME_BYTES], cookies[FRAME_BYTES];
+    for (uint32_t field_count = 1; field_count <= 100; field_count++) {
+        char *line = stpcpy(lines, FIELDS("PATCH", "/a/../b")), *cookie = cookies, text[64];
+        for (uint32_t i = 0; i < field_count; i++) {
+            line += sprintf(line, "f%u %040u\ncookie c%u=%020u\n", i, i, i, i);
+            cookie += sprintf(cookie, "%sc%u=%020u", i > 0 ? "; " : "", i, i);
+        }
+        gyre_http_request *request = start_request(2 * field_count - 1, END_STREAM, lines);
+        SAME(gyre_http_method(request), "PATCH");
+        SAME(gyre_http_path(request), "/b");
+        SAME(gyre_http_header(request, "Cookie"), cookies);
+        size_t seen_count = 0;
+        const gyre_http_field *fields = gyre_http_headers(request, &seen_count);
+        IS(seen_count, field_count + 2);
+        for (uint32_t i = 0; i < field_count; i++) {
+            sprintf(text, "%040u", i);
+            SAME(fields[i == 0 ? 1 : i + 2].value, text);
+        }
+        OK(gyre_http_respond(request, 204, NULL, 0));
+        expect_frame(NGHTTP2_HEADERS, 2 * field_count - 1);
+    }
+}
+
+/* The bodies are on both sides of the size up to which they wait, and their heads outgrow one write. */
+Test(streams, responses_given_together_keep_their_own_bytes)
+{
+    enum {
+        COUNT = 30,
+        FIRST_BYTES = 2040
+    };
+    begin((gyre_http_server_options){0});
+    gyre_http_request *requests[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++)
+        requests[i] = start_request(2 * i + 1, END_STREAM, FIELDS("GET", "/"));
+    char body[FIRST_BYTES + COUNT + 1], tag[121];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        sprintf(tag, "%0120u", i);
+        OK(gyre_http_add_header(requests[i], "ETag", tag));
+        OK(gyre_http_respond(requests[i], 200, memset(body, 'A' + i, sizeof body), FIRST_BYTES + i / 3));
+    }
+    for (uint32_t heads = 0, bodies = 0; bodies < COUNT;) {
+        const frame *in = next_frame();
+        uint32_t i = in->id / 2;
+        sprintf(tag, "%0120u", i);
+        if (in->type == NGHTTP2_HEADERS) {
+            IS(i, heads++);
+            cr_assert_not_null(strstr(in->data, tag), "%s", in->data);
+        } else if (in->type == NGHTTP2_DATA) {
+            bodies++;
+            IS(in->flags & END_STREAM, END_STREAM);
+            IS(in->size, FIRST_BYTES + i / 3);
+            IS(memcmp(in->data, memset(body, 'A' + i, sizeof body), in->size), 0);
+        }
+    }
+}
+
 Test(streams, usual_fields_arrive_whatever_their_size_and_number)
 {
     begin((gyre_http_server_options){0});
@@ -55,9 +114,10 @@ Test(streams, usual_fields_arrive_whatever_their_size_and_number)
         gyre_http_request *request = start_request(id, END_STREAM, FIELDS("GET", "/"));
         char value[256], line[300];
         sprintf(value, "%0*d", size, 7);
+        static const char *const given[] = {"ETag", "Vary", "Last-Modified", "accept-ranges", "Content-Type", "Other"};
         static const char *const names[] = {"etag", "vary", "last-modified", "accept-ranges", "content-type", "other"};
         for (size_t i = 0; i < 6; i++)
-            OK(gyre_http_add_header(request, names[i], value));
+            OK(gyre_http_add_header(request, given[i], value));
         OK(gyre_http_respond(request, 200, NULL, 0));
         const frame *head = expect_frame(NGHTTP2_HEADERS, id);
         for (size_t i = 0; i < 6; i++) {
