@@ -6,6 +6,7 @@
  *   -EREMOTEIO               the server reported an error: see gyre_postgres_error() and gyre_postgres_sqlstate()
  *   -ECONNREFUSED            no connection could be made, so the statement has not run
  *   -ECONNRESET              the connection was lost, so the statement may or may not have run
+ *   -EMSGSIZE                the result is past `result_limit_bytes`; the statement is cancelled, but may have run
  *   -ECANCELED, -ETIMEDOUT   the token fired; a statement that was sent is cancelled on the server, but may have run
  */
 #ifndef GYRE_POSTGRES_H
@@ -26,6 +27,7 @@ typedef struct gyre_postgres_options {
     unsigned connection_limit; /**< Most connections, which are opened as they are needed: 10, at most 1,024. */
     size_t query_limit;        /**< Most queries that are pending at once: 65,536. */
     bool never_prepare;        /**< Keeps no prepared statements on the server, for poolers that cannot follow them. */
+    size_t result_limit_bytes; /**< Most bytes in one result, as the server sends it and as libpq holds it: 1 GiB. */
 } gyre_postgres_options;
 
 /**

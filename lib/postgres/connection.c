@@ -1,5 +1,6 @@
 #include "postgres/connection.h"
 
+#include "base/util.h"
 #include "postgres/sql.h"
 
 #include <netinet/tcp.h>
@@ -9,6 +10,12 @@ enum {
     FIRST_CANCEL_MS = 20,
     NEXT_CANCEL_MS = 1000,
     CANCEL_LIMIT = 10,
+    /* A connection is closed if a result goes this far past the limit, in spite of a cancel. */
+    OVERRUN_LIMIT_BYTES = 64 << 20,
+    /* Reading pauses while this many queries are in flight, for less time than the server needs to run them. */
+    PAUSE_MIN_QUERIES = 8,
+    PAUSE_PER_QUERY_NS = 8000,
+    PAUSE_LIMIT_NS = 250000,
     EVENTS = GYRE_POLL_READABLE | GYRE_POLL_PEER_ENDED | GYRE_POLL_UNREF,
 };
 
@@ -23,6 +30,7 @@ static gyre__query *first_of(const gyre__list *queries)
 static void finish(gyre__query *query, int status)
 {
     gyre__unlink(&query->link);
+    query->connection->sent_count -= query->sent;
     query->preparing = NULL;
     query->finish(query, status);
 }
@@ -54,6 +62,7 @@ void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
     gyre__postgres_call_abandon(self->cancelling);
     self->cancelling = NULL;
     gyre_timer_destroy(self->cancel_timer);
+    gyre_timer_destroy(self->read_timer);
     gyre_poller_destroy(self->poller);
     gyre__statements_clear(&self->statements);
     PQfinish(self->pq);
@@ -75,18 +84,26 @@ static void on_cancel_sent(void *arg, PGconn *unused)
     gyre__postgres_connection *self = arg;
     self->cancelling = NULL;
     *self->changed = true;
+    if (self->past_limit)
+        gyre_timer_start(self->read_timer, 0, 0);
+}
+
+static void send_cancel(gyre__postgres_connection *self)
+{
+    if (self->cancelling)
+        return;
+    self->cancelled_since_idle = true;
+    self->cancelling = gyre__postgres_cancel(self->loop, self->pq, on_cancel_sent, self);
 }
 
 /* The server ignores a cancel that arrives between two messages, so it is repeated. */
 static void on_cancel_due(void *arg)
 {
     gyre__postgres_connection *self = arg;
-    if (++self->cancel_count > CANCEL_LIMIT) {
+    if (++self->cancel_count > CANCEL_LIMIT)
         gyre__postgres_connection_drop(self, -ECONNRESET);
-    } else if (!self->cancelling) {
-        self->cancelled_since_idle = true;
-        self->cancelling = gyre__postgres_cancel(self->loop, self->pq, on_cancel_sent, self);
-    }
+    else
+        send_cancel(self);
 }
 
 static void cancel_first_if_abandoned(gyre__postgres_connection *self)
@@ -96,11 +113,41 @@ static void cancel_first_if_abandoned(gyre__postgres_connection *self)
         gyre_timer_start(self->cancel_timer, FIRST_CANCEL_MS * GYRE_MILLISECOND, NEXT_CANCEL_MS * GYRE_MILLISECOND);
 }
 
-void gyre__postgres_connection_abandon(gyre__query *query)
+void gyre__query_abandon(gyre__query *query, gyre_result failure)
 {
-    query->abandoned = true;
-    if (query == first_of(&query->connection->sent))
-        cancel_first_if_abandoned(query->connection);
+    gyre__postgres_connection *self = query->connection;
+    gyre_op_complete(query->op, failure);
+    query->op = NULL;
+    if (query->in_transaction && self && !self->transaction_failure)
+        self->transaction_failure = -ECANCELED;
+    query->abandoned = query->sent;
+    if (self && query == first_of(&self->sent))
+        cancel_first_if_abandoned(self);
+}
+
+static void refuse_result(gyre__query *query)
+{
+    if (query->op)
+        gyre__query_abandon(query, (gyre_result){-EMSGSIZE, .cause = "the result is past the pool's size limit"});
+}
+
+/*
+ * libpq cannot skip the rest of a result, but it discards the rows when a cancel arrives as an error. That saves the
+ * connection, and so the queries behind this one.
+ *
+ * @return false if the connection must be closed instead.
+ */
+static bool limit_partial_result(gyre__postgres_connection *self)
+{
+    uint64_t bytes = gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
+    if (bytes <= self->options->result_limit_bytes)
+        return true;
+    if (!self->past_limit) {
+        self->past_limit = true;
+        refuse_result(first_of(&self->sent));
+        send_cancel(self);
+    }
+    return bytes - self->options->result_limit_bytes <= OVERRUN_LIMIT_BYTES;
 }
 
 static bool field_is(const PGresult *result, int field, const char *text)
@@ -133,6 +180,8 @@ static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
         gyre_timer_stop(self->cancel_timer);
         self->cancel_count = 0;
     }
+    self->meter = (gyre__meter){0};
+    self->past_limit = false;
     finish(query, failed ? -EREMOTEIO : 0);
     cancel_first_if_abandoned(self);
     *self->changed |= gyre__list_empty(&self->sent);
@@ -148,6 +197,8 @@ static void take_result(gyre__postgres_connection *self, gyre__query *query, PGr
         preparing->ready = true;
     else if (preparing)
         gyre__statement_remove(&self->statements, preparing);
+    if (PQntuples(result) > 0 && PQresultMemorySize(result) > self->options->result_limit_bytes)
+        refuse_result(query);
     if (kind == PGRES_PIPELINE_SYNC || kind == PGRES_PIPELINE_ABORTED || has_failed(query->result)) {
         PQclear(result);
     } else {
@@ -186,30 +237,56 @@ static bool read_input(gyre__postgres_connection *self)
     }
 }
 
-/* libpq also reads while it waits to write, so results can be waiting after either. */
-static void write_and_take_results(gyre__postgres_connection *self, bool working)
+/*
+ * The server sends each result in a packet of its own, and waking up for one costs more than handling it. So while a
+ * long pipeline makes progress, its results are left to gather for a moment. A result that is past the limit is not
+ * read until its cancel has been delivered.
+ */
+static int wait_for_socket(gyre__postgres_connection *self, bool has_output, bool made_progress)
 {
-    int unwritten = working ? PQflush(self->pq) : -1;
-    if (unwritten >= 0)
-        take_results(self);
-    if (unwritten < 0 || PQstatus(self->pq) == CONNECTION_BAD ||
-        gyre_poller_set(self->poller, EVENTS | (unwritten ? GYRE_POLL_WRITABLE : 0)) < 0)
-        gyre__postgres_connection_drop(self, -ECONNRESET);
+    if (self->past_limit && self->cancelling)
+        return gyre_poller_set(self->poller, 0);
+    if (has_output || !made_progress || self->sent_count < PAUSE_MIN_QUERIES)
+        return gyre_poller_set(self->poller, EVENTS | (has_output ? GYRE_POLL_WRITABLE : 0));
+    return gyre_poller_set(self->poller, 0)
+               ?: gyre_timer_start(self->read_timer, gyre__min(self->sent_count * PAUSE_PER_QUERY_NS, PAUSE_LIMIT_NS),
+                                   0);
+}
+
+/* libpq also reads while it waits to write, so results can be waiting after either. @return false after a failure. */
+static bool write_and_take_results(gyre__postgres_connection *self, bool has_read)
+{
+    size_t count_before = self->sent_count;
+    int unwritten = PQflush(self->pq);
+    if (unwritten < 0)
+        return false;
+    take_results(self);
+    bool made_progress = self->sent_count < count_before;
+    bool result_is_partial = has_read && !made_progress && self->sent_count > 0;
+    return PQstatus(self->pq) != CONNECTION_BAD && (!result_is_partial || limit_partial_result(self)) &&
+           wait_for_socket(self, unwritten > 0, made_progress) == 0;
 }
 
 static void on_ready(void *arg, int events)
 {
     gyre__postgres_connection *self = arg;
     bool ended = events < 0 || (events & GYRE_POLL_PEER_ENDED && gyre__list_empty(&self->sent));
-    write_and_take_results(self, !ended && (events == GYRE_POLL_WRITABLE || read_input(self)));
+    if (ended || (events != GYRE_POLL_WRITABLE && !read_input(self)) || !write_and_take_results(self, true))
+        gyre__postgres_connection_drop(self, -ECONNRESET);
+}
+
+static void on_pause_ended(void *self)
+{
+    on_ready(self, GYRE_POLL_READABLE);
 }
 
 /* Until the server has accepted a statement, other queries with its text go unprepared, in case it is refused. */
 static bool send_query(gyre__postgres_connection *self, gyre__query *query)
 {
-    gyre__statement *statement = self->prepares ? gyre__statement_find(&self->statements, query->sql) : NULL;
+    bool prepares = !self->options->never_prepare;
+    gyre__statement *statement = prepares ? gyre__statement_find(&self->statements, query->sql) : NULL;
     bool usable = statement && statement->ready && !self->statements_stale;
-    if (self->prepares && !statement && query->op) {
+    if (prepares && !statement && query->op) {
         statement = query->preparing = gyre__statement_add(&self->statements, query->sql);
         if (statement && !PQsendPrepare(self->pq, statement->name, query->sql, 0, NULL))
             return false;
@@ -253,14 +330,16 @@ void gyre__postgres_connection_flush(gyre__postgres_connection *self)
     for (gyre__query *query; working && (query = first_of(&self->unsent));) {
         gyre__list_push(&self->sent, gyre__list_pop(&self->unsent));
         query->sent = true;
+        self->sent_count++;
         working = send_query(self, query);
     }
     if (several)
         cork(self, 0);
-    write_and_take_results(self, working);
+    if (!working || !write_and_take_results(self, false))
+        gyre__postgres_connection_drop(self, -ECONNRESET);
 }
 
-int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, bool prepares, bool *changed,
+int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_postgres_options *options, bool *changed,
                                      gyre__postgres_connection **out)
 {
     gyre__postgres_connection *self = gyre_memory_alloc(loop, sizeof *self);
@@ -269,13 +348,15 @@ int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, bool prepares,
         return -ENOMEM;
     }
     *self = (gyre__postgres_connection){
-        .loop = loop, .pq = pq, .prepares = prepares, .is_tcp = *PQhostaddr(pq) != '\0', .changed = changed};
+        .loop = loop, .pq = pq, .options = options, .is_tcp = *PQhostaddr(pq) != '\0', .changed = changed};
     gyre__list_init(&self->unsent);
     gyre__list_init(&self->sent);
     gyre__list_init(&self->statements.all);
     int status = PQsetnonblocking(pq, 1) == 0 && PQenterPipelineMode(pq) ? 0 : -ECONNREFUSED;
     if (status == 0)
         status = gyre_timer_create(loop, on_cancel_due, self, &self->cancel_timer);
+    if (status == 0)
+        status = gyre_timer_create(loop, on_pause_ended, self, &self->read_timer);
     if (status == 0)
         status = gyre_poller_create(loop, PQsocket(pq), on_ready, self, &self->poller);
     if (status == 0)

@@ -6,6 +6,7 @@
 #define GYRE_POSTGRES_CONNECTION_H
 
 #include "postgres/blocking.h"
+#include "postgres/meter.h"
 #include "postgres/statements.h"
 
 #include <gyre.h>
@@ -36,9 +37,16 @@ struct gyre__postgres_connection {
     gyre_loop *loop;
     PGconn *pq; /* NULL once it is lost. */
     gyre_poller *poller;
+    gyre_timer *read_timer; /* It ends a pause in reading. */
     gyre__list unsent, sent;
+    size_t sent_count;
     gyre__statements statements;
-    bool prepares, statements_stale, is_tcp;
+    const gyre_postgres_options *options;
+    bool statements_stale, is_tcp;
+
+    /* These two describe the result of the first query in `sent`. */
+    gyre__meter meter;
+    bool past_limit;
 
     gyre_timer *cancel_timer;
     gyre__postgres_call *cancelling;
@@ -51,7 +59,7 @@ struct gyre__postgres_connection {
 };
 
 /** Takes over `pq`, also on failure. */
-int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, bool prepares, bool *changed,
+int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_postgres_options *options, bool *changed,
                                      gyre__postgres_connection **connection);
 
 /** Closes the socket and fails the queries with `status`. The connection stays until it is destroyed. */
@@ -66,7 +74,10 @@ static inline bool gyre__postgres_connection_idle(const gyre__postgres_connectio
 /** Sends the queries in `unsent` together. */
 void gyre__postgres_connection_flush(gyre__postgres_connection *connection);
 
-/** Notes that nobody waits for a query that was sent, so that it is cancelled on the server if it runs for long. */
-void gyre__postgres_connection_abandon(gyre__query *query);
+/**
+ * Completes a query's operation at once with `failure`. If the query was sent, it is cancelled on the server unless it
+ * ends soon. Its transaction can no longer commit.
+ */
+void gyre__query_abandon(gyre__query *query, gyre_result failure);
 
 #endif

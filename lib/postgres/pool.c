@@ -6,6 +6,7 @@ enum {
     DEFAULT_CONNECTION_LIMIT = 10,
     MAX_CONNECTION_LIMIT = 1024,
     DEFAULT_QUERY_LIMIT = 65536,
+    DEFAULT_RESULT_LIMIT_BYTES = 1 << 30,
     PARAMETER_LIMIT = 65535,
     QUERY_LIMIT_BYTES = (1 << 30) - (1 << 20), /* The server takes messages of up to 1 GiB. */
     BATCH_LIMIT = 256,
@@ -78,18 +79,12 @@ void gyre__query_finish(gyre__query *query, int status)
     free_query(query);
 }
 
-/* The caller is answered at once. Its transaction may not commit after this, since it has a gap. */
 static void on_query_token(gyre_op *op, int status)
 {
     gyre__query *query = *(gyre__query **)gyre_op_state(op);
-    query->op = NULL;
-    gyre_op_complete(op, (gyre_result){.status = status});
-    if (query->in_transaction && query->connection && !query->connection->transaction_failure)
-        query->connection->transaction_failure = -ECANCELED;
+    gyre__query_abandon(query, (gyre_result){.status = status});
     query->pool->changed = true;
-    if (query->sent) {
-        gyre__postgres_connection_abandon(query);
-    } else {
+    if (!query->sent) {
         gyre__unlink(&query->link);
         query->finish(query, status);
     }
@@ -153,7 +148,7 @@ static void on_connected(void *arg, PGconn *pq)
         return;
     }
     connection *added = NULL;
-    int status = gyre__postgres_connection_create(self->loop, pq, !self->options.never_prepare, &self->changed, &added);
+    int status = gyre__postgres_connection_create(self->loop, pq, &self->options, &self->changed, &added);
     if (status != 0) {
         on_connect_failed(self, status, NULL);
         return;
@@ -284,8 +279,9 @@ int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postg
     gyre_postgres_options chosen = options ? *options : (gyre_postgres_options){0};
     if (!conninfo || !out || chosen.connection_limit > MAX_CONNECTION_LIMIT)
         return -EINVAL;
-    chosen.connection_limit = chosen.connection_limit ? chosen.connection_limit : DEFAULT_CONNECTION_LIMIT;
-    chosen.query_limit = chosen.query_limit ? chosen.query_limit : DEFAULT_QUERY_LIMIT;
+    chosen.connection_limit = chosen.connection_limit ?: DEFAULT_CONNECTION_LIMIT;
+    chosen.query_limit = chosen.query_limit ?: DEFAULT_QUERY_LIMIT;
+    chosen.result_limit_bytes = chosen.result_limit_bytes ?: DEFAULT_RESULT_LIMIT_BYTES;
     void *state = NULL;
     size_t size = strlen(conninfo) + 1;
     int status = gyre_handle_create(loop, &gyre__postgres_pool_type, sizeof(pool) + size, &state);

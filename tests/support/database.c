@@ -29,13 +29,13 @@ const char *start_database(void)
     if (database_port == 0) {
         database_port = find_free_port();
         transcript run = run_shell("chmod 777 . && %s \"$(pg_config --bindir)/initdb\" -N -A trust -U test -E UTF8 "
-                                   "--locale C data",
+                                   "--locale C data && echo \"unix_socket_directories = ''\" >>data/postgresql.conf",
                                    as_server_user());
         cr_assert_eq(run.status, 0, "%s", run.errors);
     }
     char command[400];
     snprintf(command, sizeof command,
-             "exec %s \"$(pg_config --bindir)/postgres\" -D data -h 127.0.0.1 -p %u -k '' -F -B 128 2>>database.log",
+             "exec %s \"$(pg_config --bindir)/postgres\" -D data -h 127.0.0.1 -p %u -F -B 128 2>>database.log",
              as_server_user(), database_port);
     server = start_program(ARGS("sh", "-c", command));
     snprintf(conninfo, sizeof conninfo, "host=127.0.0.1 port=%u user=test dbname=postgres", database_port);

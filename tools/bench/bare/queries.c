@@ -1,6 +1,7 @@
 /*
  * The floor's service on PostgreSQL. It speaks the wire protocol itself, on one connection with one prepared statement.
- * The queries that gather while one batch runs leave together as the next, each with a Sync of its own.
+ * The queries that gather while one batch runs leave together as the next, each with a Sync of its own. It sleeps
+ * briefly during a long batch, so as not to wake for each result.
  */
 #include "bench/bare/ring.h"
 
@@ -14,6 +15,9 @@ enum {
     QUERY_LIMIT_BYTES = 64,
     REPLY_LIMIT_BYTES = 64,
     BUFFER_BYTES = 8192,
+    PAUSE_MIN_QUERIES = 8,
+    PAUSE_PER_QUERY_US = 8,
+    PAUSE_LIMIT_US = 250,
 };
 
 #define PUT(at, text) mempcpy(at, text, sizeof(text) - 1)
@@ -98,11 +102,13 @@ static void take(tag sent, const char *data, size_t size)
 /* The socket has room for a whole batch, so the submission copies it before more is added. */
 static void send_batch(void)
 {
-    if (syncs_due > 0 || batch_bytes == 0)
-        return;
-    send_and_forget(database, batch, batch_bytes);
-    syncs_due = syncs_gathered;
-    syncs_gathered = batch_bytes = 0;
+    if (syncs_due == 0 && batch_bytes > 0) {
+        send_and_forget(database, batch, batch_bytes);
+        syncs_due = syncs_gathered;
+        syncs_gathered = batch_bytes = 0;
+    }
+    if (syncs_due >= PAUSE_MIN_QUERIES)
+        submit_and_pause((unsigned)smaller(syncs_due * PAUSE_PER_QUERY_US, PAUSE_LIMIT_US));
 }
 
 void serve_queries_on_ring(void)

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     RING_ENTRIES = 4096,
@@ -54,6 +55,12 @@ void send_and_forget(int fd, const void *data, size_t size)
     struct io_uring_sqe *request = next_request((tag){.step = LINK});
     io_uring_prep_send(request, fd, data, size, MSG_WAITALL);
     request->flags = IOSQE_CQE_SKIP_SUCCESS;
+}
+
+void submit_and_pause(unsigned pause_us)
+{
+    MUST(io_uring_submit(&ring));
+    usleep(pause_us);
 }
 
 static void on_receive(int fd, const struct io_uring_cqe *done)

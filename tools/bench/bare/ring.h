@@ -47,6 +47,9 @@ void offer_buffer(uint16_t buffer);
 /** Sends with no completion. The bytes must stay as they are until the peer has answered them. */
 void send_and_forget(int fd, const void *data, size_t size);
 
+/** Submits what is queued, and sleeps while input gathers. */
+void submit_and_pause(unsigned pause_us);
+
 /** @return A socket to $BACKEND_PORT, whose input also goes to `answer`. */
 int connect_to_backend(void);
 

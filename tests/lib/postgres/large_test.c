@@ -1,0 +1,107 @@
+/* Large results and long pipelines. */
+#include "lib/postgres/pool.h"
+
+#include <stdio.h>
+
+POSTGRES_SUITE(large);
+
+enum {
+    LIMIT_BYTES = 4 << 20
+};
+
+#define ENDLESS "select generate_series(1, 1e15::bigint), repeat('x', 1000)"
+
+static void limit_results(const char *text)
+{
+    use_pool(text, (gyre_postgres_options){.connection_limit = 1, .result_limit_bytes = LIMIT_BYTES});
+}
+
+static void expect_refusal(gyre_result result)
+{
+    cr_assert_str_eq(gyre_postgres_error(&result), "the result is past the pool's size limit");
+    expect_result(result, -EMSGSIZE, "");
+}
+
+static void expect_endless_result_refused(const char *text)
+{
+    limit_results(text);
+    outcome before = {0}, endless = {0}, after = {0};
+    OK(gyre_postgres_query(pool, "select pg_backend_pid()", NULL, NULL, record, &before));
+    OK(gyre_postgres_query(pool, ENDLESS, NULL, NULL, record, &endless));
+    OK(gyre_postgres_query(pool, "select pg_backend_pid()", NULL, NULL, record, &after));
+    expect_refusal(wait_for(&endless));
+    gyre_result first = wait_for(&before);
+    OK(first.status);
+    expect_result(wait_for(&after), 0, gyre_postgres_value(&first, 0, 0));
+    gyre_result_release(&first);
+}
+
+Test(large, an_endless_result_is_refused_and_its_connection_goes_on)
+{
+    expect_endless_result_refused(conninfo);
+}
+
+Test(large, an_endless_result_is_refused_on_a_unix_socket_too)
+{
+    char directory[64], sql[160], text[200];
+    snprintf(directory, sizeof directory, "@gyre-test-%d", getpid());
+    snprintf(sql, sizeof sql, "alter system set unix_socket_directories = '%s'", directory);
+    ask_database(sql);
+    stop_database();
+    snprintf(text, sizeof text, "%s host=%s", start_database(), directory);
+    expect_endless_result_refused(text);
+}
+
+Test(large, results_within_the_limit_do_not_add_up)
+{
+    limit_results(conninfo);
+    outcome outcomes[5] = {0};
+    for (size_t i = 0; i < 5; i++)
+        OK(gyre_postgres_query(pool, "select 'a', repeat('x', 4000000)", NULL, NULL, record, &outcomes[i]));
+    for (size_t i = 0; i < 5; i++)
+        expect_result(wait_for(&outcomes[i]), 0, "a");
+}
+
+Test(large, the_limit_also_counts_the_memory_of_short_values)
+{
+    limit_results(conninfo);
+    expect_refusal(RUN(gyre_postgres_query, pool, "select null, null, null from generate_series(1, 100000)", NULL));
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+}
+
+Test(large, one_row_far_past_the_limit_costs_only_its_connection)
+{
+    limit_results(conninfo);
+    outcome huge = {0}, behind = {0};
+    OK(gyre_postgres_query(pool, "select repeat(repeat('x', 1000), 90000)", NULL, NULL, record, &huge));
+    OK(gyre_postgres_query(pool, "select 1", NULL, NULL, record, &behind));
+    expect_refusal(wait_for(&huge));
+    expect_result(wait_for(&behind), -ECONNRESET, "");
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+}
+
+Test(large, a_transaction_with_a_refused_result_does_not_commit)
+{
+    limit_results(conninfo);
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    OK(begun.status);
+    expect_refusal(
+        RUN(gyre_postgres_query, begun.data, "insert into notes values (1) returning repeat('x', 4200000)", NULL));
+    expect_result(RUN(gyre_postgres_commit, begun.data), -ECANCELED, "");
+    gyre_result_release(&begun);
+    EXPECT_QUERY(pool, "select count(*) from notes", 0, "0");
+}
+
+Test(large, a_slow_query_in_a_long_pipeline_holds_back_no_earlier_result)
+{
+    outcome outcomes[40] = {0};
+    gyre_cancel *token = new_token();
+    for (size_t i = 0; i < 40; i++)
+        OK(gyre_postgres_query(pool, i == 20 ? "select pg_sleep(100)" : "select 1 from pg_sleep(0.001)", NULL,
+                               i == 20 ? token : NULL, record, &outcomes[i]));
+    for (size_t i = 0; i < 40; i++) {
+        if (i == 20)
+            OK(gyre_cancel_fire(token));
+        expect_result(wait_for(&outcomes[i]), i == 20 ? -ECANCELED : 0, i == 20 ? "" : "1");
+    }
+}
