@@ -152,8 +152,8 @@ typedef struct gyre_progress {
 } gyre_progress;
 
 /**
- * Tells how long the peer has taken no output. Call it from a timer while output is pending. A slow peer that is
- * emptying the kernel's buffer counts as progress, even if no write has completed.
+ * Tells how long the peer has taken no output. Call it from a timer while output is pending, or while a pipe feeds the
+ * stream. A slow peer that is emptying the kernel's buffer counts as progress, even if no write has completed.
  *
  * @return The time since the last call that saw progress, or since the first call.
  */

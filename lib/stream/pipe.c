@@ -105,6 +105,11 @@ void gyre__pipe_break(gyre_stream *stream, int status)
     gyre__cancel_fire(self->cancel, status);
 }
 
+size_t gyre__pipe_written_bytes(const gyre_stream *stream)
+{
+    return !stream->handle.closing && stream->feeder ? ((transfer *)gyre_op_state(stream->feeder))->count : 0;
+}
+
 /* Even between reads, `read_arg` of a piped stream still points to the pipe. */
 void gyre__pipe_lose_source(gyre_stream *stream)
 {

@@ -13,7 +13,9 @@ uint64_t gyre_stream_progress(gyre_stream *stream)
     GYRE__RESOLVE_OR(stream, 0);
     if (gyre__loop_check(gyre_stream_loop(stream)) < 0 || !stream->driver)
         return 0;
-    uint64_t sent = stream->writer ? gyre__hash_number(stream->writer->last_send) : 0;
+    /* A writer ends with its last send. A pipe's count outlasts it, and can run ahead of the peer only by a window. */
+    uint64_t sent =
+        gyre__hash_number((stream->writer ? stream->writer->last_send : 0) + gyre__pipe_written_bytes(stream));
     return sent + (stream->driver->progress ? stream->driver->progress(gyre__for_driver(stream)) : 0);
 }
 

@@ -93,6 +93,9 @@ void gyre__input_end_loan(gyre_stream *stream);
  */
 void gyre__pipe_break(gyre_stream *stream, int status);
 
+/** @return How many bytes the pipe that feeds `stream` has written, or 0 if there is none. */
+size_t gyre__pipe_written_bytes(const gyre_stream *stream);
+
 /** Tells the pipe that reads `stream`, if there is one, that it is closing or aborted. */
 void gyre__pipe_lose_source(gyre_stream *stream);
 

@@ -15,7 +15,7 @@ struct gyre__decoder {
     const char *loan; /* The buffer that `input` is in, while it is retained. */
     gyre__span input;
     void *output;
-    uint64_t decoded_bytes;
+    uint64_t decoded_bytes, limit_bytes;
     bool had_input, input_ended;
     bool has_more; /* Another step can be made with no further input. */
     bool running, done;
@@ -42,7 +42,7 @@ static const gyre__codec *choose_codec(const gyre_http_response *response)
     return gyre__codec_find(gyre__http_value(coding));
 }
 
-int gyre__decoder_create(gyre__exchange *exchange)
+int gyre__decoder_create(gyre__exchange *exchange, uint64_t limit_bytes)
 {
     const gyre__codec *codec = choose_codec(exchange->parser.response);
     if (!codec)
@@ -50,7 +50,7 @@ int gyre__decoder_create(gyre__exchange *exchange)
     gyre__decoder *self = exchange->decoder = gyre_memory_alloc(exchange->client->loop, sizeof *self);
     if (!self)
         return -ENOMEM;
-    *self = (gyre__decoder){.exchange = exchange, .codec = codec, .state = codec->create()};
+    *self = (gyre__decoder){.exchange = exchange, .codec = codec, .state = codec->create(), .limit_bytes = limit_bytes};
     drop_coding_fields(exchange->parser.response);
     return self->state ? 0 : -ENOMEM;
 }
@@ -94,7 +94,7 @@ static int deliver(gyre__decoder *self, size_t size)
 {
     gyre__exchange *exchange = self->exchange;
     self->decoded_bytes += size;
-    if (self->decoded_bytes > exchange->client->options.decompressed_limit_bytes)
+    if (self->decoded_bytes > self->limit_bytes)
         return gyre__response_refuse(&exchange->parser, -EMSGSIZE, "the decompressed body is past the limit");
     if (!self->has_more)
         release_input(self);

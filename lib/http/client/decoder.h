@@ -10,7 +10,7 @@ typedef struct gyre__decoder gyre__decoder;
  * Gives the exchange a decoder if its response has a coding that is known. The response then loses the two headers that
  * describe the coded body.
  */
-int gyre__decoder_create(gyre__exchange *exchange);
+int gyre__decoder_create(gyre__exchange *exchange, uint64_t limit_bytes);
 
 /** `decoder` may be NULL. */
 void gyre__decoder_destroy(gyre__decoder *decoder);

@@ -141,7 +141,7 @@ int gyre__exchange_take_head(gyre__exchange *self)
         return is_short || parser->complete ? 0 : -ECANCELED;
     }
     if (status == 0 && self->decompresses && !parser->complete)
-        status = gyre__decoder_create(self);
+        status = gyre__decoder_create(self, self->client->options.decompressed_limit_bytes);
     return status ?: give_head(self);
 }
 

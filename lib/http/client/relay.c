@@ -1,4 +1,5 @@
 /* Relaying a server's request. Each body moves one piece at a time, so the slower side sets the pace. */
+#include "http/client/decoder.h"
 #include "http/client/forward.h"
 #include "http/client/tunnel.h"
 #include "http/fields.h"
@@ -17,7 +18,7 @@ typedef struct relay {
     gyre_http_response *response;
     const void *loan; /* What the pending write borrows. */
     gyre__span trailers;
-    gyre_cancel *stop_token; /* The server's, for a tunnel, which outlasts the request. */
+    gyre__tunnel_ending tunnel_ending;
     gyre_subscription *stopping;
     gyre_result outcome;
     unsigned pending_count; /* Of callbacks. */
@@ -134,13 +135,26 @@ static bool is_endless(const relay *self)
            strcmp(gyre_http_method(self->request), "GET") == 0;
 }
 
+/* Only the upstream could end its compressed data, so an endless response is passed on decompressed. */
+static int decompress_if_allowed(relay *self)
+{
+    gyre__http_fields fields = {(gyre_http_field *)self->response->headers, (uint32_t)self->response->header_count};
+    if (self->exchange->parser.complete || gyre__http_lists(&fields, "cache-control", "no-transform"))
+        return 0;
+    return gyre__decoder_create(self->exchange, UINT64_MAX);
+}
+
 static int begin_response(relay *self, uint64_t size)
 {
-    self->begun = true;
     self->sized = size != GYRE_HTTP_UNKNOWN_SIZE;
-    int status = gyre__forward_response(self->request, self->response)
-                     ?: gyre_http_begin(self->request, self->response->status, size);
-    if (status < 0 || !is_endless(self))
+    bool endless = is_endless(self);
+    int status = endless ? decompress_if_allowed(self) : 0;
+    if (status < 0)
+        return status;
+    self->begun = true;
+    status = gyre__forward_response(self->request, self->response)
+                 ?: gyre_http_begin(self->request, self->response->status, size);
+    if (status < 0 || !endless)
         return status;
     gyre_cancel *stop_token = gyre_http_stop_token(self->request);
     if (gyre_cancel_status(stop_token) == 0)
@@ -204,24 +218,17 @@ static void on_tunnel_ended(void *arg, const gyre_result *result)
     count_callback(arg);
 }
 
-/* A tunnel has no end of its own, so the server's stop cuts it. */
 static void on_upgraded(void *arg, const gyre_result *result)
 {
     relay *self = arg;
-    gyre_cancel *both = NULL;
-    int status = result->status ?: gyre_cancel_create(gyre_op_loop(self->op), gyre_op_token(self->op), &both);
-    status = status ?: gyre_cancel_join(both, self->stop_token);
+    int status = result->status;
     if (status == 0) {
-        status = gyre__tunnel(result->stream, self->response->stream, both, on_tunnel_ended, self);
+        status = gyre__tunnel(result->stream, self->response->stream, self->tunnel_ending, gyre_op_token(self->op),
+                              on_tunnel_ended, self);
         self->response->stream = NULL;
     } else {
         gyre_stream_abort(self->response->stream);
-        if (result->status == 0)
-            gyre_stream_abort(result->stream);
-        gyre_result_release(result);
     }
-    if (both)
-        gyre_cancel_destroy(both);
     if (status < 0)
         on_tunnel_ended(self, &(gyre_result){.status = status});
 }
@@ -237,7 +244,7 @@ static int send_head_alone(relay *self, gyre_http_request *request)
     if (!response->stream)
         return gyre_http_respond(request, response->status, NULL, 0);
     const char *protocol = gyre_http_response_header(response, "upgrade");
-    self->stop_token = gyre_http_stop_token(request);
+    self->tunnel_ending.stop = gyre_http_stop_token(request);
     status = gyre_http_upgrade(request, protocol ?: "", gyre_op_token(self->op), on_upgraded, self);
     self->pending_count += status == 0;
     return status;
@@ -303,7 +310,8 @@ static int begin(gyre__client *client, gyre_http_request *request, gyre_cancel *
 static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, const gyre_http_relay_options *options)
 {
     relay *self = gyre_op_state(op);
-    *self = (relay){.op = op, .request = request, .pending_count = 1};
+    *self = (relay){
+        .op = op, .request = request, .tunnel_ending.timeout_ns = client->options.timeout_ns, .pending_count = 1};
     gyre_http_call call;
     gyre__plan plan;
     int status = gyre__forward_request(request, options, &call, &plan);

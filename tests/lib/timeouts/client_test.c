@@ -53,6 +53,46 @@ Test(client, an_unused_connection_is_closed_after_4_s_or_as_the_option_says)
     TOOK_SECONDS(9);
 }
 
+static void relay(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    gyre_http_relay(client, request, &(gyre_http_relay_options){.to = "http://a.test"}, NULL, NULL, NULL);
+}
+
+static gyre_http_server *open_tunnel(gyre_stream **down, gyre_stream **up)
+{
+    gyre_http_server *server = NULL;
+    gyre_stream *accepted = NULL;
+    OK(gyre_http_server_create(loop, &(gyre_http_server_options){.handler = relay}, &server));
+    memory_pair(down, &accepted);
+    OK(gyre_http_server_adopt(server, accepted, NULL));
+    say(*down, "GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+    *up = RUN(gyre_accept, listener).stream;
+    cr_assert_gt(RUN(gyre_read, *up).count, 0);
+    say(*up, "HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+    IS(hear_head(*down).status, 101);
+    return server;
+}
+
+Test(client, a_relayed_tunnel_fails_only_after_a_stop_and_5_minutes_of_silence)
+{
+    gyre_stream *down = NULL, *up = NULL;
+    gyre_http_server *server = open_tunnel(&down, &up);
+    run_for(3600 * GYRE_SECOND);
+    OK(gyre_http_server_close(server, NULL, NULL));
+    for (int i = 0; i < 6; i++) {
+        run_for(290 * GYRE_SECOND);
+        say(i < 3 ? up : down, "more");
+        expect_text(i < 3 ? down : up, "more");
+    }
+    TOOK((3600 + 6 * 290) * GYRE_SECOND, GYRE_SECOND);
+    expect_reset(down);
+    expect_reset(up);
+    TOOK(300 * GYRE_SECOND, 40 * GYRE_SECOND);
+    close_stream(down);
+    close_stream(up);
+}
+
 Test(client, a_tls_handshake_with_a_silent_server_fails_after_10_s)
 {
     IS(RUN(gyre_http_get, client, "https://silent.test:80/").status, -ETIMEDOUT);

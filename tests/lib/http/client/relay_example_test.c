@@ -47,6 +47,28 @@ Test(relay_example, a_side_that_does_not_read_holds_the_other_back)
     OK(stop_program(&relay, SIGTERM));
 }
 
+Test(relay_example, a_tunnel_works_during_the_grace_period_and_is_then_reset)
+{
+    program relay = start_server(ARGS(EXAMPLE("relay"), "--to", url("http://127.0.0.1:%u", port), "--port", "0",
+                                      "--threads", "1", "--grace", "600"));
+    gyre_stream *idle = dial(&relay.address), *down = dial(&relay.address);
+    say(down, "GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+    gyre_stream *up = answer_with(pick_up(), "HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+    IS(hear_head(down).status, 101);
+    say(idle, "GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+    answer_with(pick_up(), FINE);
+    IS(hear(idle).status, 200);
+    OK(kill(relay.pid, SIGTERM));
+    expect_end(idle); /* So the stop has begun. */
+    close_stream(idle);
+    say(down, "ping");
+    expect_text(up, "ping");
+    OK(stop_program(&relay, SIGINT));
+    expect_reset(down);
+    expect_reset(up);
+    close_stream(down);
+}
+
 static const char grpc_server[] =
     "import grpc, concurrent.futures\n"
     "def unary(message, context):\n"

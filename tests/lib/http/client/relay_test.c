@@ -1,4 +1,5 @@
 /* gyre_http_relay() between a client and an upstream whose every byte the test chooses. */
+#include "config.h"
 #include "lib/http/client/script.h"
 
 #include <gyre/http_client.h>
@@ -101,17 +102,46 @@ Test(relay, a_stop_ends_an_event_stream_cleanly)
     expect_reset(up);
 }
 
-#define GZIP_EVENTS "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Encoding: gzip\r\n" CHUNKED
+#define GZIP_EVENTS "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Encoding: gzip\r\n"
 
-Test(relay, a_stop_cuts_a_compressed_event_stream)
+/* A chunk with gzip's header, and a stored block that is not the last. */
+static const char gzip_chunk[] = "18\r\n\x1f\x8b\x08\0\0\0\0\0\0\x03"
+                                 "\0\x09\0\xf6\xff"
+                                 "data: a\n\n\r\n";
+
+Test(relay, a_stop_ends_a_compressed_event_stream_cleanly)
+{
+#ifndef HAVE_ZLIB
+    cr_skip_test("this needs zlib");
+#endif
+    use_client((gyre_http_client_options){.decompressed_limit_bytes = 1});
+    say(down, GET);
+    gyre_stream *up = answer_with(pick_up(), GZIP_EVENTS CHUNKED);
+    OK(gyre_write(up, gzip_chunk, sizeof gzip_chunk - 1, NULL, NULL, NULL));
+    cr_assert_null(strcasestr(hear_head(down).head, "Content-Encoding"));
+    expect_text(down, "9\r\ndata: a\n\n\r\n");
+    OK(gyre_cancel_fire(stop));
+    expect_text(down, "0\r\n\r\n");
+    expect_reset(up);
+}
+
+Test(relay, a_stop_cuts_an_event_stream_that_must_stay_compressed)
 {
     say(down, GET);
-    gyre_stream *up = answer_with(pick_up(), GZIP_EVENTS "2\r\n\x1f\x8b\r\n");
-    IS(hear_head(down).status, 200);
+    gyre_stream *up = answer_with(pick_up(), GZIP_EVENTS "Cache-Control: no-transform\r\n" CHUNKED "2\r\n\x1f\x8b\r\n");
+    cr_assert_not_null(strcasestr(hear_head(down).head, "Content-Encoding: gzip"));
     expect_text(down, "2\r\n\x1f\x8b\r\n");
     OK(gyre_cancel_fire(stop));
     expect_reset(down);
     expect_reset(up);
+}
+
+Test(relay, other_compressed_responses_pass_as_they_are)
+{
+    say(down, GET);
+    answer_with(pick_up(), "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n" CHUNKED "2\r\n\x1f\x8b\r\n");
+    cr_assert_not_null(strcasestr(hear_head(down).head, "Content-Encoding: gzip"));
+    expect_text(down, "2\r\n\x1f\x8b\r\n");
 }
 
 Test(relay, a_stop_lets_the_events_that_answer_a_post_finish)
@@ -214,12 +244,16 @@ Test(relay, a_tunnel_passes_on_a_reset)
     expect_reset(down);
 }
 
-Test(relay, a_stop_cuts_both_sides_of_a_tunnel)
+Test(relay, a_tunnel_goes_on_after_a_stop_and_can_end_cleanly)
 {
     gyre_stream *up = upgrade();
     OK(gyre_cancel_fire(stop));
-    expect_reset(down);
-    expect_reset(up);
+    say(down, "ping");
+    expect_text(up, "ping");
+    say(up, "pong");
+    hang_up(up);
+    expect_text(down, "pong");
+    expect_end(down);
 }
 
 Test(relay, an_upgrade_to_h2c_is_not_passed_on)
