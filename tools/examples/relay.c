@@ -29,6 +29,12 @@ static int create_client(void *unused, gyre_core *core)
     return status;
 }
 
+static void close_client(void *unused, gyre_core *core)
+{
+    (void)unused;
+    gyre_http_client_close(core->user, NULL, NULL);
+}
+
 int main(int argc, char **argv)
 {
     const gyre_flag flags[] = {{"to", "URL", "The server to pass requests to", .text = &upstream.to, .required = true},
@@ -39,6 +45,7 @@ int main(int argc, char **argv)
             .handler = relay,
             .prepare = check_url,
             .start = create_client,
+            .finish = close_client,
             .command = {.summary = "Passes every request to another server, and its response back.", .flags = flags},
             .http = {.body_limit_bytes = UINT64_MAX},
         });

@@ -64,7 +64,7 @@ static void check_conninfo(void *arg)
         gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--postgres: %s", problem);
 }
 
-/* Each core has a pool of its own, which ends with its loop. */
+/* Each core has a pool of its own. */
 static int connect_database(void *arg, gyre_core *core)
 {
     (void)arg;
@@ -75,10 +75,18 @@ static int connect_database(void *arg, gyre_core *core)
         return status;
     const char *sql = "create table if not exists notes (id bigserial primary key, text text not null)";
     gyre_result created = gyre_await(gyre_postgres_query, pool, sql, NULL);
-    if (created.status < 0)
+    if (created.status < 0) {
         gyre_command_warn("%s", gyre_postgres_error(&created));
+        gyre_postgres_close(pool, NULL, NULL);
+    }
     gyre_result_release(&created);
     return created.status;
+}
+
+static void close_database(void *arg, gyre_core *core)
+{
+    (void)arg;
+    gyre_postgres_close(core->user, NULL, NULL);
 }
 
 static const gyre_http_route routes[] = {
@@ -90,7 +98,7 @@ static const gyre_http_route routes[] = {
 int main(int argc, char **argv)
 {
     const gyre_flag flags[] = {{"postgres", "CONNINFO", "the database", .text = &conninfo, .required = true}, {0}};
-    gyre_web_options options = {routes, .prepare = check_conninfo, .start = connect_database};
+    gyre_web_options options = {routes, .prepare = check_conninfo, .start = connect_database, .finish = close_database};
     options.http.body_limit_bytes = 1 << 20;
     options.command = (gyre_command){"Keeps notes in PostgreSQL: POST /notes and GET /notes/ID.", .flags = flags};
     return gyre_web_main(argc, argv, &options);
