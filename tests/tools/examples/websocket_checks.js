@@ -1,11 +1,11 @@
-// websocket_checks.js PORT: talks to the example websocket with Node's ws.
+// websocket_checks.js URL: talks to the example websocket with Node's ws.
 const assert = require('assert');
 const {randomBytes} = require('crypto');
 const {once} = require('events');
 const WebSocket = require('ws');
 
 async function open(path, options) {
-    const socket = new WebSocket(`ws://127.0.0.1:${process.argv[2]}${path}`, options);
+    const socket = new WebSocket(process.argv[2] + path, options);
     await once(socket, 'open');
     return socket;
 }

@@ -1,10 +1,14 @@
-"""websocket_checks.py EXAMPLE CHECK: starts the example websocket, and talks to it with Python's websockets."""
+"""websocket_checks.py EXAMPLE CHECK [PEM]: starts the example websocket, and talks to it with Python's websockets.
+
+With PEM, which holds a certificate for 127.0.0.1 and its key, the traffic goes over TLS.
+"""
 
 import asyncio
 import contextlib
 import os
 import resource
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -14,6 +18,8 @@ HANDSHAKE = (
     b"GET /room HTTP/1.1\r\nHost: test\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     b"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n"
 )
+
+PEM = sys.argv[3] if len(sys.argv) > 3 else None
 
 children = []
 
@@ -25,7 +31,7 @@ async def start(*command):
 
 
 async def start_server(*flags):
-    server = await start(sys.argv[1], "--port", "0", "--threads", "3", *flags)
+    server = await start(sys.argv[1], "--port", "0", "--threads", "3", *flags, *(["--tls-cert", PEM] if PEM else []))
     server.address = (await server.stdout.readline()).decode().split("//")[1].strip().rstrip("/")
     return server
 
@@ -36,7 +42,9 @@ async def stop_server(server):
 
 
 def connect(server, path, **options):
-    return websockets.connect(f"ws://{server.address}{path}", max_size=None, ping_interval=None, **options)
+    if PEM:
+        options["ssl"] = ssl.create_default_context(cafile=PEM)
+    return websockets.connect(f"{'wss' if PEM else 'ws'}://{server.address}{path}", max_size=None, ping_interval=None, **options)
 
 
 async def join(server, **options):
@@ -47,7 +55,8 @@ async def join(server, **options):
 
 
 async def follow(server, *flags):
-    curl = await start("curl", "-sSN", "--noproxy", "*", *flags, f"http://{server.address}/events")
+    target = ["--cacert", PEM, f"https://{server.address}/events"] if PEM else [f"http://{server.address}/events"]
+    curl = await start("curl", "-sSN", "--noproxy", "*", *flags, *target)
     while not (await curl.stdout.readline()).startswith(b"id: "):
         pass
     await curl.stdout.readline()

@@ -1,5 +1,6 @@
 /* The example websocket, with real clients and a real Redis. The clients' checks are in the scripts beside this file.
  */
+#include "support/certificate.h"
 #include "support/program.h"
 
 #include <signal.h>
@@ -25,10 +26,10 @@ static void expect_success(transcript run)
 }
 
 /* The script starts and stops the servers itself. */
-static void run_python(const char *name)
+static void run_python(const char *arguments)
 {
     need("Python's websockets (python3-websockets)", "/usr/bin/python3 -c 'import websockets'");
-    expect_success(run_shell("/usr/bin/python3 -B '%s' '%s' %s", SCRIPT("websocket_checks.py"), example, name));
+    expect_success(run_shell("/usr/bin/python3 -B '%s' '%s' %s", SCRIPT("websocket_checks.py"), example, arguments));
 }
 
 Test(websocket, pythons_websockets_gets_echoes)
@@ -68,8 +69,34 @@ Test(websocket, nodes_ws_gets_echoes_and_joins_the_room)
 {
     need("Node's ws (node-ws)", NODE " -e 'require(\"ws\")'");
     program server = start_server(ARGS(example, "--port", "0", "--threads", "2"));
-    expect_success(run_shell(NODE " '%s' %u", SCRIPT("websocket_checks.js"), gyre_address_port(&server.address)));
+    expect_success(
+        run_shell(NODE " '%s' ws://127.0.0.1:%u", SCRIPT("websocket_checks.js"), gyre_address_port(&server.address)));
     OK(stop_program(&server, SIGTERM));
+}
+
+Test(websocket, nodes_ws_does_the_same_over_tls)
+{
+    need("Node's ws (node-ws)", NODE " -e 'require(\"ws\")'");
+    make_loopback_certificate();
+    program server = start_server(ARGS(example, "--port", "0", "--threads", "2", "--tls-cert", "loopback.pem"));
+    expect_success(run_shell("NODE_EXTRA_CA_CERTS=loopback.pem " NODE " '%s' wss://127.0.0.1:%u",
+                             SCRIPT("websocket_checks.js"), gyre_address_port(&server.address)));
+    OK(stop_program(&server, SIGTERM));
+}
+
+Test(websocket, echoes_and_the_room_work_over_tls)
+{
+    make_loopback_certificate();
+    run_python("echo loopback.pem");
+    run_python("room loopback.pem");
+}
+
+Test(websocket, over_tls_a_stalled_member_is_dropped_and_a_stop_is_clean)
+{
+    need("curl with HTTP/2", "curl --version | grep -q HTTP2");
+    make_loopback_certificate();
+    run_python("stalled loopback.pem");
+    run_python("stop loopback.pem");
 }
 
 Test(websocket, a_bad_redis_url_gets_one_line)

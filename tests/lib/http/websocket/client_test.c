@@ -1,6 +1,7 @@
 /* The client, against Node's ws and against servers that answer wrongly. */
 #include "config.h"
 #include "peer.h"
+#include "support/certificate.h"
 
 #include <gyre/websocket_client.h>
 
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 
 static gyre_http_client *client;
+static gyre_tls_context *trusting, *serving;
 static char url[64];
 
 static void begin(void)
@@ -20,13 +22,15 @@ static void end(void)
 {
     gyre_http_client_close(client, NULL, NULL);
     peer_end();
+    gyre_tls_context_destroy(trusting);
+    gyre_tls_context_destroy(serving);
 }
 
 TestSuite(client, .init = begin, .fini = end, .timeout = 120);
 
 static const char *url_of(const gyre_address *address)
 {
-    snprintf(url, sizeof url, "WS://127.0.0.1:%u/chat?a=b", gyre_address_port(address));
+    snprintf(url, sizeof url, "%s://127.0.0.1:%u/chat?a=b", trusting ? "WSS" : "WS", gyre_address_port(address));
     return url;
 }
 
@@ -38,13 +42,27 @@ static void expect_echo(gyre_message_type type, const char *data, size_t size)
     OK(memcmp(message->data, data, size));
 }
 
-Test(client, talks_to_nodes_ws)
+static void use_tls(void)
 {
-    static char data[2 << 20];
+    make_loopback_certificate();
+    OK(gyre_tls_client_create(&(gyre_tls_options){.trust_file = "loopback.pem"}, NULL, &trusting));
+    OK(gyre_http_client_close(client, NULL, NULL));
+    OK(gyre_http_client_create(loop, &(gyre_http_client_options){.tls = trusting}, &client));
+}
+
+static program start_node(void)
+{
     if (run_shell("NODE_PATH=/usr/share/nodejs node -e 'require(\"ws\")'").status != 0)
         cr_skip_test("Node's ws is not installed (node-ws)");
     const char *script = SOURCE_FOLDER "/tests/lib/http/websocket/server.js";
-    program node = start_server(ARGS("/usr/bin/env", "NODE_PATH=/usr/share/nodejs", "node", script));
+    return start_server(
+        ARGS("/usr/bin/env", "NODE_PATH=/usr/share/nodejs", "node", script, trusting ? "loopback.pem" : ""));
+}
+
+static void talk_to_node(void)
+{
+    static char data[2 << 20];
+    program node = start_node();
     for (int compress = 0; compress < 2; compress++) {
         gyre_websocket_call call = {url_of(&node.address),
                                     &(gyre_http_pair){"Authorization", "secret"},
@@ -71,6 +89,67 @@ Test(client, talks_to_nodes_ws)
         OK(close_socket());
     }
     stop_program(&node, SIGTERM);
+}
+
+Test(client, talks_to_nodes_ws)
+{
+    talk_to_node();
+}
+
+Test(client, talks_to_nodes_ws_over_tls)
+{
+    use_tls();
+    talk_to_node();
+}
+
+Test(client, refuses_a_server_whose_certificate_is_not_trusted)
+{
+    use_tls();
+    make_loopback_certificate();
+    program node = start_node();
+    gyre_result opened =
+        RUN(gyre_websocket_connect, loop, client, &(gyre_websocket_call){.url = url_of(&node.address)});
+    cr_assert_lt(opened.status, 0);
+    cr_assert_not_null(strstr(gyre_result_explain(&opened), "certificate"), "%s", gyre_result_explain(&opened));
+    stop_program(&node, SIGTERM);
+}
+
+Test(client, a_server_that_dies_under_tls_is_an_abnormal_close)
+{
+    use_tls();
+    program node = start_node();
+    ws = RUN(gyre_websocket_connect, loop, client, &(gyre_websocket_call){.url = url_of(&node.address)}).data;
+    expect_message("/chat?a=b undefined ");
+    stop_program(&node, SIGKILL);
+    IS(RUN(gyre_websocket_receive, ws).status, -ECONNRESET);
+    IS(gyre_websocket_close_code(ws, NULL), GYRE_WEBSOCKET_ABNORMAL);
+}
+
+static outcome server_end;
+
+static void accept_and_echo(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    start_echo(gyre_await(gyre_websocket_accept, request, NULL).data, &server_end);
+}
+
+Test(client, over_tls_it_stays_on_http1_with_a_server_that_prefers_http2)
+{
+    use_tls();
+    OK(gyre_tls_server_create(&(gyre_tls_options){.identity = {"loopback.pem", NULL}, .protocols = "h2,http/1.1"}, NULL,
+                              &serving));
+    serve((gyre_http_server_options){.handler = accept_and_echo, .in_fiber = true});
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    outcome opened = {0};
+    OK(gyre_websocket_connect(loop, client, &(gyre_websocket_call){.url = url_of(&address)}, NULL, record, &opened));
+    gyre_stream *accepted = RUN(gyre_accept, listener).stream;
+    OK(gyre_http_server_adopt(server, RUN(gyre_tls_accept, serving, accepted).stream, NULL));
+    OK(gyre_listener_close(listener, NULL, NULL));
+    ws = wait_for(&opened).data;
+    expect_echo(GYRE_MESSAGE_TEXT, "hello", strlen("hello"));
+    OK(close_socket());
+    OK(wait_for(&server_end).status);
 }
 
 static void accept_as_told(void *arg, gyre_http_request *request)
