@@ -1,9 +1,10 @@
 #include "web/handover.h"
 
+#include "base/thread.h"
+
 #include <gyre.h>
 #include <gyre/server.h>
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -214,7 +215,6 @@ static void on_attempt_over(void *arg)
 static void *run_attempt(void *arg)
 {
     (void)arg;
-    block_replace_signal();
     attempt.loop = NULL;
     attempt.ready_process = 0;
     *attempt.failure = '\0';
@@ -245,7 +245,7 @@ static int start_attempt(void)
             attempt.fds[attempt.fd_count++] = copy;
     }
     if (status == 0)
-        status = -pthread_create(&attempt.thread, NULL, run_attempt, NULL);
+        status = gyre__thread_start(&attempt.thread, NULL, run_attempt, NULL);
     if (status < 0) {
         close_copies();
         return status;
