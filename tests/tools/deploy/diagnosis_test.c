@@ -1,6 +1,8 @@
 /* Finding out why something is slow: stalls and profiles. */
 #include "tools/deploy/stage.h"
 
+#include <stdlib.h>
+
 STAGE(diagnosis);
 
 Test(diagnosis, blocked_loop_names_the_culprit_and_the_pool_cures_it)
@@ -16,17 +18,19 @@ Test(diagnosis, blocked_loop_names_the_culprit_and_the_pool_cures_it)
     HAS(run.output, "in count_primes");
 }
 
-/* Sorting and writing out a long listing takes some milliseconds. */
+/* strace holds the loop in the call with which the access log asks for a client's address. */
 Test(diagnosis, a_server_reports_stalls_on_request)
 {
-    OK(run_shell("mkdir site/many && cd site/many && seq -f 'a file with a long name %%g' 10000 | xargs -d '\\n' touch")
-           .status);
+    /* The leak checker cannot run under a tracer. */
+    OK(setenv("ASAN_OPTIONS", "detect_leaks=0", 1));
     program server = start_server(
-        ARGS("sh", "-c", "exec " TOOL("gyre-serve") " site --port 0 --threads 1 --list --stalls 1 2>errors"));
-    for (int i = 0; i < 50 && run_shell("grep -q run_turn errors").status != 0; i++)
-        IS(fetch(&server.address, "/many/", "").status, 200);
+        ARGS("sh", "-c",
+             "exec strace -D -f -o trace -e trace=getpeername -e inject=getpeername:delay_enter=500000 " TOOL(
+                 "gyre-serve") " site --port 0 --threads 1 --log log --stalls 100 2>errors"));
+    IS(fetch(&server.address, "/", "").status, 200);
     OK(stop_program(&server, SIGTERM));
-    OK(run_shell("grep -Eq '^gyre-serve: loop 0 stalled for [0-9]+ ms in .* < gyre_group_run' errors").status);
+    OK(run_shell("grep -Eq '^gyre-serve: loop 0 stalled for [0-9]+ ms in getpeername.* < gyre_group_run' errors")
+           .status);
 }
 
 static transcript profile(const char *row, const char *seconds)
