@@ -113,13 +113,26 @@ static void want_body(gyre_http_request *base)
     schedule(request->connection);
 }
 
+static int keep_peer(connection *self, const gyre_address *address)
+{
+    self->peer = gyre_memory_alloc(self->server->loop, sizeof *address);
+    if (self->peer)
+        *self->peer = *address;
+    return self->peer ? 0 : -ENOMEM;
+}
+
+/* The kernel is asked once for each connection. */
 static int peer(const gyre_http_request *request, gyre_address *address)
 {
-    const connection *self = gyre__h1_request_of(request)->connection;
-    if (!self->peer)
-        return self->stream ? gyre_stream_peer_address(self->stream, address) : -ENOTCONN;
-    *address = *self->peer;
-    return 0;
+    connection *self = gyre__h1_request_of(request)->connection;
+    if (self->peer) {
+        *address = *self->peer;
+        return 0;
+    }
+    int status = self->stream ? gyre_stream_peer_address(self->stream, address) : -ENOTCONN;
+    if (status == 0)
+        keep_peer(self, address);
+    return status;
 }
 
 static gyre_stream *stream_of(const gyre_http_request *request)
@@ -281,6 +294,7 @@ static void destroy(connection *self)
     gyre__h1_interrupt_watch(self);
     if (self->timer)
         gyre_timer_destroy(self->timer);
+    gyre_memory_free(server->loop, self->peer);
     gyre_memory_free(server->loop, self);
     gyre_handle_release(server);
 }
@@ -336,14 +350,15 @@ static void on_stop(gyre__http_member *member, int status)
 
 int gyre__h1_serve(gyre__http_server *server, gyre_stream *stream, const gyre_address *address)
 {
-    connection *self = gyre_memory_alloc(server->loop, sizeof *self + (address ? sizeof *address : 0));
+    connection *self = gyre_memory_alloc(server->loop, sizeof *self);
     if (!self)
         return -ENOMEM;
     *self =
         (connection){.member.on_stop = on_stop, .server = server, .timer_ns = UINT64_MAX, .send_check_ns = UINT64_MAX};
-    self->peer = address ? memcpy(self + 1, address, sizeof *address) : NULL;
     gyre_handle_retain(server);
     int status = gyre_timer_create(server->loop, on_timer, self, &self->timer);
+    if (status == 0 && address)
+        status = keep_peer(self, address);
     if (status == 0)
         status = gyre_read(stream, NULL, gyre__h1_on_input, self);
     if (status < 0) {

@@ -156,13 +156,17 @@ static gyre_stream *stream_of(const gyre_http_request *request)
     return gyre__h2_request_of(request)->connection->stream;
 }
 
+/* The kernel is asked once for each connection. */
 static int peer(const gyre_http_request *request, gyre_address *address)
 {
-    const gyre__h2_connection *connection = gyre__h2_request_of(request)->connection;
-    if (!connection->has_peer)
-        return connection->stream ? gyre_stream_peer_address(connection->stream, address) : -ENOTCONN;
-    *address = connection->peer;
-    return 0;
+    gyre__h2_connection *connection = gyre__h2_request_of(request)->connection;
+    int status = connection->has_peer ? 0
+                 : connection->stream ? gyre_stream_peer_address(connection->stream, &connection->peer)
+                                      : -ENOTCONN;
+    connection->has_peer = status == 0;
+    if (status == 0)
+        *address = connection->peer;
+    return status;
 }
 
 const gyre__http_transport gyre__h2_transport = {
