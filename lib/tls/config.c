@@ -114,7 +114,7 @@ static void free_config(gyre__tls_config *self)
         gyre__identity_free(&self->identities[i]);
     SSL_CTX_free(self->openssl);
     BIO_meth_free(self->bio_method);
-    OPENSSL_cleanse(&self->tickets, sizeof self->tickets);
+    gyre__tickets_free(&self->tickets);
     free(self);
 }
 

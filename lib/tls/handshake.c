@@ -33,8 +33,6 @@ static void fail(handshake *self, int status, const char *cause)
 static void succeed(handshake *self)
 {
     gyre__tls *tls = self->tls;
-    BIO_free(tls->flight);
-    tls->flight = NULL;
     gyre_stream_unread(tls->transport, tls->input_bytes);
     tls->input_bytes = 0;
     gyre_stream_unref(tls->transport);
@@ -60,22 +58,12 @@ static gyre_result step(void *arg)
     return (gyre_result){.status = -EPROTO, .cause = ERR_reason_error_string(cause)};
 }
 
-/* After a failure, the flight is the alert that tells the peer why. */
-static int send_flight(gyre__tls *tls)
-{
-    char *data = NULL;
-    long size = BIO_get_mem_data(tls->flight, &data);
-    int status = size > 0 ? gyre_write(tls->transport, data, (size_t)size, NULL, NULL, NULL) : 0;
-    (void)BIO_reset(tls->flight);
-    return status;
-}
-
 static void on_input(void *arg, const gyre_result *result);
 
 static void on_step(void *arg, const gyre_result *result)
 {
     handshake *self = arg;
-    int status = send_flight(self->tls);
+    int status = gyre_stream_write_status(self->tls->transport);
     if (status == 0 && result->status == -EAGAIN)
         status = gyre_read(self->tls->transport, self->deadline, on_input, self);
     if (result->status < 0 && result->status != -EAGAIN)

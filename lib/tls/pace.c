@@ -61,15 +61,15 @@ static void end_step(gyre_op *op, int status)
     gyre_op_complete(op, (gyre_result){.status = status});
 }
 
+/* Reading the clock is a system call. A new queue has no time to make up for, and an empty one is about to end. */
 static void run_batch(queue *self)
 {
-    uint64_t now_ns = thread_cpu_ns();
+    uint64_t now_ns = self->last_batch_ns ? thread_cpu_ns() : 0;
     uint64_t until_ns = now_ns + gyre__min(now_ns - self->last_batch_ns, LONGEST_BATCH_NS);
     do {
         step *next = GYRE__OWNER(gyre__list_pop(&self->steps), step, link);
         gyre_op_complete(next->op, next->fn(next->data));
-        self->last_batch_ns = thread_cpu_ns();
-    } while (self->last_batch_ns < until_ns && !gyre__list_empty(&self->steps));
+    } while (!gyre__list_empty(&self->steps) && (self->last_batch_ns = thread_cpu_ns()) < until_ns);
 }
 
 static void on_turn(void *arg, const gyre_result *result)
@@ -98,7 +98,7 @@ static int open_queue(gyre_loop *loop, queue **place)
         gyre_memory_free(loop, self);
         return status;
     }
-    *self = (queue){.loop = loop, .last_batch_ns = thread_cpu_ns()};
+    *self = (queue){.loop = loop};
     gyre__list_init(&self->steps);
     *place = self;
     return 0;

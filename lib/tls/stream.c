@@ -38,14 +38,31 @@ static int read_bio(BIO *bio, char *data, size_t size, size_t *count)
     return 1;
 }
 
+/*
+ * A ticket of TLS 1.3 leaves with the server's next record. That saves a packet, and a client that only writes and then
+ * closes has no unread input to turn its FIN into a reset. @return Whether `data` was such a ticket, and is held.
+ */
+static bool hold_ticket(gyre__tls *self, const char *data, size_t size)
+{
+    if (SSL_get_state(self->ssl) != TLS_ST_SW_SESSION_TICKET || SSL_version(self->ssl) != TLS1_3_VERSION)
+        return false;
+    self->ticket = OPENSSL_memdup(data, size);
+    self->ticket_bytes = size;
+    return self->ticket;
+}
+
 /* The transport remembers a failed write and tells the next drain. Telling OpenSSL would end the reading too. */
 static int write_bio(BIO *bio, const char *data, size_t size, size_t *count)
 {
     gyre__tls *self = BIO_get_data(bio);
-    if (self->flight)
-        return BIO_write_ex(self->flight, data, size, count);
-    gyre_write(self->transport, data, size, NULL, NULL, NULL);
     *count = size;
+    if (self->ticket) {
+        gyre_write(self->transport, self->ticket, self->ticket_bytes, NULL, NULL, NULL);
+        OPENSSL_free(self->ticket);
+        self->ticket = NULL;
+    }
+    if (!hold_ticket(self, data, size))
+        gyre_write(self->transport, data, size, NULL, NULL, NULL);
     return 1;
 }
 
@@ -248,7 +265,7 @@ static void on_transport_closed(void *arg, const gyre_result *result)
 {
     gyre__tls *self = arg;
     SSL_free(self->ssl);
-    BIO_free(self->flight);
+    OPENSSL_free(self->ticket);
     free(self->session_key);
     gyre__tls_config_release(self->config);
     bool peer_left = result->status == -EPIPE || result->status == -ECONNRESET;
@@ -302,9 +319,8 @@ int gyre__tls_create(gyre_tls_context *context, gyre_loop *loop, gyre__tls **out
         .stream = stream,
         .config = config,
         .ssl = SSL_new(config->openssl),
-        .flight = BIO_new(BIO_s_mem()),
     };
-    BIO *bio = self->ssl && self->flight ? BIO_new(config->bio_method) : NULL;
+    BIO *bio = self->ssl ? BIO_new(config->bio_method) : NULL;
     if (!bio) {
         gyre_stream_close(stream, NULL, NULL);
         return -ENOMEM;

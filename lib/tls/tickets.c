@@ -33,14 +33,15 @@ static void renew_keys(gyre__tickets *self)
         OPENSSL_cleanse(&self->previous, sizeof self->previous);
 }
 
-static bool use_key(gyre__ticket_key *key, const unsigned char *iv, EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, int seals)
+static bool use_key(const gyre__tickets *self, gyre__ticket_key *key, const unsigned char *iv, EVP_CIPHER_CTX *cipher,
+                    EVP_MAC_CTX *mac, int seals)
 {
     OSSL_PARAM settings[] = {
         OSSL_PARAM_construct_octet_string(OSSL_MAC_PARAM_KEY, key->mac, sizeof key->mac),
         OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)"SHA256", 0),
         OSSL_PARAM_construct_end(),
     };
-    return key->made_ns != 0 && EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key->cipher, iv, seals) &&
+    return key->made_ns != 0 && EVP_CipherInit_ex(cipher, self->cipher, NULL, key->cipher, iv, seals) &&
            EVP_MAC_CTX_set_params(mac, settings);
 }
 
@@ -48,7 +49,8 @@ static int seal_ticket(gyre__tickets *self, unsigned char *name, unsigned char *
                        EVP_MAC_CTX *mac)
 {
     memcpy(name, self->current.name, sizeof self->current.name);
-    return RAND_bytes(iv, IV_BYTES) == 1 && use_key(&self->current, iv, cipher, mac, true) ? USE_TICKET : NO_TICKET;
+    return RAND_bytes(iv, IV_BYTES) == 1 && use_key(self, &self->current, iv, cipher, mac, true) ? USE_TICKET
+                                                                                                 : NO_TICKET;
 }
 
 static gyre__ticket_key *key_named(gyre__tickets *self, const unsigned char *name)
@@ -59,10 +61,11 @@ static gyre__ticket_key *key_named(gyre__tickets *self, const unsigned char *nam
 }
 
 /* A client of TLS 1.3 uses a ticket once, so it always gets another. */
-static int open_ticket(const SSL *ssl, gyre__ticket_key *key, const unsigned char *iv, EVP_CIPHER_CTX *cipher,
-                       EVP_MAC_CTX *mac)
+static int open_ticket(gyre__tickets *self, const SSL *ssl, const unsigned char *name, const unsigned char *iv,
+                       EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac)
 {
-    if (!key || !use_key(key, iv, cipher, mac, false))
+    gyre__ticket_key *key = key_named(self, name);
+    if (!key || !use_key(self, key, iv, cipher, mac, false))
         return NO_TICKET;
     return SSL_version(ssl) == TLS1_3_VERSION ? USE_AND_RENEW : USE_TICKET;
 }
@@ -74,10 +77,9 @@ static int on_ticket(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHE
     gyre__tickets *self = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
     pthread_mutex_lock(&self->lock);
     renew_keys(self);
-    gyre__tickets keys = {.current = self->current, .previous = self->previous};
+    gyre__tickets keys = {.current = self->current, .previous = self->previous, .cipher = self->cipher};
     pthread_mutex_unlock(&self->lock);
-    int outcome =
-        seals ? seal_ticket(&keys, name, iv, cipher, mac) : open_ticket(ssl, key_named(&keys, name), iv, cipher, mac);
+    int outcome = seals ? seal_ticket(&keys, name, iv, cipher, mac) : open_ticket(&keys, ssl, name, iv, cipher, mac);
     OPENSSL_cleanse(&keys, sizeof keys);
     return outcome;
 }
@@ -119,5 +121,12 @@ int gyre__tickets_start(gyre__tls_config *config)
     SSL_CTX_set_num_tickets(config->openssl, SSL_CTX_get_num_tickets(config->openssl) > 0);
     SSL_CTX_set_session_ticket_cb(config->openssl, record_end, check_end, NULL);
     SSL_CTX_set_tlsext_ticket_key_evp_cb(config->openssl, on_ticket);
-    return SSL_CTX_set_app_data(config->openssl, &config->tickets) ? 0 : -ENOMEM;
+    config->tickets.cipher = EVP_CIPHER_fetch(NULL, "AES-256-CBC", NULL);
+    return config->tickets.cipher && SSL_CTX_set_app_data(config->openssl, &config->tickets) ? 0 : -ENOMEM;
+}
+
+void gyre__tickets_free(gyre__tickets *self)
+{
+    EVP_CIPHER_free(self->cipher);
+    OPENSSL_cleanse(self, sizeof *self);
 }

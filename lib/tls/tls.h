@@ -34,6 +34,7 @@ typedef struct gyre__ticket_key {
 typedef struct gyre__tickets {
     pthread_mutex_t lock;
     gyre__ticket_key current, previous;
+    EVP_CIPHER *cipher; /* It is fetched once, and not for each ticket. */
 } gyre__tickets;
 
 /**
@@ -82,10 +83,10 @@ typedef struct gyre__tls {
     char *session_key;   /* A client's host and port. */
     time_t session_ends; /* Of the session that a client offered. */
 
-    /* OpenSSL reads from `input`. A handshake may run on the pool, so it writes to `flight` and not the transport. */
-    const char *input;
+    const char *input; /* What OpenSSL has yet to read of the transport's loan. */
     size_t input_bytes;
-    BIO *flight;
+    void *ticket; /* A record that waits until the server has something else to send. */
+    size_t ticket_bytes;
 
     size_t sending_bytes;    /* The plain text of the step under way. */
     unsigned steps_given_up; /* Interrupted sends whose wait for the transport has yet to end. */
@@ -167,6 +168,7 @@ int gyre__session_offer(gyre__tls *tls, const char *host, uint16_t port);
 
 /** Makes a server keep its sessions in tickets, so that loops share no cache. */
 int gyre__tickets_start(gyre__tls_config *config);
+void gyre__tickets_free(gyre__tickets *tickets);
 
 /* stream.c */
 

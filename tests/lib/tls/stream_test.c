@@ -44,6 +44,16 @@ static void tapped_pair(void)
     say(a, b, "past the ticket");
 }
 
+Test(tls_stream, a_ticket_waits_for_the_servers_first_write)
+{
+    tls_pair(&a, &b);
+    say(b, a, "request");
+    IS(recv(gyre_stream_fd(b), &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT), -1);
+    say(a, b, "response");
+    close_both();
+    cr_assert(agree("site.test").server.resumed);
+}
+
 static size_t intercept(char *records)
 {
     OK(gyre_stream_ref(under_b));
