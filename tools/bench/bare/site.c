@@ -3,9 +3,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -79,13 +82,19 @@ static void link_on(struct io_uring_sqe *request)
     request->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
 }
 
-static connection *open_file(int socket, const char *request, size_t body_room)
+static connection *connection_of(int socket, size_t body_room)
 {
     connection *self = &connections[socket];
     if (!self->reply) {
         self->reply = map_pages(HEAD_BYTES + body_room);
         self->head_bytes = put_head(self->reply, shape.size);
     }
+    return self;
+}
+
+static connection *open_file(int socket, const char *request, size_t body_room)
+{
+    connection *self = connection_of(socket, body_room);
     self->offset = 0;
     struct io_uring_sqe *open = next_link();
     io_uring_prep_openat_direct(open, AT_FDCWD, file_path(file_asked(request), self->path), O_RDONLY, 0,
@@ -103,6 +112,35 @@ static void send_by_reading(tag sent, const char *request, size_t size)
     io_uring_prep_read(read, sent.fd, self->reply + self->head_bytes, (unsigned)shape.size, 0);
     read->flags = IOSQE_FIXED_FILE;
     link_on(read);
+    io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
+}
+
+static uint64_t sum_words(const void *aligned, size_t size)
+{
+    typedef uint64_t words __attribute__((vector_size(64), may_alias));
+    words sums = {0};
+    for (size_t i = 0; i < size / sizeof sums; i++)
+        sums += ((const words *)aligned)[i];
+    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+}
+
+/*
+ * A server that must not mix two versions of a file, or let a path leave its directory, has to do at least this. Plain
+ * system calls cost less here than the ring, whose statx goes to a worker. The sum stands for the cheapest hash that an
+ * ETag could have.
+ */
+static void send_after_checking(tag sent, const char *request, size_t size)
+{
+    (void)size;
+    connection *self = connection_of(sent.fd, shape.size);
+    struct open_how how = {.flags = O_RDONLY, .resolve = RESOLVE_BENEATH};
+    int file = (int)syscall(SYS_openat2, AT_FDCWD, file_path(file_asked(request), self->path), &how, sizeof how);
+    struct stat before, after;
+    CHECK(file >= 0 && fstat(file, &before) == 0);
+    CHECK(read(file, self->reply + self->head_bytes, (size_t)before.st_size) == before.st_size);
+    CHECK(fstat(file, &after) == 0 && after.st_ctim.tv_nsec == before.st_ctim.tv_nsec && close(file) == 0);
+    static volatile uint64_t tag_sum;
+    tag_sum += sum_words(self->reply, shape.size);
     io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
 }
 
@@ -146,6 +184,8 @@ void serve_http_on_ring(void)
     answer_fn *answer = send_from_memory;
     if (variant_is("read"))
         answer = send_by_reading;
+    else if (variant_is("check"))
+        answer = send_after_checking;
     else if (variant_is("splice"))
         answer = send_by_splicing;
     else if (variant_is("greeting"))

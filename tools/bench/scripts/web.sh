@@ -39,13 +39,16 @@ case $1 in
 gyre)
     pinned gyre-serve site --port "$PORT" --threads 1 ${tls:+--tls-cert cert.pem --tls-key key.pem}
     ;;
-gyre-peer-ssl)
+*-peer-ssl)
     peers=$(dirname "$0")/../peers/lib
     export LD_PRELOAD="$peers/libssl.so.3:$peers/libcrypto.so.3"
-    exec "$0" gyre
+    exec "$0" "${1%-peer-ssl}"
     ;;
 floor)
     exec bench-bare https
+    ;;
+floor-ticket | floor-read)
+    exec bench-bare https "${1#floor-}"
     ;;
 nginx)
     run_nginx "$(nginx_site 'sendfile on; tcp_nopush on;')"
