@@ -63,8 +63,15 @@ static inline uint64_t gyre__hash_bytes(const void *data, size_t size)
         memcpy(&word, at, sizeof word);
         hash = gyre__hash_fold(hash ^ word, key[1] | 1);
     }
-    for (word = 0; size > 0; size--)
-        word = word << 8 | (unsigned char)*at++;
+    if (size >= sizeof(uint32_t)) {
+        uint32_t halves[2]; /* They may overlap. */
+        memcpy(&halves[0], at, sizeof *halves);
+        memcpy(&halves[1], at + size - sizeof *halves, sizeof *halves);
+        word = (uint64_t)halves[0] << 32 | halves[1];
+    } else {
+        for (word = 0; size > 0; size--)
+            word = word << 8 | (unsigned char)*at++;
+    }
     return gyre__hash_number(gyre__hash_fold(hash ^ word, key[1] | 1));
 }
 

@@ -29,7 +29,6 @@ typedef struct notifier {
     gyre__request polling;
     gyre__task reporting;
     gyre__table by_watch;
-    gyre__list watchers;
     gyre_watcher *leaving; /* The last watcher to close, which waits for the poll to end. */
     uint64_t caught_up_batch;
     uint64_t removals; /* How many of the kernel's watches have been removed. */
@@ -45,14 +44,13 @@ typedef struct notifier {
 
 struct gyre_watcher {
     gyre__handle handle;
-    notifier *notifier;
     gyre__entry entry;
-    gyre__link link, due;
-    int watch; /* The kernel's number, which all watchers of one inode share. */
-    uint32_t events;
+    gyre__link due;
+    int watch; /* The kernel's number, which all watchers of one inode share. It is 0 until there is one. */
+    uint16_t events;
+    bool is_remote; /* A remote_start then follows the watcher in memory. */
     gyre_change_fn *fn;
     void *arg;
-    struct remote_start *start; /* NULL for a local file. Otherwise it follows the watcher in memory. */
 };
 
 /*
@@ -61,12 +59,18 @@ struct gyre_watcher {
  */
 typedef struct remote_start {
     gyre_watcher *watcher;
+    const notifier *notifier;
     gyre__request adding;
     gyre__source *source;
     uint64_t removals_before;
     gyre__task announcing;
     int status;
 } remote_start;
+
+static remote_start *start_of(gyre_watcher *watcher)
+{
+    return watcher->is_remote ? (remote_start *)(watcher + 1) : NULL;
+}
 
 static const struct {
     uint32_t events;
@@ -131,8 +135,9 @@ static void take_event(notifier *self)
     self->current.kinds = kinds_of(event.mask);
 
     if (self->current.kinds & GYRE_CHANGE_RESCAN) {
-        GYRE__EACH (link, &self->watchers)
-            gyre__list_push(&self->due, &GYRE__OWNER(link, gyre_watcher, link)->due);
+        for (size_t i = 0; i < self->by_watch.bucket_count; i++)
+            for (gyre__entry *entry = self->by_watch.buckets[i]; entry; entry = entry->next)
+                gyre__list_push(&self->due, &GYRE__OWNER(entry, gyre_watcher, entry)->due);
         return;
     }
     for (gyre__entry *entry = NULL; (entry = find_watch(self, event.wd, entry));) {
@@ -187,7 +192,7 @@ static void keep_polling(notifier *self)
 {
     bool active = gyre__request_busy(&self->polling) || gyre__linked(&self->reporting.link);
     gyre__sqe poll_entry = {.opcode = IORING_OP_POLL_ADD, .fd = self->fd, .poll_events = POLLIN};
-    if (!active && !gyre__list_empty(&self->watchers))
+    if (!active && self->by_watch.count > 0)
         gyre__ring_start(self->loop->ring, &self->polling, &poll_entry, on_readable);
 }
 
@@ -197,7 +202,6 @@ static void init_notifier(gyre_loop *loop, void *part)
     self->loop = loop;
     self->fd = -1;
     self->caught_up_batch = UINT64_MAX;
-    gyre__list_init(&self->watchers);
     gyre__list_init(&self->due);
 }
 
@@ -211,6 +215,11 @@ static void destroy_notifier(gyre_loop *loop, void *part)
 }
 
 static const gyre__extension_type notifier_type = {sizeof(notifier), init_notifier, destroy_notifier};
+
+static notifier *notifier_of(const gyre_watcher *watcher)
+{
+    return gyre__loop_extension(watcher->handle.loop, &notifier_type);
+}
 
 static void set_referenced(gyre_watcher *watcher, bool referenced)
 {
@@ -229,13 +238,12 @@ static void drop_watch_if_unused(notifier *self, int watch)
 
 static void finish_close(gyre_watcher *watcher)
 {
-    notifier *self = watcher->notifier;
-    if (gyre__linked(&watcher->link)) {
-        gyre__unlink(&watcher->link);
+    notifier *self = notifier_of(watcher);
+    if (watcher->watch > 0) {
         gyre__table_remove(&self->by_watch, &watcher->entry);
         drop_watch_if_unused(self, watcher->watch);
     }
-    if (gyre__list_empty(&self->watchers) && gyre__request_busy(&self->polling) && !self->leaving) {
+    if (self->by_watch.count == 0 && gyre__request_busy(&self->polling) && !self->leaving) {
         self->leaving = watcher;
         gyre__ring_cancel(self->loop->ring, &self->polling);
     } else {
@@ -248,7 +256,7 @@ static void start_close(gyre__handle *handle)
     gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
     set_referenced(watcher, false);
     gyre__unlink(&watcher->due);
-    remote_start *start = watcher->start;
+    remote_start *start = start_of(watcher);
     if (start)
         gyre__unlink(&start->announcing.link);
     if (start && gyre__request_busy(&start->adding))
@@ -265,31 +273,28 @@ static bool holds_loop(const gyre__handle *handle, gyre_holder *holder)
     return handle->referenced;
 }
 
-static const gyre__handle_type watcher_type = {
-    .name = "watcher",
-    .requests = 2,
-    .close = start_close,
-    .holds_loop = holds_loop,
-};
+/* A local watcher has no request of its own. The notifier reserves the one for its poll. */
+static const gyre__handle_type local_type = {.name = "watcher", .close = start_close, .holds_loop = holds_loop};
+static const gyre__handle_type remote_type = {
+    .name = "watcher", .requests = 1, .close = start_close, .holds_loop = holds_loop};
 
-static int add_watch(const gyre_watcher *watcher, const gyre__source *source)
+static int add_watch(int inotify, const gyre_watcher *watcher, const gyre__source *source)
 {
     gyre__descriptor_path path = gyre__path_of(source->fd);
-    return gyre__errno(inotify_add_watch(watcher->notifier->fd, path.text, watcher->events | IN_MASK_ADD));
+    return gyre__errno(inotify_add_watch(inotify, path.text, watcher->events | IN_MASK_ADD));
 }
 
 static int register_watch(gyre_watcher *watcher, int watch)
 {
-    notifier *self = watcher->notifier;
+    notifier *self = notifier_of(watcher);
     if (watch < 0)
         return watch;
-    watcher->watch = watch;
     int status = gyre__table_insert(&self->by_watch, &watcher->entry, gyre__hash_number((uint64_t)watch));
     if (status < 0) {
         drop_watch_if_unused(self, watch);
         return status;
     }
-    gyre__list_push(&self->watchers, &watcher->link);
+    watcher->watch = watch;
     keep_polling(self);
     return 0;
 }
@@ -305,14 +310,14 @@ static void announce(gyre_loop *loop, gyre__task *task)
 static int add_remote_watch(gyre__request *request)
 {
     const remote_start *start = GYRE__OWNER(request, remote_start, adding);
-    return add_watch(start->watcher, start->source);
+    return add_watch(start->notifier->fd, start->watcher, start->source);
 }
 
 static void on_added(gyre__request *request, int watch, unsigned flags);
 
 static int add_on_stand_in(remote_start *start)
 {
-    start->removals_before = start->watcher->notifier->removals;
+    start->removals_before = start->notifier->removals;
     return gyre__mount_call(start->watcher->handle.loop, start->source->mount, &start->adding, add_remote_watch,
                             on_added);
 }
@@ -323,7 +328,7 @@ static void on_added(gyre__request *request, int watch, unsigned flags)
     (void)flags;
     remote_start *start = GYRE__OWNER(request, remote_start, adding);
     gyre_watcher *watcher = start->watcher;
-    const notifier *self = watcher->notifier;
+    const notifier *self = notifier_of(watcher);
     if (watch >= 0 && watch <= self->highest_removed && self->removals != start->removals_before) {
         watch = add_on_stand_in(start);
         if (watch == 0)
@@ -337,19 +342,30 @@ static void on_added(gyre__request *request, int watch, unsigned flags)
         gyre__queue(&self->loop->ready, &start->announcing, announce);
 }
 
+static int open_inotify(notifier *self)
+{
+    int status = gyre__ring_reserve(self->loop->ring, 1);
+    if (status < 0)
+        return status;
+    self->fd = gyre__errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+    if (self->fd < 0)
+        gyre__ring_unreserve(self->loop->ring, 1);
+    return self->fd;
+}
+
 static int start_watching(gyre_watcher *watcher, gyre_file *file)
 {
-    notifier *self = watcher->notifier = gyre__loop_extension(watcher->handle.loop, &notifier_type);
+    notifier *self = notifier_of(watcher);
     if (!self)
         return -ENOMEM;
-    if (self->fd < 0)
-        self->fd = gyre__errno(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
-    if (self->fd < 0)
-        return self->fd;
-    if (!watcher->start)
-        return register_watch(watcher, add_watch(watcher, &file->source));
-    *watcher->start = (remote_start){.watcher = watcher, .source = &file->source};
-    int status = add_on_stand_in(watcher->start);
+    int status = self->fd < 0 ? open_inotify(self) : 0;
+    if (status < 0)
+        return status;
+    remote_start *start = start_of(watcher);
+    if (!start)
+        return register_watch(watcher, add_watch(self->fd, watcher, &file->source));
+    *start = (remote_start){.watcher = watcher, .notifier = self, .source = &file->source};
+    status = add_on_stand_in(start);
     file->source.users += status == 0;
     return status;
 }
@@ -361,12 +377,13 @@ static int open_watcher(gyre_file *file, scope wanted, gyre_change_fn *fn, void 
     int status = fn && out ? gyre__handle_check(file) : -EINVAL;
     size_t start_bytes = gyre_file_is_local(file) == 1 ? 0 : sizeof(remote_start);
     if (status == 0)
-        status = gyre__handle_create(file->handle.loop, &watcher_type, sizeof(gyre_watcher) + start_bytes, &handle);
+        status = gyre__handle_create(file->handle.loop, start_bytes > 0 ? &remote_type : &local_type,
+                                     sizeof(gyre_watcher) + start_bytes, &handle);
     if (status != 0)
         return status;
     gyre_watcher *watcher = GYRE__OWNER(handle, gyre_watcher, handle);
-    watcher->start = start_bytes > 0 ? (remote_start *)(watcher + 1) : NULL;
-    watcher->events = wanted_events(file, wanted);
+    watcher->is_remote = start_bytes > 0;
+    watcher->events = (uint16_t)wanted_events(file, wanted);
     status = start_watching(watcher, file);
     if (status < 0) {
         gyre__handle_discard(handle);
@@ -424,11 +441,13 @@ int gyre_watchers_catch_up(gyre_loop *loop)
     if (status < 0)
         return status;
     notifier *self = gyre__loop_extension(loop, &notifier_type);
-    if (!self || gyre__list_empty(&self->watchers))
+    if (!self || self->by_watch.count == 0)
         return 0;
     /* It stops at what is queued now, so a busy writer cannot keep it going for ever. */
     if (self->caught_up_batch != loop->batches)
         ioctl(self->fd, FIONREAD, &self->owed_bytes);
+    else if (self->owed_bytes <= 0 && self->used_bytes == self->buffered_bytes && gyre__list_empty(&self->due))
+        return 0;
     self->caught_up_batch = loop->batches;
     while (has_report(self))
         report_one(self);

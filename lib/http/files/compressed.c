@@ -207,7 +207,7 @@ entry *gyre__http_find_compressed(gyre__http_files *files, entry *file, gyre__ht
         entry *found = find_form(file, coding);
         if (!found || found->kind != GYRE__HTTP_FILE)
             continue;
-        if (!gyre__http_entry_is_fresh(found))
+        if (!gyre__http_entry_is_fresh(found, time(NULL)))
             gyre__http_entry_confirm(found);
         if (found->content->version.size > 0)
             return found;

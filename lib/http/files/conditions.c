@@ -17,23 +17,10 @@ static bool lists_tag(const gyre__http_fields *fields, const char *name, gyre__s
     return false;
 }
 
-/* A field that may come only once means nothing if it is repeated. */
-static inline const gyre_http_field *find_single(const gyre__http_fields *fields, const char *name)
-{
-    const gyre_http_field *field = gyre__http_find(fields, name, NULL);
-    return field && !gyre__http_find(fields, name, field) ? field : NULL;
-}
-
 static inline bool find_date(const gyre__http_fields *fields, const char *name, int64_t *seconds)
 {
-    const gyre_http_field *field = find_single(fields, name);
+    const gyre_http_field *field = gyre__http_find_single(fields, name);
     return field && gyre__http_parse_date(field->value, seconds);
-}
-
-bool gyre__http_compares_tags(const gyre__http_fields *fields)
-{
-    return gyre__http_find(fields, "if-none-match", NULL) || gyre__http_find(fields, "if-match", NULL) ||
-           gyre__http_find(fields, "if-range", NULL);
 }
 
 bool gyre__http_names_tag(const gyre__http_fields *fields, gyre__span tag)
@@ -61,7 +48,7 @@ static bool range_still_applies(const gyre__http_fields *fields, const gyre__htt
 {
     if (!gyre__http_find(fields, "if-range", NULL))
         return true;
-    const gyre_http_field *field = find_single(fields, "if-range");
+    const gyre_http_field *field = gyre__http_find_single(fields, "if-range");
     int64_t date = 0;
     if (field && gyre__http_parse_date(field->value, &date))
         return validators->date_is_strong && date == validators->modified_seconds;
@@ -106,7 +93,7 @@ static bool parse_range(gyre__span text, uint64_t size, gyre__http_range *range)
 int gyre__http_select_ranges(const gyre__http_fields *fields, const gyre__http_validators *validators, uint64_t size,
                              gyre__http_range ranges[GYRE__HTTP_RANGE_LIMIT])
 {
-    const gyre_http_field *field = find_single(fields, "range");
+    const gyre_http_field *field = gyre__http_find_single(fields, "range");
     if (!field || !range_still_applies(fields, validators))
         return 0;
     gyre__span rest = gyre__http_value(field);

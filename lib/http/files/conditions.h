@@ -14,8 +14,39 @@ typedef struct gyre__http_validators {
     bool date_is_strong;      /* The second that it names is over. */
 } gyre__http_validators;
 
-/** Whether the request compares the file's ETag with one that the client has. */
-bool gyre__http_compares_tags(const gyre__http_fields *fields);
+/** Which kinds of header a request has, so that most requests need only one pass over their fields. */
+typedef struct gyre__http_asked {
+    bool has_condition, has_range, has_codings;
+} gyre__http_asked;
+
+static inline gyre__http_asked gyre__http_asked_by(const gyre__http_fields *fields)
+{
+    gyre__http_asked asked = {0};
+    for (const gyre_http_field *field = fields->items; field < fields->items + fields->count; field++) {
+        gyre__span name = gyre__http_name(field);
+        switch (name.data[0] | ('a' - 'A')) {
+        case 'a':
+            asked.has_codings |= gyre__span_is(name, "accept-encoding");
+            break;
+        case 'i':
+            asked.has_condition |= name.size > 3 && gyre__span_is((gyre__span){name.data, 3}, "if-");
+            break;
+        case 'r':
+            asked.has_range |= gyre__span_is(name, "range");
+            break;
+        default:
+            break;
+        }
+    }
+    return asked;
+}
+
+/** A field that may come only once means nothing if it is repeated. */
+static inline const gyre_http_field *gyre__http_find_single(const gyre__http_fields *fields, const char *name)
+{
+    const gyre_http_field *field = gyre__http_find(fields, name, NULL);
+    return field && !gyre__http_find(fields, name, field) ? field : NULL;
+}
 
 /** Whether If-Match or If-None-Match has this ETag. */
 bool gyre__http_names_tag(const gyre__http_fields *fields, gyre__span tag);

@@ -14,6 +14,9 @@ typedef struct gyre__http_files {
     gyre__span cache_control;         /* With no data if the option was not given. */
     const char *fallback, *not_found; /* Paths below the root, or NULL. */
     size_t header_count;
+    gyre__http_accepted accepted; /* What the last Accept-Encoding meant. Most clients send the same one. */
+    uint8_t accepted_bytes;
+    char accepted_text[47];
     gyre__http_cache cache;
     gyre__http_root root;
     int socket_queries; /* For downloads: see peer.h. */

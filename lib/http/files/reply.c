@@ -34,7 +34,7 @@ static inline void add_field(reply *self, const char *name, gyre__span value)
 }
 
 /* A type that the caller of the handler has set is kept. */
-static void add_type(reply *self, gyre__span type)
+static inline void add_type(reply *self, gyre__span type)
 {
     if (!self->request->has_type)
         add_field(self, "Content-Type", type);
@@ -48,18 +48,20 @@ static void add_type(reply *self, gyre__span type)
  * false, so the browser is told to ask each time. Vary is sent whether or not a precompressed file exists, so that only
  * clients that accept one cause a search for it.
  */
-static void add_caching_fields(reply *self)
+static inline void add_caching_fields(reply *self)
 {
     const gyre__http_content *content = self->content;
     int64_t modified = self->validators.modified_seconds;
     if (!self->variant.entry->coding)
         add_field(self, "Accept-Ranges", gyre__span_of("bytes"));
     add_field(self, "ETag", self->validators.tag);
-    if (modified != content->modified_seconds)
+    const char *date = content->date;
+    if (modified != content->modified_seconds) {
         gyre__http_put_date(self->date, modified);
+        date = self->date;
+    }
     if (modified)
-        add_field(self, "Last-Modified",
-                  (gyre__span){modified == content->modified_seconds ? content->date : self->date, sizeof self->date});
+        add_field(self, "Last-Modified", (gyre__span){date, sizeof self->date});
     if (self->files->precompressed || self->files->compresses)
         add_field(self, "Vary", gyre__span_of("Accept-Encoding"));
     if (self->files->cache_control.data)
@@ -182,12 +184,12 @@ static void send_status(reply *self, int status)
         gyre_http_respond_status(self->request, status);
 }
 
-static void send_selected(reply *self)
+static void send_ranges(reply *self)
 {
     gyre_http_request *request = self->request;
     uint64_t size = self->content->version.size;
     gyre__http_range ranges[GYRE__HTTP_RANGE_LIMIT];
-    int count = request->is_head ? 0 : gyre__http_select_ranges(&request->fields, &self->validators, size, ranges);
+    int count = gyre__http_select_ranges(&request->fields, &self->validators, size, ranges);
     if (count < 0 || count == 1)
         add_field(self, "Content-Range", format_range(self, count == 1 ? ranges : NULL));
     if (count < 0) {
@@ -216,10 +218,9 @@ void gyre__http_reply_with_error_page(const gyre__http_files *files, gyre_http_r
 }
 
 void gyre__http_reply(const gyre__http_files *files, gyre_http_request *request, const gyre__http_entry *file,
-                      gyre__http_variant variant)
+                      gyre__http_variant variant, gyre__http_asked asked, int64_t now_seconds)
 {
     const gyre__http_content *content = variant.entry->content;
-    int64_t now = time(NULL);
     int64_t modified = content->modified_seconds;
     reply self; /* The arrays are left as they are, since clearing them for every request would cost time. */
     self.files = files;
@@ -227,14 +228,17 @@ void gyre__http_reply(const gyre__http_files *files, gyre_http_request *request,
     self.type = type_of(file);
     self.variant = variant;
     self.content = content;
-    self.validators = (gyre__http_validators){
-        {content->tag, sizeof content->tag}, modified < now ? modified : now, modified && modified < now};
+    self.validators = (gyre__http_validators){{content->tag, sizeof content->tag},
+                                              modified < now_seconds ? modified : now_seconds,
+                                              modified && modified < now_seconds};
     self.field_count = 0;
-    int status = gyre__http_check_conditions(&request->fields, &self.validators);
+    int status = asked.has_condition ? gyre__http_check_conditions(&request->fields, &self.validators) : 200;
     if (status == 304)
         add_caching_fields(&self);
-    if (status == 200)
-        send_selected(&self);
-    else
+    if (status != 200)
         send_status(&self, status);
+    else if (asked.has_range && !request->is_head)
+        send_ranges(&self);
+    else
+        send_range(&self, 200, (gyre__http_range){0, content->version.size});
 }

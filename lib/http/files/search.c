@@ -32,15 +32,17 @@ typedef struct search {
     entry *entries[GYRE__HTTP_CODINGS];
     gyre__http_waiter waiter;
     size_t loading;
+    gyre__http_asked asked;
     stage stage;
     bool is_on_heap;
 } search;
 
-static void end_search(search *self)
+static inline void end_search(search *self)
 {
     gyre__http_files *files = self->files;
     for (size_t i = 0; i < GYRE__COUNT(self->entries); i++)
-        gyre__http_entry_release(self->entries[i]);
+        if (self->entries[i])
+            gyre__http_entry_release(self->entries[i]);
     if (self->is_on_heap) {
         gyre_memory_free(files->cache.loop, self);
         gyre_handle_release(files);
@@ -114,15 +116,18 @@ static void wait_for_admission(search *self)
 }
 
 /* A change that no watcher reports would make the transfer of an open file fail at its end, so it is looked for now. */
-static bool is_usable(const entry *found, const gyre_http_request *request, bool is_optional)
+static bool is_open_file_current(const search *self, const entry *found)
 {
-    if (!gyre__http_entry_is_fresh(found) || found->kind == GYRE__HTTP_BYPASS || found->may_be_mapped)
-        return false;
-    if (!found->file)
-        return !found->error || is_optional;
     gyre__http_version version = gyre__http_local_version(found->file);
     return gyre__http_same_version(&version, &found->content->version) &&
-           !gyre__http_needs_rereading(found, gyre__http_compares_tags(&request->fields));
+           !gyre__http_needs_rereading(found, self->asked.has_condition);
+}
+
+static bool is_usable(const search *self, const entry *found, bool is_optional)
+{
+    if (!gyre__http_entry_is_fresh(found, time(NULL)) || found->kind == GYRE__HTTP_BYPASS || found->may_be_mapped)
+        return false;
+    return found->file ? is_open_file_current(self, found) : !found->error || is_optional;
 }
 
 /* @return The entry, or NULL if the search has to wait. The caller must then leave the search alone. */
@@ -132,7 +137,7 @@ static entry *get_entry(search *self, size_t coding, gyre__span name)
         return self->entries[coding];
     entry *found = gyre__http_cache_find(&self->files->cache, name);
     bool is_optional = coding != GYRE__HTTP_IDENTITY || self->stage == NOT_FOUND_PAGE;
-    if (is_usable(found, self->request, is_optional) &&
+    if (is_usable(self, found, is_optional) &&
         !(found->file && gyre__http_needs_admission(self->files, self->request))) {
         found->holds++;
         return self->entries[coding] = found;
@@ -142,11 +147,10 @@ static entry *get_entry(search *self, size_t coding, gyre__span name)
     if (self && gyre__http_needs_admission(self->files, self->request))
         wait_for_admission(self);
     else if (self)
-        gyre__http_load(&self->files->root, name,
-                        (gyre__http_load_options){.is_optional = is_optional,
-                                                  .is_conditional = gyre__http_compares_tags(&self->request->fields),
-                                                  .fn = on_loaded,
-                                                  .arg = self});
+        gyre__http_load(
+            &self->files->root, name,
+            (gyre__http_load_options){
+                .is_optional = is_optional, .is_conditional = self->asked.has_condition, .fn = on_loaded, .arg = self});
     return NULL;
 }
 
@@ -154,19 +158,31 @@ static entry *get_entry(search *self, size_t coding, gyre__span name)
  * A range may continue a download that began uncompressed. A client that has the uncompressed file's ETag gains more
  * from 304 than from compression.
  */
-static bool needs_identity(const gyre__http_fields *fields, const entry *file)
+static bool needs_identity(const search *self, const entry *file)
 {
-    return gyre__http_find(fields, "range", NULL) ||
-           gyre__http_names_tag(fields, (gyre__span){file->content->tag, sizeof file->content->tag});
+    gyre__span tag = {file->content->tag, sizeof file->content->tag};
+    return self->asked.has_range || (self->asked.has_condition && gyre__http_names_tag(&self->request->fields, tag));
+}
+
+static gyre__http_accepted accepted_codings(gyre__http_files *files, const gyre__http_fields *fields)
+{
+    const gyre_http_field *field = gyre__http_find_single(fields, "accept-encoding");
+    if (!field || field->value_bytes > sizeof files->accepted_text)
+        return gyre__http_accepted_codings(fields);
+    if (!gyre__span_equals(gyre__http_value(field), (gyre__span){files->accepted_text, files->accepted_bytes})) {
+        gyre__put_span(files->accepted_text, gyre__http_value(field));
+        files->accepted_bytes = (uint8_t)field->value_bytes;
+        files->accepted = gyre__http_accepted_codings(fields);
+    }
+    return files->accepted;
 }
 
 /* `name` has space for a suffix after `end`. @return A variant with no entry if the search has to wait. */
 static gyre__http_variant choose_variant(search *self, entry *file, char *name, char *end)
 {
-    const gyre__http_fields *fields = &self->request->fields;
-    if (!gyre__http_find(fields, "accept-encoding", NULL))
+    if (!self->asked.has_codings)
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
-    gyre__http_accepted accepted = gyre__http_accepted_codings(fields);
+    gyre__http_accepted accepted = accepted_codings(self->files, &self->request->fields);
     gyre__http_accepted left = accepted;
     for (gyre__http_coding coding; self->files->precompressed && (coding = gyre__http_next_coding(&left));) {
         entry *found = get_entry(self, coding, (gyre__span){name, (size_t)(gyre__put(end, suffixes[coding]) - name)});
@@ -174,7 +190,7 @@ static gyre__http_variant choose_variant(search *self, entry *file, char *name, 
             return (gyre__http_variant){found, coding};
     }
     entry *compressed = self->files->compresses ? gyre__http_find_compressed(self->files, file, accepted) : NULL;
-    if (!compressed || needs_identity(fields, file))
+    if (!compressed || needs_identity(self, file))
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
     return (gyre__http_variant){compressed, compressed->coding};
 }
@@ -184,7 +200,8 @@ static void begin_stage(gyre__http_files *files, gyre_http_request *request, sta
     if (next == NOT_FOUND_PAGE && !files->not_found)
         gyre_http_respond_status(request, 404);
     else
-        continue_search(&(search){.files = files, .request = request, .stage = next});
+        continue_search(&(search){
+            .files = files, .request = request, .asked = gyre__http_asked_by(&request->fields), .stage = next});
 }
 
 /* "/users/7" is a page, and "/app.js" is an asset. For "/users/j.doe", what the client asks for decides. */
@@ -245,7 +262,7 @@ static void continue_search(search *self)
         gyre__http_variant variant = choose_variant(self, found, name, end);
         if (!variant.entry)
             return;
-        gyre__http_reply(self->files, self->request, found, variant);
+        gyre__http_reply(self->files, self->request, found, variant, self->asked, time(NULL));
     }
     end_search(self);
 }
@@ -261,10 +278,23 @@ static bool is_served(const gyre__http_files *files, const char *path)
     return path[0] == '\0' || (path[0] == '/' && strlen(path) <= PATH_MAX);
 }
 
+/* Most requests name a body that is in memory, and need no search. @return Whether this one did. */
+static bool reply_from_memory(const search *self)
+{
+    int64_t now_seconds = time(NULL);
+    entry *found = gyre__http_cache_find(&self->files->cache, gyre__span_of(path_of(self)));
+    if (!gyre__http_entry_is_fresh(found, now_seconds) || !found->content->bytes || found->may_be_mapped)
+        return false;
+    gyre__http_reply(self->files, self->request, found, (gyre__http_variant){found, GYRE__HTTP_IDENTITY}, self->asked,
+                     now_seconds);
+    return true;
+}
+
 static void start_search(search *self)
 {
     gyre_http_request *request = self->request;
     const gyre__http_files *files = self->files;
+    self->asked = gyre__http_asked_by(&request->fields);
     gyre_watchers_catch_up(request->loop);
     if (files->header_count > 0 && gyre__http_lend_fields(request, files->headers, files->header_count) < 0) {
         gyre__http_respond_error(request, -ENOMEM);
@@ -275,7 +305,7 @@ static void start_search(search *self)
         begin_stage(self->files, request, NOT_FOUND_PAGE);
     } else if (request->decoded_path[files->prefix.size] == '\0') {
         redirect_to_directory(request);
-    } else {
+    } else if (self->asked.has_codings || !reply_from_memory(self)) {
         continue_search(self);
         return;
     }

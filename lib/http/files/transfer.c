@@ -12,7 +12,8 @@
 
 enum {
     UNSPLICED_BYTES = 1024,
-    FIRST_POLL_NS = 50000,
+    SHORTEST_POLL_NS = 50000,
+    LONGEST_FIRST_POLL_NS = 1000000,
     LONGEST_POLL_NS = 250000000,
 };
 
@@ -144,36 +145,42 @@ static void read_piece(transfer *self)
         finish(self, status);
 }
 
-/* Nothing reports that a client has read its bytes, so this polls. */
-static void wait_until_read(void *arg, const gyre_result *result)
+static void poll_peer(void *arg, const gyre_result *result);
+
+/* Nothing reports that a client has read its bytes, so this polls, at intervals that grow. */
+static void wait_for_peer(transfer *self)
 {
-    transfer *self = arg;
-    if (result->status < 0) {
-        finish(self, result->status);
-        return;
-    }
-    uint32_t unread_bytes = gyre__http_unread_by_peer(&self->peer);
-    if (unread_bytes == 0) {
-        read_piece(self);
-        return;
-    }
-    if (unread_bytes != self->unread_bytes)
-        self->unread_since_ns = gyre_now_ns();
-    self->unread_bytes = unread_bytes;
-    self->poll_ns = self->poll_ns ? gyre__min(self->poll_ns * 3 / 2, LONGEST_POLL_NS) : FIRST_POLL_NS;
     int status = gyre_now_ns() - self->unread_since_ns >= self->request->options->send_timeout_ns
                      ? -ETIMEDOUT
-                     : gyre_sleep(self->request->loop, self->poll_ns, NULL, wait_until_read, self);
+                     : gyre_sleep(self->request->loop, self->poll_ns, NULL, poll_peer, self);
+    self->poll_ns = gyre__min(self->poll_ns * 3 / 2, LONGEST_POLL_NS);
     if (status < 0)
         finish(self, status);
 }
 
-/* The write has waited until the pages were transmitted. */
+static void poll_peer(void *arg, const gyre_result *result)
+{
+    transfer *self = arg;
+    uint32_t unread_bytes = result->status == 0 ? gyre__http_unread_by_peer(&self->peer) : 0;
+    if (unread_bytes != self->unread_bytes)
+        self->unread_since_ns = gyre_now_ns();
+    self->unread_bytes = unread_bytes;
+    if (result->status < 0)
+        finish(self, result->status);
+    else if (unread_bytes > 0)
+        wait_for_peer(self);
+    else
+        read_piece(self);
+}
+
+/* The write has waited until the pages were transmitted. A client that took long over them is polled less often. */
 static void on_spliced(void *arg, const gyre_result *result)
 {
     transfer *self = arg;
     self->request->body_bytes = self->done_bytes = result->count;
-    wait_until_read(self, result);
+    uint64_t share_ns = (gyre_now_ns() - self->unread_since_ns) / 4;
+    self->poll_ns = gyre__min(gyre__max(share_ns, SHORTEST_POLL_NS), LONGEST_FIRST_POLL_NS);
+    poll_peer(self, result);
 }
 
 static bool may_splice(transfer *self)
@@ -194,6 +201,7 @@ static void start(transfer *self)
         read_piece(self);
         return;
     }
+    self->unread_since_ns = gyre_now_ns();
     int status = gyre_http_write_file(self->request, self->entry->file, range.offset, range.size - UNSPLICED_BYTES,
                                       NULL, on_spliced, self);
     if (status < 0)

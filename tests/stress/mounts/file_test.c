@@ -226,6 +226,11 @@ CASE(gyre_watcher_open, ASKS_NOTHING)
     expect_watching(gyre_watcher_open);
 }
 
+CASE(gyre_watcher_open_with_closes, ASKS_NOTHING)
+{
+    expect_watching(gyre_watcher_open_with_closes);
+}
+
 CASE(gyre_watcher_open_self, ASKS_NOTHING)
 {
     expect_watching(gyre_watcher_open_self);

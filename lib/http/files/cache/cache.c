@@ -21,7 +21,7 @@ typedef gyre__http_entry entry;
 
 entry *gyre__http_entry_create(gyre__http_cache *cache, gyre__span path)
 {
-    entry *self = gyre_memory_alloc(cache->loop, sizeof *self + path.size + 1);
+    entry *self = gyre_memory_alloc(cache->loop, gyre__max(offsetof(entry, path) + path.size + 1, sizeof *self));
     gyre__http_content *content = self ? gyre_memory_alloc_zeroed(cache->loop, sizeof *content) : NULL;
     if (!content) {
         gyre_memory_free(cache->loop, self);

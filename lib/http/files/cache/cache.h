@@ -28,8 +28,19 @@ typedef enum gyre__http_kind {
 
 typedef struct gyre__http_cache gyre__http_cache;
 
+/* What a hit reads comes last, next to the path, so that it takes few cache lines. */
 typedef struct gyre__http_entry {
+    gyre__http_cache *cache;
+    struct gyre__http_entry *parent;
+    gyre__link sibling;
+    gyre__list children;
+    gyre_watcher *watcher; /* Stays open with `file`, for the downloads that outlast the entry's place in the tree. */
+    gyre__http_charge charge;
+
     gyre__entry in_table;
+    gyre__http_content *content; /* Part of `charge.body` if there is one, and otherwise the entry's own. */
+    const gyre__http_type *type;
+    gyre_file *file;          /* Stays open if the content is not in memory. */
     uint32_t checked_seconds; /* The low bits of the time. */
     uint32_t holds;           /* The tree has one, and so has each child. */
     int16_t error;
@@ -39,18 +50,7 @@ typedef struct gyre__http_entry {
     bool is_attached : 1;   /* It has not been dropped itself, though a directory above it may have been. */
     bool was_written : 1;   /* The watcher has reported a write. */
     bool may_be_mapped : 1; /* It changed with no report, or a writer closed it. Requests bypass the entry. */
-
-    gyre__http_content *content; /* Part of `charge.body` if there is one, and otherwise the entry's own. */
-    const gyre__http_type *type;
-    gyre_file *file; /* Stays open if the content is not in memory. */
-
-    gyre__http_cache *cache;
-    struct gyre__http_entry *parent;
-    gyre__link sibling;
-    gyre__list children;
-    gyre_watcher *watcher; /* Stays open with `file`, for the downloads that outlast the entry's place in the tree. */
-    gyre__http_charge charge;
-    char path[]; /* Below the root, with no slash at either end. */
+    char path[];            /* Below the root, with no slash at either end. */
 } gyre__http_entry;
 
 struct gyre__http_cache {
@@ -114,9 +114,9 @@ void gyre__http_entry_charge(gyre__http_entry *entry);
 void gyre__http_entry_confirm(gyre__http_entry *entry);
 
 /** Whether the entry, which may be NULL, was loaded or confirmed in this second. */
-static inline bool gyre__http_entry_is_fresh(const gyre__http_entry *entry)
+static inline bool gyre__http_entry_is_fresh(const gyre__http_entry *entry, int64_t now_seconds)
 {
-    return entry && entry->kind != GYRE__HTTP_LOADING && entry->checked_seconds == (uint32_t)time(NULL);
+    return entry && entry->kind != GYRE__HTTP_LOADING && entry->checked_seconds == (uint32_t)now_seconds;
 }
 
 /** Takes an entry and everything below it out of the tree, in constant time. It may be NULL, or not in the tree. */

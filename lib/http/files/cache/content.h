@@ -11,12 +11,12 @@ enum {
 };
 
 typedef struct gyre__http_content {
-    const char *bytes; /* NULL if the content is sent from an open file. */
-    gyre__http_version version;
+    const char *bytes;        /* NULL if the content is sent from an open file. */
     int64_t modified_seconds; /* 0 if the file's time is a placeholder, and so tells no versions apart. */
     bool is_backdated;        /* The file got its content long after the time that it claims. */
     char tag[GYRE__HTTP_TAG_BYTES];
     char date[GYRE__HTTP_DATE_BYTES];
+    gyre__http_version version;
     gyre__http_summary summary;
 } gyre__http_content;
 

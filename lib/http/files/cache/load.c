@@ -273,7 +273,7 @@ static void check_root_and_begin(gyre__http_waiter *waiter)
 {
     load *self = GYRE__OWNER(waiter, load, waiter);
     waiter->resume = begin;
-    if (gyre__http_entry_is_fresh(self->cache->top))
+    if (gyre__http_entry_is_fresh(self->cache->top, time(NULL)))
         begin(waiter);
     else
         gyre__http_root_check(self->root, waiter);

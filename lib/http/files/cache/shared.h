@@ -24,8 +24,8 @@ typedef struct shared {
     size_t asked_bytes, asked_open_files;
     size_t limit_bytes, open_limit, entry_limit, summary_sets, listing_limit_bytes, response_limit;
     _Atomic size_t cached_bytes, open_count, entry_count;
-    size_t uncached_bytes; /* In bodies that are still being read, or that only a slow client still needs. */
-    gyre__list by_use, open_by_use;
+    size_t uncached_bytes;          /* In bodies that are still being read, or that only a slow client still needs. */
+    gyre__list by_use, open_by_use; /* A charge is in the second list if it keeps a file open. */
     gyre__table bodies;
     remembered (*summaries)[SUMMARY_WAYS]; /* A set-associative cache, so that a lookup reads one place in memory. */
 } shared;

@@ -154,7 +154,6 @@ static void stop_counting(charge *counted)
     if (!counted->is_counted)
         return;
     counted->is_counted = false;
-    gyre__unlink(&counted->open_by_use);
     size_t body_bytes = counted->body && --counted->body->charges == 0 ? bytes_of(&counted->body->content.version) : 0;
     self->cached_bytes -= counted->bytes + body_bytes;
     self->uncached_bytes += body_bytes;
@@ -186,7 +185,19 @@ static void evict(charge *counted)
 static void evict_open_files(shared *self, size_t kept)
 {
     while (self->open_count > kept)
-        evict(GYRE__OWNER(self->open_by_use.next, charge, open_by_use));
+        evict(GYRE__OWNER(self->open_by_use.next, charge, by_use));
+}
+
+static void evict_oldest(shared *self)
+{
+    evict(GYRE__OWNER(gyre__list_empty(&self->by_use) ? self->open_by_use.next : self->by_use.next, charge, by_use));
+}
+
+static void make_newest(charge *used)
+{
+    shared *self = used->store->shared;
+    gyre__unlink(&used->by_use);
+    gyre__list_push(used->keeps_file_open ? &self->open_by_use : &self->by_use, &used->by_use);
 }
 
 void gyre__http_store_add(gyre__http_store *store, charge *added)
@@ -195,9 +206,7 @@ void gyre__http_store_add(gyre__http_store *store, charge *added)
     lock();
     added->store = store;
     added->is_counted = true;
-    gyre__list_push(&self->by_use, &added->by_use);
-    if (added->keeps_file_open)
-        gyre__list_push(&self->open_by_use, &added->open_by_use);
+    make_newest(added);
     size_t body_bytes = added->body && added->body->charges++ == 0 ? bytes_of(&added->body->content.version) : 0;
     self->cached_bytes += added->bytes + body_bytes;
     self->uncached_bytes -= body_bytes;
@@ -205,14 +214,8 @@ void gyre__http_store_add(gyre__http_store *store, charge *added)
     self->entry_count++;
     evict_open_files(self, self->open_limit);
     while (is_over_limit(self))
-        evict(GYRE__OWNER(self->by_use.next, charge, by_use));
+        evict_oldest(self);
     unlock();
-}
-
-static void move_to_end(gyre__list *list, gyre__link *link)
-{
-    gyre__unlink(link);
-    gyre__list_push(list, link);
 }
 
 void gyre__http_store_touch(charge *used)
@@ -221,9 +224,7 @@ void gyre__http_store_touch(charge *used)
         return;
     lock();
     if (used->is_counted)
-        move_to_end(&used->store->shared->by_use, &used->by_use);
-    if (used->is_counted && used->keeps_file_open)
-        move_to_end(&used->store->shared->open_by_use, &used->open_by_use);
+        make_newest(used);
     unlock();
 }
 
@@ -241,7 +242,7 @@ void gyre__http_store_evict_oldest(gyre__http_store *store)
 {
     lock();
     if (store->shared->entry_count > 0)
-        evict(GYRE__OWNER(store->shared->by_use.next, charge, by_use));
+        evict_oldest(store->shared);
     unlock();
 }
 

@@ -35,7 +35,7 @@ typedef struct gyre__http_charge {
 
     bool is_counted;
     gyre__http_store *store;
-    gyre__link by_use, open_by_use;
+    gyre__link by_use;
 } gyre__http_charge;
 
 /**
