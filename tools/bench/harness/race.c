@@ -119,18 +119,25 @@ static void record(runner *one, const slice *did)
     slices->count++;
 }
 
-static bool run_slice(const race *self, runner *one, bool warming_up)
+static bool drive(const race *self, runner *one, unsigned duration_ms, slice *did)
 {
-    unsigned duration_ms = warming_up ? WARM_UP_MS : self->options->slice_ms * (self->row->stretch + 1);
-    double cpu_ns = child_cpu_ns(&one->program);
-    slice did;
     if (pauses(self))
         child_resume(&one->program);
-    if (!ask_for_slice(driver_of(self, one), duration_ms, &did))
+    if (!ask_for_slice(driver_of(self, one), duration_ms, did))
         return false;
     if (pauses(self))
         child_pause(&one->program);
-    if (!child_runs(&one->program))
+    return child_runs(&one->program);
+}
+
+static bool run_slice(const race *self, runner *one, bool warming_up)
+{
+    unsigned duration_ms = warming_up ? WARM_UP_MS : self->options->slice_ms * (self->row->stretch + 1);
+    slice did;
+    if (self->row->lead_in_ms > 0 && !drive(self, one, self->row->lead_in_ms, &did))
+        return false;
+    double cpu_ns = child_cpu_ns(&one->program);
+    if (!drive(self, one, duration_ms, &did))
         return false;
     if (self->row->load)
         did.cpu_ns = child_cpu_ns(&one->program) - cpu_ns;

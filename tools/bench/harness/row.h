@@ -41,6 +41,7 @@ typedef struct row {
     unsigned stretch;         /* Makes its slices longer by this many times their length. */
     const char *load_program; /* Runs `load` in place of bench-load. */
     double or_floor;          /* This ratio to the contestant "floor" also meets the goals against the others. */
+    unsigned lead_in_ms;      /* Unmeasured work just before each slice, for a load that is slow to settle. */
 } row;
 
 /** A line of the headline table. */
