@@ -40,8 +40,10 @@ static int write_frame(void *arg, const uint8_t *frame, size_t size)
 
 static void on_borrowed_written(void *arg, const gyre_result *result)
 {
-    (void)result;
     gyre__h2_request *request = arg;
+    /* A failure that reaches a write's callback is not reported to the connection's read. */
+    if (result->status < 0)
+        gyre__h2_fail(request->connection, result->status);
     request->callbacks--;
     gyre__h2_wake(request);
 }
