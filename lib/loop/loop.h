@@ -159,6 +159,9 @@ void gyre__hooks_queue(gyre_loop *loop, gyre__list *queue);
 
 typedef void gyre__holder_fn(void *arg, const gyre_holder *holder);
 
+/** Runs a timer that has expired. */
+void gyre__timer_fire(gyre_loop *loop, gyre__timer *timer);
+
 /** Reports the users' timers that keep the loop running. */
 void gyre__timers_report(gyre_loop *loop, gyre__holder_fn *fn, void *arg);
 

@@ -1,6 +1,10 @@
 /* Users' timers, and sleeping. */
 #include "loop/op.h"
 
+/*
+ * It fills exactly one cache line, because the user's function takes the place of `fire`. No code has an address with
+ * the top bit set, so inverting the function's address tells the two apart.
+ */
 struct gyre_timer {
     gyre__stamp stamp;
     gyre__timer timer;
@@ -8,7 +12,6 @@ struct gyre_timer {
     uint64_t period_ns : 62;
     bool referenced : 1;
     bool holds_loop : 1;
-    gyre_fn *fn;
     void *arg;
 };
 
@@ -19,11 +22,21 @@ static int check(const gyre_timer *timer)
     return timer ? gyre__loop_check(timer->loop) : -EINVAL;
 }
 
-static void update_hold(gyre_timer *timer)
+static gyre_fn *function_of(const gyre_timer *timer)
 {
-    bool holds = timer->referenced && gyre__linked(&timer->timer.link);
+    return (gyre_fn *)~timer->timer.inverted_fn; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void set_hold(gyre_timer *timer, bool started)
+{
+    bool holds = started && timer->referenced;
     timer->loop->references += (size_t)holds - timer->holds_loop;
     timer->holds_loop = holds;
+}
+
+static void update_hold(gyre_timer *timer)
+{
+    set_hold(timer, gyre__linked(&timer->timer.link));
 }
 
 static uint64_t next_firing_ns(const gyre_timer *timer)
@@ -32,14 +45,18 @@ static uint64_t next_firing_ns(const gyre_timer *timer)
     return timer->timer.deadline_ns + (late_ns / timer->period_ns + 1) * timer->period_ns;
 }
 
-static void on_timer(gyre_loop *loop, gyre__timer *expired)
+void gyre__timer_fire(gyre_loop *loop, gyre__timer *expired)
 {
+    if (expired->inverted_fn >= 0) {
+        expired->fire(loop, expired);
+        return;
+    }
     gyre_timer *timer = GYRE__OWNER(expired, gyre_timer, timer);
     if (timer->period_ns && !loop->ending)
-        gyre__timer_start(loop, expired, next_firing_ns(timer), on_timer);
+        gyre__wheel_insert(&loop->wheel, expired, next_firing_ns(timer));
     update_hold(timer);
     if (!loop->ending)
-        timer->fn(timer->arg);
+        function_of(timer)(timer->arg);
 }
 
 int gyre_timer_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_timer **out)
@@ -50,7 +67,8 @@ int gyre_timer_create(gyre_loop *loop, gyre_fn *fn, void *arg, gyre_timer **out)
     gyre_timer *timer = gyre__take_stamped(loop, sizeof *timer, "timer");
     if (!timer)
         return -ENOMEM;
-    *timer = (gyre_timer){.stamp = timer->stamp, .loop = loop, .fn = fn, .arg = arg, .referenced = true};
+    *timer = (gyre_timer){.stamp = timer->stamp, .loop = loop, .arg = arg, .referenced = true};
+    timer->timer.inverted_fn = ~(intptr_t)fn;
     *out = gyre__pointer_to(timer);
     return 0;
 }
@@ -71,8 +89,8 @@ int gyre_timer_start_at(gyre_timer *timer, uint64_t deadline_ns, uint64_t period
     if (status < 0)
         return status;
     timer->period_ns = gyre__min(period_ns, MAX_PERIOD_NS) & MAX_PERIOD_NS;
-    gyre__timer_start(timer->loop, &timer->timer, deadline_ns, on_timer);
-    update_hold(timer);
+    set_hold(timer, true);
+    gyre__wheel_insert(&timer->loop->wheel, &timer->timer, deadline_ns);
     return 0;
 }
 
@@ -129,8 +147,8 @@ void gyre__timers_report(gyre_loop *loop, gyre__holder_fn *fn, void *arg)
     for (size_t i = 0; i < GYRE__COUNT(loop->wheel.slots); i++)
         GYRE__EACH (link, &loop->wheel.slots[i].timers) {
             const gyre_timer *timer = GYRE__OWNER(link, gyre_timer, timer.link);
-            if (timer->timer.fire == on_timer && timer->holds_loop)
-                fn(arg, &(gyre_holder){"timer", (const void *)timer->fn, timer->arg});
+            if (timer->timer.inverted_fn < 0 && timer->holds_loop)
+                fn(arg, &(gyre_holder){"timer", (const void *)function_of(timer), timer->arg});
         }
 }
 

@@ -82,7 +82,7 @@ static void run_timers(gyre_loop *loop)
     for (gyre__timer *timer; (timer = gyre__wheel_expire(&loop->wheel, now_ns));) {
         loop->callbacks++;
         begin_callback(loop);
-        timer->fire(loop, timer);
+        gyre__timer_fire(loop, timer);
         end_callback(loop);
     }
 }

@@ -25,7 +25,10 @@ typedef void gyre__timer_fn(gyre_loop *loop, gyre__timer *timer);
 struct gyre__timer {
     gyre__link link;
     uint64_t deadline_ns;
-    gyre__timer_fn *fire;
+    union {
+        gyre__timer_fn *fire;
+        intptr_t inverted_fn; /* Negative, in a user's timer, which has no room for `fire`. See timer.c. */
+    };
 };
 
 typedef struct gyre__wheel_slot {

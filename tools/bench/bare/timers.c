@@ -1,4 +1,4 @@
-/* The floor for restarting a timer: read the clock, and move a node from one list to another. Nothing ever fires. */
+/* The floor for starting a timer: read the clock, and move a node to a list. Nothing ever fires. */
 #include "bench/bare/ring.h"
 
 #include "bench/shared/timers.h"
@@ -23,8 +23,15 @@ static void start_timer(uint64_t index, uint64_t delay_ms)
     timer *self = timers[index];
     __builtin_prefetch(self);
     self->deadline_ns = now_ns() + delay_ms * 1000000;
-    remque(self);
+    if (self->previous)
+        remque(self);
     insque(self, &lists[delay_ms % LISTS]);
+}
+
+static void stop_timer(uint64_t index)
+{
+    remque(timers[index]);
+    timers[index]->previous = NULL;
 }
 
 void set_up_timers(void)
@@ -34,5 +41,5 @@ void set_up_timers(void)
     timers = allocate(shape.count, sizeof(timer *));
     for (uint64_t i = 0; i < shape.count; i++)
         timers[i] = &all[i];
-    timers_set_up((timer_calls){.start = start_timer});
+    timers_set_up((timer_calls){.start = start_timer, .stop = stop_timer});
 }

@@ -127,7 +127,7 @@ static const row core_rows[] = {
     {"signal", "Raise a signal and hear of it", CPU, 0, "COUNT=1", PAIR("signal", 0)},
     {"poll", "Wait for a foreign descriptor", CPU, 0, "COUNT=1", PAIR("poll", 0)},
 
-    {"timer-start", "Start a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers start", 4)},
+    {"timer-start", "Start a timer, a million live", CPU, 0, "COUNT=1000000", TRIO("timers start", 4)},
     {"timer-restart", "Restart a timer, a million live", CPU, 0, "COUNT=1000000", TRIO("timers restart", 3)},
     {"timer-fire", "Fire a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers fire", 15)},
     {"pool-256", "Pool job, 256 in flight", RATE, 0, "COUNT=256", PAIR("pool", 2)},
