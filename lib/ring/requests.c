@@ -81,11 +81,6 @@ void gyre__ring_trim(gyre__ring *ring)
     resize(ring, (uint32_t)gyre__max(ring->table.used, ring->table.reserved));
 }
 
-static uint64_t name_of(const gyre__ring *ring, uint32_t index)
-{
-    return (uint64_t)ring->table.slots[index].generation << 32 | index;
-}
-
 static bool may_need_worker(const gyre__sqe *sqe)
 {
     const uint64_t opcodes = 1ULL << IORING_OP_READ | 1ULL << IORING_OP_READV | 1ULL << IORING_OP_WRITE |
@@ -111,7 +106,7 @@ void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe 
 
     gyre__sqe *entry = gyre__ring_next_entry(ring);
     *entry = *sqe;
-    entry->user_data = name_of(ring, index);
+    entry->user_data = gyre__slot_name(ring, index);
 }
 
 void gyre__ring_divert(gyre__ring *ring, gyre__request *request, gyre__request *proxy, gyre__complete_fn *on_cancel)
@@ -130,29 +125,12 @@ void gyre__ring_end_diversion(gyre__ring *ring, gyre__request *request)
     request->slot = 0;
 }
 
-void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request)
-{
-    if (!gyre__request_busy(request))
-        return;
-    gyre__slot *slot = &ring->table.slots[request->slot];
-    if (slot->use == GYRE__SLOT_DIVERTED) {
-        slot->complete(slot->request, -ECANCELED, 0);
-        return;
-    }
-    slot->use = GYRE__SLOT_PLAIN;
-    *gyre__ring_next_entry(ring) = (gyre__sqe){
-        .opcode = IORING_OP_ASYNC_CANCEL,
-        .flags = IOSQE_CQE_SKIP_SUCCESS,
-        .addr = name_of(ring, request->slot),
-    };
-}
-
 static void dispatch(gyre__ring *ring, const struct io_uring_cqe *cqe)
 {
     uint32_t index = (uint32_t)cqe->user_data;
     if (index == 0)
         return;
-    assert(cqe->user_data == name_of(ring, index));
+    assert(cqe->user_data == gyre__slot_name(ring, index));
     gyre__slot slot = ring->table.slots[index];
 #ifdef GYRE__ASAN
     gyre__entry_check_memory(&slot.entry);

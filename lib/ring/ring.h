@@ -68,7 +68,10 @@ void gyre__ring_ensure_entries(gyre__ring *ring, unsigned count);
  */
 unsigned gyre__ring_begin_chain(gyre__ring *ring, unsigned wanted);
 
-/** Asks the kernel to end a request early, unless it is idle. It may succeed all the same. */
+/**
+ * Asks the kernel to end a request early, unless it is idle. It may succeed all the same. A great many cancels are
+ * spread over several turns.
+ */
 void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request);
 
 /**
@@ -99,7 +102,7 @@ static inline bool gyre__request_busy(const gyre__request *request)
  */
 int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns);
 
-/** Whether there are completions to reap, or that the next enter will post. It makes no system call. */
+/** Whether there are completions to reap, or that the next enter will post or cause. It makes no system call. */
 bool gyre__ring_has_news(const gyre__ring *ring);
 
 /** Hands each completion that has been posted so far to its request. */

@@ -18,6 +18,7 @@ typedef struct gyre__slot {
             GYRE__SLOT_PLAIN,
             GYRE__SLOT_MAY_NEED_WORKER, /* Only until the request is cancelled. */
             GYRE__SLOT_DIVERTED,
+            GYRE__SLOT_CANCEL_DUE = 1 << 30, /* No row has this index, so a free row is not mistaken for one. */
         } use;
     };
 #ifdef GYRE__ASAN
@@ -52,12 +53,31 @@ struct gyre__ring {
         uint32_t kept; /* Rows that the last trim had to leave. */
     } table;
 
+    struct {
+        unsigned sent;       /* Since the last gyre__ring_enter(). */
+        uint32_t sweep;      /* The sweep for cancels that are due has this many rows to go. */
+        uint32_t next_sweep; /* The highest row that has become due behind it. */
+    } cancels;
+
     gyre__buffers *pool;
     gyre__offer offer;
 };
 
 /** Claims the next submission entry, submitting what is queued if there is none. */
 gyre__sqe *gyre__ring_next_entry(gyre__ring *ring);
+
+static inline uint64_t gyre__slot_name(const gyre__ring *ring, uint32_t index)
+{
+    return (uint64_t)ring->table.slots[index].generation << 32 | index;
+}
+
+static inline bool gyre__cancels_are_due(const gyre__ring *ring)
+{
+    return ring->cancels.sweep > 0 || ring->cancels.next_sweep > 0;
+}
+
+/** Queues one turn's share of the cancels that are due. */
+void gyre__cancels_send_due(gyre__ring *ring);
 
 /** Finds which features this kernel has and GYRE_DISABLE leaves on. */
 int gyre__ring_probe(gyre__ring *ring);

@@ -93,6 +93,11 @@ int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns)
 {
     if (ring->failure)
         return ring->failure;
+    if (gyre__cancels_are_due(ring)) {
+        gyre__cancels_send_due(ring);
+        timeout_ns = 0;
+    }
+    ring->cancels.sent = 0;
     if (ring->chained > 0) {
         struct io_uring_getevents_arg arg = {.ts = (uintptr_t) & (struct __kernel_timespec){0}};
         enter(ring, ring->chained, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &arg, sizeof arg);
@@ -112,7 +117,7 @@ int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns)
 
 bool gyre__ring_has_news(const gyre__ring *ring)
 {
-    return io_uring_cq_ready(&ring->uring) > 0 || kernel_holds_completions(ring);
+    return io_uring_cq_ready(&ring->uring) > 0 || kernel_holds_completions(ring) || gyre__cancels_are_due(ring);
 }
 
 const gyre__ring_counters *gyre__ring_count(const gyre__ring *ring)

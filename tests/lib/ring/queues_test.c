@@ -1,5 +1,6 @@
 #include "support/net.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -129,4 +130,70 @@ Test(queues, buffers_of_any_size_are_found_from_any_byte_and_counted)
     }
     IS(gyre_buffer_retain(loop, "not a buffer"), -EINVAL);
     IS(gyre_buffer_create(loop, GYRE_BUFFER_LIMIT_BYTES + 1, &(void *){NULL}), -ENOBUFS);
+}
+
+enum {
+    WAITS = 5000,
+    MOST_CANCELS_IN_A_TURN = 512
+};
+
+static void count_cancel(void *count, const gyre_result *result)
+{
+    IS(result->status, -ECANCELED);
+    ++*(int *)count;
+}
+
+static void start_waits(int fd, gyre_cancel *token, int *cancelled)
+{
+    for (int i = 0; i < WAITS; i++)
+        OK(gyre_poll(loop, fd, POLLIN, token, count_cancel, cancelled));
+    run_a_little();
+}
+
+Test(queues, a_crowd_of_cancels_is_spread_over_turns_that_do_not_sleep)
+{
+    int ends[2], cancelled = 0;
+    OK(pipe(ends));
+    gyre_cancel *token = new_token();
+    start_waits(ends[0], token, &cancelled);
+    uint64_t submitted = stats().submissions;
+    OK(gyre_cancel_fire(token));
+    while (cancelled < WAITS) {
+        cr_assert_geq(gyre_loop_run_once(loop, UINT64_MAX), 0);
+        cr_assert_leq(stats().submissions - submitted, MOST_CANCELS_IN_A_TURN);
+        submitted = stats().submissions;
+    }
+    OK(close(ends[0]));
+    OK(close(ends[1]));
+}
+
+static void count_end(void *count, const gyre_result *result)
+{
+    (void)result;
+    ++*(int *)count;
+}
+
+Test(queues, a_cancel_that_waits_its_turn_spares_the_next_request_in_the_same_slot)
+{
+    int ready[2], silent[2], ended = 0, cancelled = 0;
+    OK(pipe(ready));
+    OK(pipe(silent));
+    gyre_cancel *first = new_token(), *second = new_token();
+    for (int i = 0; i < WAITS; i++)
+        OK(gyre_poll(loop, ready[0], POLLIN, first, count_end, &ended));
+    run_a_little();
+    OK(gyre_cancel_fire(first));
+    IS(write(ready[1], "x", 1), 1);
+    RUN_UNTIL(ended > WAITS / 2);
+    start_waits(silent[0], second, &cancelled);
+    RUN_UNTIL(ended == WAITS);
+    for (int i = 0; i < WAITS / 100; i++)
+        gyre_loop_run_once(loop, 0);
+    OK(cancelled);
+    OK(gyre_cancel_fire(second));
+    RUN_UNTIL(cancelled == WAITS);
+    for (int i = 0; i < 2; i++) {
+        OK(close(ready[i]));
+        OK(close(silent[i]));
+    }
 }
