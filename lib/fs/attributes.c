@@ -60,9 +60,8 @@ static void locate_and_call(gyre_op *op, int status)
         gyre__file_op_finish(op, status);
         return;
     }
-    gyre__file_op_of(op)->mount =
-        gyre__mount_of_path(op->loop, self->base.at, self->call.flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0);
-    gyre__file_op_call(op, make_call, on_called);
+    if (gyre__file_op_find(op, self->base.at, self->call.flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0, locate_and_call))
+        gyre__file_op_call(op, make_call, on_called);
 }
 
 static int call_on_path(gyre_loop *loop, gyre_file *dir, const char *path, call what, gyre_cancel *cancel, gyre_cb *cb,

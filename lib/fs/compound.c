@@ -25,9 +25,14 @@ bool gyre__compound_enter(gyre_op *op, bool writes, gyre__step_fn *step)
 {
     gyre__compound *self = gyre_op_state(op);
     gyre__mount *mount = self->opening.base.mount;
-    if (!mount)
+    gyre__quota *quota = !mount ? NULL : writes ? &mount->writers : &mount->readers;
+    if (self->quota == quota)
         return true;
-    gyre__quota *quota = writes ? &mount->writers : &mount->readers;
+    if (self->quota)
+        leave(self->quota);
+    self->quota = NULL;
+    if (!quota)
+        return true;
     if (quota->used == (writes ? MAX_WRITERS : MAX_READERS)) {
         gyre__file_op_wait(op, &quota->waiting, step);
         return false;
@@ -49,40 +54,25 @@ static void hold(gyre_op *op, int fd)
     self->next(op, fd);
 }
 
-static void open_after_waiting(gyre_op *op, int status)
-{
-    if (status < 0)
-        hold(op, status);
-    else
-        gyre__open(op, NULL);
-}
-
-static void enter_and_open(gyre_op *op, int status)
+static bool admit(gyre_op *op, gyre__step_fn *again)
 {
     const gyre__compound *self = gyre_op_state(op);
-    if (status < 0) {
-        hold(op, status);
-        return;
-    }
-    gyre__lookup found;
-    gyre__open_look_up(op, &found);
-    if (gyre__compound_enter(op, (self->opening.how.flags & O_ACCMODE) != O_RDONLY, open_after_waiting))
-        gyre__open(op, &found);
+    return gyre__compound_enter(op, (self->opening.how.flags & O_ACCMODE) != O_RDONLY, again);
 }
 
 void gyre__compound_start(gyre_op *op, gyre_open_options options, gyre__step_fn *step)
 {
     gyre__compound *self = gyre_op_state(op);
     self->next = step;
-    gyre__open_prepare(op, gyre__place_fd(self->opening.base.at), self->opening.base.at.path, options, hold);
-    gyre__file_op_pace(op, 0, enter_and_open);
+    self->opening.admit = admit;
+    gyre__open_start(op, options, hold);
 }
 
 void gyre__compound_open(gyre_op *op, int dir, const char *path, gyre_open_options options, gyre__step_fn *step)
 {
     ((gyre__compound *)gyre_op_state(op))->next = step;
     gyre__open_prepare(op, dir, path, options, hold);
-    gyre__open(op, NULL);
+    gyre__open(op, 0);
 }
 
 static void on_shielded(gyre__request *request, int result, unsigned flags)
@@ -98,6 +88,12 @@ void gyre__compound_shield(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *ste
     gyre__compound *self = gyre_op_state(op);
     self->next = step;
     gyre__mount_start(op->loop, self->opening.base.mount, &self->shielded, sqe, on_shielded);
+}
+
+void gyre__compound_close_at_once(gyre_op *op)
+{
+    gyre__compound *self = gyre_op_state(op);
+    close(self->held[--self->held_count].fd);
 }
 
 void gyre__compound_close(gyre_op *op, gyre__step_fn *step)

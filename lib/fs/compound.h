@@ -30,6 +30,7 @@ typedef struct gyre__compound {
 
 /**
  * Asks to run on the operation's `mount`. Readers have their own queue, so that they never wait behind writers.
+ * An operation that has moved to another file system gives up its place on the last one.
  *
  * @return Whether it may go on at once. If not, `step` is called when it may.
  */
@@ -46,6 +47,9 @@ void gyre__compound_shield(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *ste
 
 /** Closes the newest descriptor held. */
 void gyre__compound_close(gyre_op *op, gyre__step_fn *step);
+
+/** Closes the newest descriptor held, which is known to leave the kernel nothing to do. */
+void gyre__compound_close_at_once(gyre_op *op);
 
 /** Closes what is held, then completes. */
 void gyre__compound_complete(gyre_op *op, gyre_result result);

@@ -19,6 +19,7 @@ typedef struct copy {
     uint64_t data_end; /* The source has no hole from the offset up to here. */
     gyre__buffer *chunk;
     size_t chunk_bytes;
+    gyre__mount *destination_mount;
 } copy;
 
 static gyre__writing *writing_of(copy *self)
@@ -168,11 +169,19 @@ static void open_source(gyre_op *op, int status)
 static void enter(gyre_op *op, int status)
 {
     gyre__file_op *base = gyre__file_op_of(op);
-    if (status == 0)
-        base->mount =
-            gyre__slower_mount(gyre__mount_of_path(op->loop, base->to, 0), gyre__mount_of_path(op->loop, base->at, 0));
+    if (status == 0 && !gyre__file_op_find(op, base->at, 0, enter))
+        return;
+    base->mount = gyre__slower_mount(((copy *)gyre_op_state(op))->destination_mount, base->mount);
     if (status < 0 || gyre__compound_enter(op, true, open_source))
         open_source(op, status);
+}
+
+static void find_destination(gyre_op *op, int status)
+{
+    if (status == 0 && !gyre__file_op_find(op, gyre__file_op_of(op)->to, 0, find_destination))
+        return;
+    ((copy *)gyre_op_state(op))->destination_mount = gyre__file_op_of(op)->mount;
+    enter(op, status);
 }
 
 int gyre_path_copy(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir, const char *to_path,
@@ -187,6 +196,6 @@ int gyre_path_copy(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file 
     self->options = options ? *options : (gyre_replace_options){0};
     self->fill = fill;
     self->destination = gyre__file_op_of(op)->to;
-    gyre__file_op_pace(op, 0, enter);
+    gyre__file_op_pace(op, 0, find_destination);
     return 0;
 }

@@ -34,6 +34,7 @@ typedef struct gyre__place {
 typedef struct gyre__file_op {
     gyre__place at, to;
     gyre__mount *mount; /* The file system that its next call is for. */
+    gyre__finding finding;
     gyre__link waiting;
     gyre__step_fn *next;
     union {
@@ -86,10 +87,22 @@ static inline int gyre__place_fd(gyre__place place)
 }
 
 /**
- * Runs `step`, which looks up a path or copies `bytes` on the loop's thread. A turn has a budget for such work, so
+ * Runs `step`, which copies `bytes` or does like work on the loop's thread. A turn has a budget for such work, so
  * `step` runs either at once or in a later turn.
  */
 void gyre__file_op_pace(gyre_op *op, size_t bytes, gyre__step_fn *step);
+
+/**
+ * Runs the first step of an operation on a path, under the same budget. The steps of a turn run together, just before
+ * its submission. No user's code can change the working directory between them, so they share one look at that.
+ */
+void gyre__file_op_start(gyre_op *op, gyre__step_fn *step);
+
+/** Counts `bytes` that a step is about to copy. @return Whether the turn's budget allows it. */
+bool gyre__file_op_spend(gyre_op *op, size_t bytes);
+
+/** @return The file system of the directory where a place's path starts. */
+gyre__mount *gyre__mount_of_start(gyre_loop *loop, gyre__place place);
 
 /** Makes an operation wait in `queue` until gyre__file_op_resume() or its token. */
 void gyre__file_op_wait(gyre_op *op, gyre__list *queue, gyre__step_fn *step);
@@ -103,11 +116,18 @@ void gyre__file_op_submit(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *step
 /** Runs `blocking` on a stand-in thread, as a call on the operation's `mount`, and gives `step` its result. */
 void gyre__file_op_call(gyre_op *op, int (*blocking)(gyre_op *op), gyre__step_fn *step);
 
-/** @return The file system that a place's path leads to. `flags` is 0 or O_NOFOLLOW. */
-gyre__mount *gyre__mount_of_path(gyre_loop *loop, gyre__place place, int flags);
+/*
+ * These set the operation's `mount` to the file system that a call on a path would wait for, and return true. If part
+ * of the path must first be looked up off the loop, they return false, and later call `again`, which repeats the call.
+ */
 
-/** @return The file system that holds the last name of a place's path. */
-gyre__mount *gyre__mount_of_name(gyre_loop *loop, gyre__place place);
+bool gyre__file_op_look_up(gyre_op *op, gyre__target target, gyre__lookup *found, gyre__step_fn *again);
+
+/** `flags` is 0 or O_NOFOLLOW. */
+bool gyre__file_op_find(gyre_op *op, gyre__place place, int flags, gyre__step_fn *again);
+
+/** For a call that makes or removes the last name of the path. */
+bool gyre__file_op_find_parent(gyre_op *op, gyre__place place, gyre__step_fn *again);
 
 /** @return Whichever file system is more likely to block a call that uses both, or the first if they are alike. */
 static inline gyre__mount *gyre__slower_mount(gyre__mount *first, gyre__mount *second)
@@ -124,8 +144,8 @@ void gyre__file_op_finish(gyre_op *op, int status);
 
 gyre_stat gyre__stat_of(const struct statx *answer);
 
-/** Fills `info` for a path. `flags` is 0 or O_NOFOLLOW. */
-void gyre__stat_path(gyre_op *op, int dir, const char *path, int flags, gyre_stat *info, gyre__step_fn *step);
+/** Fills `info` for a path. `again` is as for gyre__file_op_look_up(). */
+void gyre__stat_path(gyre_op *op, gyre__target target, gyre_stat *info, gyre__step_fn *again, gyre__step_fn *step);
 
 /** Fills `info` for a descriptor on the operation's `mount`. */
 void gyre__stat_fd(gyre_op *op, int fd, gyre_stat *info, gyre__step_fn *step);
@@ -143,16 +163,20 @@ typedef struct gyre__opening {
     gyre__timer retry;
     gyre_stat info; /* Of the file that was opened, as gyre__stat_cached() gives it. */
     bool truncated;
+    bool tries_start;     /* The path is `at`, and is first assumed to stay on the file system where it starts. */
+    bool assumes_no_link; /* O_NOFOLLOW is gyre's own, and goes if the last name turns out to be a symlink. */
+    bool follows_link;    /* It has. */
+    bool (*admit)(gyre_op *op, gyre__step_fn *again); /* Whether it may go on, on its `mount`. May be NULL. */
 } gyre__opening;
 
 /** Says what to open next. `path` must stay valid. */
 void gyre__open_prepare(gyre_op *op, int dir, const char *path, gyre_open_options options, gyre__step_fn *step);
 
-/** Looks up the prepared path, and sets the operation's `mount`. */
-void gyre__open_look_up(gyre_op *op, gyre__lookup *found);
+/** Opens the prepared path, and gives its step the descriptor. It is itself a step, and passes on an error. */
+void gyre__open(gyre_op *op, int status);
 
-/** Opens the prepared path, and gives its step the descriptor. `found` is a lookup made just now, or NULL. */
-void gyre__open(gyre_op *op, const gyre__lookup *found);
+/** Prepares and opens the operation's own path, as its first step. */
+void gyre__open_start(gyre_op *op, gyre_open_options options, gyre__step_fn *step);
 
 /** The last step of an operation that yields a file. */
 void gyre__finish_with_file(gyre_op *op, int fd);

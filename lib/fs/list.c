@@ -152,8 +152,9 @@ static void start_listing(gyre_op *op, int status)
         hand_over(op, status);
         return;
     }
+    if (!gyre__file_op_find(op, gyre__file_op_of(op)->at, 0, start_listing))
+        return;
     op->on_cancel = on_cancel;
-    gyre__file_op_of(op)->mount = gyre__mount_of_path(op->loop, gyre__file_op_of(op)->at, 0);
     gyre__file_op_call(op, list_all, hand_over);
 }
 

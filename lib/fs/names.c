@@ -8,27 +8,38 @@ enum {
 typedef struct name_change {
     gyre__file_op base;
     gyre__sqe entry;
+    gyre__mount *first_mount;
 } name_change;
 
 static void submit_change(gyre_op *op, int status)
 {
     name_change *self = gyre_op_state(op);
+    gyre__place to = self->base.to;
     if (status < 0) {
         gyre__file_op_finish(op, status);
         return;
     }
-    gyre__place at = self->base.at, to = self->base.to;
-    self->entry.addr = (uintptr_t)at.path;
-    self->entry.addr2 = (uintptr_t)to.path;
-    /* The first path of a symlink is only text, so the request names one directory, that of the second. */
-    gyre__place first = self->entry.opcode == IORING_OP_SYMLINKAT ? to : at;
-    self->entry.fd = gyre__place_fd(first);
-    self->base.mount = gyre__mount_of_name(op->loop, first);
     if (to.path && self->entry.opcode != IORING_OP_SYMLINKAT) {
+        if (!gyre__file_op_find_parent(op, to, submit_change))
+            return;
         self->entry.len = (uint32_t)gyre__place_fd(to);
-        self->base.mount = gyre__slower_mount(self->base.mount, gyre__mount_of_name(op->loop, to));
+        self->base.mount = gyre__slower_mount(self->first_mount, self->base.mount);
     }
+    self->entry.addr = (uintptr_t)self->base.at.path;
+    self->entry.addr2 = (uintptr_t)to.path;
     gyre__file_op_submit(op, &self->entry, gyre__file_op_finish);
+}
+
+/* The first path of a symlink is only text, so the request names one directory, that of the second. */
+static void find_first(gyre_op *op, int status)
+{
+    name_change *self = gyre_op_state(op);
+    gyre__place first = self->entry.opcode == IORING_OP_SYMLINKAT ? self->base.to : self->base.at;
+    if (status == 0 && !gyre__file_op_find_parent(op, first, find_first))
+        return;
+    self->entry.fd = gyre__place_fd(first);
+    self->first_mount = self->base.mount;
+    submit_change(op, status);
 }
 
 static int change_name(gyre_loop *loop, gyre__place at, const gyre__place *to, gyre__sqe entry, gyre_cancel *cancel,
@@ -39,7 +50,7 @@ static int change_name(gyre_loop *loop, gyre__place at, const gyre__place *to, g
     if (status < 0)
         return status;
     ((name_change *)gyre_op_state(op))->entry = entry;
-    gyre__file_op_pace(op, 0, submit_change);
+    gyre__file_op_start(op, find_first);
     return 0;
 }
 

@@ -10,6 +10,7 @@ enum {
     LONGEST_PAUSE_MS = 50,
     /* Some two minutes. The kernel takes a lease away after fs.lease-break-time, which is 45 s by default. */
     MAX_TRIES = 2400,
+    LOOKUPS_AFTER_A_CROSSING = 256,
 };
 
 /*
@@ -47,6 +48,27 @@ static void examine(gyre_op *op, int fd)
 
 static void open_on_worker(gyre_op *op);
 
+/* A program that has left one file system for another is likely to again. This counts the opens that assume so. */
+static const gyre__extension_type crossings_type = {.size = sizeof(unsigned)};
+
+/** Drops an assumption that the result of an open has disproved. @return Whether there was one. */
+static bool drop_assumption(gyre_op *op, int result)
+{
+    gyre__opening *self = gyre_op_state(op);
+    if (result == -EXDEV && self->how.resolve & RESOLVE_NO_XDEV) {
+        unsigned *lookups = gyre__loop_extension(op->loop, &crossings_type);
+        if (lookups)
+            *lookups = LOOKUPS_AFTER_A_CROSSING;
+        self->tries_start = false;
+        return true;
+    }
+    /* In a sticky directory, another user's symlink gives -EACCES first. */
+    if ((result != -ELOOP && result != -EACCES) || !self->assumes_no_link)
+        return false;
+    self->follows_link = true;
+    return true;
+}
+
 static void on_pause_ended(gyre_loop *loop, gyre__timer *timer)
 {
     (void)loop;
@@ -69,9 +91,8 @@ static void on_pause_cancelled(gyre_op *op, int status)
 static void on_opened(gyre_op *op, int fd)
 {
     gyre__opening *self = gyre_op_state(op);
-    if (fd == -EXDEV && self->how.resolve & RESOLVE_NO_XDEV) {
-        self->how.resolve &= ~(uint64_t)RESOLVE_NO_XDEV;
-        gyre__open(op, NULL);
+    if (drop_assumption(op, fd)) {
+        gyre__open(op, 0);
     } else if (fd != -EAGAIN || ++self->tries == MAX_TRIES) {
         examine(op, fd);
     } else if (self->tries <= QUICK_TRIES || gyre__op_cancelled(op)) {
@@ -83,20 +104,16 @@ static void on_opened(gyre_op *op, int fd)
     }
 }
 
-static gyre__sqe open_entry(const gyre__opening *self)
+static void open_on_worker(gyre_op *op)
 {
-    return (gyre__sqe){
+    const gyre__opening *self = gyre_op_state(op);
+    gyre__sqe entry = {
         .opcode = IORING_OP_OPENAT2,
         .fd = self->dir,
         .addr = (uintptr_t)self->path,
         .off = (uintptr_t)&self->how,
         .len = sizeof self->how,
     };
-}
-
-static void open_on_worker(gyre_op *op)
-{
-    gyre__sqe entry = open_entry(gyre_op_state(op));
     gyre__file_op_submit(op, &entry, on_opened);
 }
 
@@ -110,17 +127,36 @@ static bool changes_file(const gyre__opening *self)
     return creates(self->how.flags) || self->how.flags & O_TRUNC;
 }
 
-/** @return The descriptor; -EAGAIN if the open needs a worker; or another error. */
-static int open_inline(const gyre__opening *self)
+/** `known` holds the file's attributes if they have just been looked up, or is NULL. */
+static void open_inline(gyre_op *op, const struct statx *known)
 {
-    return changes_file(self) ? -EAGAIN : gyre__open_cached(self->dir, self->path, self->how.flags, self->how.resolve);
+    const gyre__opening *self = gyre_op_state(op);
+    int fd =
+        changes_file(self) ? -EAGAIN : gyre__open_cached(self->dir, self->path, self->how.flags, self->how.resolve);
+    if (fd == -EAGAIN)
+        open_on_worker(op);
+    else if (fd >= 0 && known)
+        hand_over(op, fd, known);
+    else
+        on_opened(op, fd);
 }
 
-void gyre__open_look_up(gyre_op *op, gyre__lookup *found)
+/*
+ * A path that starts in a local directory and crosses no mount point is local too, and needs no lookup. Where it does
+ * cross one, the attempt is wasted, which costs least for a plain open below a handle.
+ */
+static bool assume_start(gyre_op *op)
 {
     gyre__opening *self = gyre_op_state(op);
-    gyre__look_up(op->loop, self->dir, self->path, (int)self->how.flags & O_NOFOLLOW, found);
-    self->base.mount = found->mount;
+    unsigned *lookups = self->tries_start ? gyre__loop_extension(op->loop, &crossings_type) : NULL;
+    if (!lookups)
+        return false;
+    if (*lookups > 0 && (!self->base.at.file || changes_file(self))) {
+        --*lookups;
+        return self->tries_start = false;
+    }
+    self->base.mount = gyre__mount_of_start(op->loop, self->base.at);
+    return self->tries_start = gyre__mount_is_local(self->base.mount);
 }
 
 /* Opening a device runs its driver, which may wait. */
@@ -129,22 +165,38 @@ static bool is_device(const struct statx *info)
     return S_ISCHR(info->stx_mode) || S_ISBLK(info->stx_mode);
 }
 
-void gyre__open(gyre_op *op, const gyre__lookup *found)
+/* A new name is never cached. Looking it up in advance, in case it is a symlink, would cost each new file a hop. */
+static void look_up_and_open(gyre_op *op)
 {
-    const gyre__opening *self = gyre_op_state(op);
-    gyre__lookup fresh;
-    if (!found) {
-        gyre__open_look_up(op, &fresh);
-        found = &fresh;
-    }
-    bool cached = found->status == -ENOENT || (found->status == 0 && !is_device(&found->info));
-    int fd = cached && gyre__mount_is_local(found->mount) ? open_inline(self) : -EAGAIN;
-    if (fd == -EAGAIN)
-        open_on_worker(op);
-    else if (fd >= 0 && found->status == 0)
-        hand_over(op, fd, &found->info);
+    gyre__opening *self = gyre_op_state(op);
+    self->assumes_no_link = (self->how.flags & (O_CREAT | O_NOFOLLOW)) == O_CREAT && !self->follows_link;
+    if (self->assumes_no_link)
+        self->how.flags |= O_NOFOLLOW;
+    gyre__lookup found;
+    gyre__target target = {self->dir, self->path, (int)self->how.flags & O_NOFOLLOW};
+    if (!gyre__file_op_look_up(op, target, &found, gyre__open) || (self->admit && !self->admit(op, gyre__open)))
+        return;
+    bool cached = found.status == -ENOENT || (found.status == 0 && !is_device(&found.info));
+    if (cached && gyre__mount_is_local(found.mount))
+        open_inline(op, found.status == 0 ? &found.info : NULL);
     else
-        examine(op, fd);
+        open_on_worker(op);
+}
+
+void gyre__open(gyre_op *op, int status)
+{
+    gyre__opening *self = gyre_op_state(op);
+    self->how.resolve &= ~(uint64_t)RESOLVE_NO_XDEV;
+    if (self->assumes_no_link)
+        self->how.flags &= ~(uint64_t)O_NOFOLLOW;
+    if (status < 0) {
+        self->step(op, status);
+    } else if (!assume_start(op)) {
+        look_up_and_open(op);
+    } else if (!self->admit || self->admit(op, gyre__open)) {
+        self->how.resolve |= RESOLVE_NO_XDEV;
+        open_inline(op, NULL);
+    }
 }
 
 /*
@@ -166,6 +218,15 @@ void gyre__open_prepare(gyre_op *op, int dir, const char *path, gyre_open_option
     self->path = path;
     self->step = step;
     self->tries = 0;
+    self->tries_start = self->assumes_no_link = self->follows_link = false;
+}
+
+void gyre__open_start(gyre_op *op, gyre_open_options options, gyre__step_fn *step)
+{
+    gyre__opening *self = gyre_op_state(op);
+    gyre__open_prepare(op, gyre__place_fd(self->base.at), self->base.at.path, options, step);
+    self->tries_start = true;
+    gyre__file_op_start(op, gyre__open);
 }
 
 static void finish_open(gyre_op *op, int fd, gyre_result result)
@@ -197,43 +258,14 @@ static void finish_with_stream(gyre_op *op, int fd)
     finish_open(op, fd, result);
 }
 
-static void on_tried_cache(gyre_op *op, int fd)
-{
-    ((gyre__opening *)gyre_op_state(op))->how.resolve &= ~(uint64_t)RESOLVE_CACHED;
-    on_opened(op, fd);
-}
-
-/*
- * A path that starts in a local directory and crosses no mount point is local too. It needs no lookup, and so no system
- * call of its own: the ring tries the cached names, which cannot wait, and a worker does the rest.
- */
-static void open_own_path(gyre_op *op, int status)
-{
-    gyre__opening *self = gyre_op_state(op);
-    const gyre_file *dir = self->base.at.file;
-    if (status < 0) {
-        self->step(op, status);
-    } else if (dir && self->path[0] != '/' && gyre__mount_is_local(dir->source.mount) && !changes_file(self)) {
-        self->base.mount = dir->source.mount;
-        self->how.resolve |= RESOLVE_NO_XDEV | RESOLVE_CACHED;
-        gyre__sqe entry = open_entry(self);
-        gyre__op_submit(op, &entry, on_tried_cache);
-    } else {
-        gyre__open(op, NULL);
-    }
-}
-
 static int start_open(gyre_loop *loop, gyre__place at, const gyre_open_options *options, gyre__step_fn *step,
                       gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_op *op = NULL;
     int status = gyre__path_op_begin(loop, at, NULL, sizeof(gyre__opening), cancel, cb, arg, &op);
-    if (status < 0)
-        return status;
-    at = gyre__file_op_of(op)->at;
-    gyre__open_prepare(op, gyre__place_fd(at), at.path, options ? *options : (gyre_open_options){0}, step);
-    gyre__file_op_pace(op, 0, open_own_path);
-    return 0;
+    if (status == 0)
+        gyre__open_start(op, options ? *options : (gyre_open_options){0}, step);
+    return status;
 }
 
 int gyre_file_open(gyre_loop *loop, gyre_file *dir, const char *path, const gyre_open_options *options,

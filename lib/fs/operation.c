@@ -12,6 +12,8 @@ typedef struct budget {
     size_t spent;
     gyre__list waiting;
     gyre__task resuming;
+    bool in_batch;
+    gyre__mount *starts[2]; /* Of relative and of absolute paths, once this batch has looked. */
 } budget;
 
 static gyre__place hold_place(gyre__place place, char *path_copy, size_t path_bytes)
@@ -107,23 +109,26 @@ static bool spend(const gyre_loop *loop, budget *self, size_t bytes)
 static void resume_waiting(gyre_loop *loop, gyre__task *task)
 {
     budget *self = GYRE__OWNER(task, budget, resuming);
+    self->in_batch = true;
+    self->starts[0] = self->starts[1] = NULL;
     for (gyre__link *link; (link = gyre__list_first(&self->waiting));) {
         gyre__file_op *next = GYRE__OWNER(link, gyre__file_op, waiting);
         if (!spend(loop, self, next->paced_bytes)) {
             gyre__queue(&loop->immediates, task, resume_waiting);
-            return;
+            break;
         }
         gyre__unlink(link);
         next->next(gyre__op_of(next), gyre__op_cancelled(gyre__op_of(next)));
     }
+    self->in_batch = false;
 }
 
 static void wait_for_budget(gyre_op *op, budget *self, size_t bytes, gyre__step_fn *step)
 {
     gyre__file_op_of(op)->paced_bytes = bytes;
     gyre__file_op_wait(op, &self->waiting, step);
-    if (!gyre__linked(&self->resuming.link))
-        gyre__queue(&op->loop->immediates, &self->resuming, resume_waiting);
+    if (!gyre__linked(&self->resuming.link) && !self->in_batch)
+        gyre__queue(&op->loop->flushes, &self->resuming, resume_waiting);
 }
 
 void gyre__file_op_pace(gyre_op *op, size_t bytes, gyre__step_fn *step)
@@ -135,6 +140,35 @@ void gyre__file_op_pace(gyre_op *op, size_t bytes, gyre__step_fn *step)
         step(op, 0);
     else
         wait_for_budget(op, self, bytes, step);
+}
+
+void gyre__file_op_start(gyre_op *op, gyre__step_fn *step)
+{
+    budget *self = gyre__loop_extension(op->loop, &budget_type);
+    if (self)
+        wait_for_budget(op, self, 0, step);
+    else
+        step(op, -ENOMEM);
+}
+
+bool gyre__file_op_spend(gyre_op *op, size_t bytes)
+{
+    budget *self = gyre__loop_extension(op->loop, &budget_type);
+    return self && spend(op->loop, self, bytes);
+}
+
+gyre__mount *gyre__mount_of_start(gyre_loop *loop, gyre__place place)
+{
+    bool absolute = place.path[0] == '/';
+    if (place.file && !absolute)
+        return place.file->source.mount;
+    budget *self = gyre__loop_extension(loop, &budget_type);
+    if (self && self->in_batch && self->starts[absolute])
+        return self->starts[absolute];
+    gyre__mount *mount = absolute ? gyre__mount_of_root(loop) : gyre__mount_of(loop, AT_FDCWD);
+    if (self)
+        self->starts[absolute] = mount;
+    return mount;
 }
 
 /* The operation has been paced before, so the budget exists. */
@@ -181,18 +215,33 @@ void gyre__file_op_call(gyre_op *op, int (*blocking)(gyre_op *op), gyre__step_fn
         step(op, status);
 }
 
-gyre__mount *gyre__mount_of_path(gyre_loop *loop, gyre__place place, int flags)
+bool gyre__file_op_look_up(gyre_op *op, gyre__target target, gyre__lookup *found, gyre__step_fn *again)
 {
-    gyre__lookup found;
-    gyre__look_up(loop, gyre__place_fd(place), place.path, flags, &found);
-    return found.mount;
+    gyre__file_op *self = gyre__file_op_of(op);
+    op->step = again;
+    if (gyre__op_cancelled(op)) {
+        again(op, gyre__op_cancelled(op));
+        return false;
+    }
+    if (!gyre__find(op->loop, target, &self->finding, found, &op->request, on_completion))
+        return false;
+    self->mount = found->mount;
+    return true;
 }
 
-gyre__mount *gyre__mount_of_name(gyre_loop *loop, gyre__place place)
+bool gyre__file_op_find(gyre_op *op, gyre__place place, int flags, gyre__step_fn *again)
 {
-    if (place.file && !strchr(place.path, '/'))
-        return place.file->source.mount;
-    return gyre__mount_of_parent(loop, gyre__place_fd(place), place.path);
+    gyre__lookup found;
+    return gyre__file_op_look_up(op, (gyre__target){gyre__place_fd(place), place.path, flags}, &found, again);
+}
+
+bool gyre__file_op_find_parent(gyre_op *op, gyre__place place, gyre__step_fn *again)
+{
+    char parent[PATH_MAX];
+    if (strchr(place.path, '/'))
+        return gyre__file_op_find(op, (gyre__place){place.file, gyre__parent_path(place.path, parent)}, 0, again);
+    gyre__file_op_of(op)->mount = gyre__mount_of_start(op->loop, place);
+    return true;
 }
 
 void gyre__file_op_complete(gyre_op *op, gyre_result result)

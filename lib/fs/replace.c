@@ -76,7 +76,8 @@ void gyre__replacement_start(gyre_op *op, int status)
         gyre__replacement_choose_mode(self, 0);
     gyre__place at = self->destination;
     if (!failed(op, status))
-        gyre__stat_path(op, gyre__place_fd(at), at.path, O_NOFOLLOW, &self->old, on_old_found);
+        gyre__stat_path(op, (gyre__target){gyre__place_fd(at), at.path, O_NOFOLLOW}, &self->old,
+                        gyre__replacement_start, on_old_found);
 }
 
 /* The kernel follows the symlink, so that its rules for symlinks in shared directories hold. */
@@ -108,8 +109,8 @@ static void on_old_found(gyre_op *op, int status)
     if (failed(op, status == 0 && self->options.exclusive ? -EEXIST : status))
         return;
     if (S_ISLNK(self->old.mode) && !self->real_path) {
-        gyre__file_op_of(op)->mount = gyre__mount_of_path(op->loop, self->destination, 0);
-        gyre__file_op_call(op, resolve_symlink, on_symlink_resolved);
+        if (gyre__file_op_find(op, self->destination, 0, on_old_found))
+            gyre__file_op_call(op, resolve_symlink, on_symlink_resolved);
     } else if (!failed(op, gyre__check_regular(&self->old))) {
         self->has_old = true;
         gyre__replacement_choose_mode(self, self->old.mode);
@@ -344,8 +345,8 @@ static void write_data(gyre_op *op)
 
 static void enter(gyre_op *op, int status)
 {
-    if (status == 0)
-        gyre__file_op_of(op)->mount = gyre__mount_of_path(op->loop, gyre__file_op_of(op)->at, 0);
+    if (status == 0 && !gyre__file_op_find(op, gyre__file_op_of(op)->at, 0, enter))
+        return;
     if (status < 0 || gyre__compound_enter(op, true, gyre__replacement_start))
         gyre__replacement_start(op, status);
 }

@@ -89,13 +89,13 @@ void gyre__stat_fd(gyre_op *op, int fd, gyre_stat *info, gyre__step_fn *step)
         ask_worker(op, fd, "", AT_EMPTY_PATH, info, step);
 }
 
-void gyre__stat_path(gyre_op *op, int dir, const char *path, int flags, gyre_stat *info, gyre__step_fn *step)
+void gyre__stat_path(gyre_op *op, gyre__target target, gyre_stat *info, gyre__step_fn *again, gyre__step_fn *step)
 {
     gyre__lookup found;
-    gyre__look_up(op->loop, dir, path, flags, &found);
-    gyre__file_op_of(op)->mount = found.mount;
+    if (!gyre__file_op_look_up(op, target, &found, again))
+        return;
     if (!gyre__mount_is_local(found.mount) || (found.status < 0 && found.status != -ENOENT)) {
-        ask_worker(op, dir, path, flags ? AT_SYMLINK_NOFOLLOW : 0, info, step);
+        ask_worker(op, target.dir, target.path, target.flags ? AT_SYMLINK_NOFOLLOW : 0, info, step);
         return;
     }
     if (found.status == 0)
@@ -117,7 +117,8 @@ static void stat_own_place(gyre_op *op, int status)
     if (status < 0)
         gyre__file_op_finish(op, status);
     else if (at.path)
-        gyre__stat_path(op, gyre__place_fd(at), at.path, self->flags, self->info, gyre__file_op_finish);
+        gyre__stat_path(op, (gyre__target){gyre__place_fd(at), at.path, self->flags}, self->info, stat_own_place,
+                        gyre__file_op_finish);
     else
         gyre__stat_fd(op, gyre__place_fd(at), self->info, gyre__file_op_finish);
 }

@@ -47,13 +47,14 @@ static void try_name(gyre_op *op, int status)
     if (status < 0) {
         on_made(op, status);
     } else if (self->is_directory) {
-        self->opening.base.mount = gyre__mount_of_name(op->loop, at);
+        if (!gyre__file_op_find_parent(op, at, try_name))
+            return;
         gyre__sqe entry = {.opcode = IORING_OP_MKDIRAT, .fd = dir, .addr = (uintptr_t)at.path, .len = S_IRWXU};
         gyre__file_op_submit(op, &entry, on_made);
     } else {
         gyre_open_options options = {.flags = O_RDWR | O_CREAT | O_EXCL, .mode = S_IRUSR | S_IWUSR};
         gyre__open_prepare(op, dir, at.path, options, on_made);
-        gyre__open(op, NULL);
+        gyre__open(op, 0);
     }
 }
 

@@ -1,12 +1,14 @@
 /* Reading and writing whole files. Reading one that is cached on a local file system takes no worker. */
 #include "fs/compound.h"
 
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define DEFAULT_LIMIT_BYTES ((size_t)2 << 30)
 
 enum {
-    FIRST_GUESS_BYTES = 4096
+    FIRST_GUESS_BYTES = 4096,
+    SMALL_FILE_BYTES = 64 << 10,
 };
 
 typedef struct load {
@@ -93,6 +95,26 @@ static void on_read(gyre_op *op, int result)
         read_more(op);
 }
 
+/*
+ * Reads a small file that is in the page cache, in the step that opened it. It had a name a moment ago, so its close
+ * needs no check of its own. @return Whether the whole file has been read.
+ */
+static bool read_at_once(gyre_op *op)
+{
+    load *self = gyre_op_state(op);
+    const gyre__opening *opening = &self->compound.opening;
+    if (!gyre__mount_is_local(opening->base.mount) || !S_ISREG(opening->info.mode) || opening->info.links == 0 ||
+        self->stated_bytes == 0 || self->stated_bytes > SMALL_FILE_BYTES ||
+        !gyre__file_op_spend(op, self->stated_bytes) || grow_buffer(self) < 0)
+        return false;
+    int flags = opening->base.mount->in_memory ? 0 : RWF_NOWAIT;
+    if (preadv2(self->fd, &(struct iovec){self->data, self->capacity}, 1, 0, flags) != (ssize_t)self->stated_bytes)
+        return false;
+    self->size = self->stated_bytes;
+    gyre__compound_close_at_once(op);
+    return true;
+}
+
 static void on_measured(gyre_op *op, int status)
 {
     load *self = gyre_op_state(op);
@@ -100,7 +122,7 @@ static void on_measured(gyre_op *op, int status)
     /* A file in /sys claims a page, whatever it holds. */
     bool nominal = info->allocated_bytes == 0 && info->size_bytes <= (uint64_t)getpagesize();
     self->stated_bytes = nominal ? 0 : info->size_bytes;
-    if (status < 0)
+    if (status < 0 || read_at_once(op))
         finish(op, status);
     else
         read_more(op);

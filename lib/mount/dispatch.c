@@ -28,8 +28,7 @@ typedef struct call {
 
 static void run(call *self);
 
-/** Takes memory, and a place in the request table. */
-static void *take_with_request(gyre_loop *loop, size_t size)
+void *gyre__take_with_request(gyre_loop *loop, size_t size)
 {
     if (gyre__ring_reserve(loop->ring, 1) < 0)
         return NULL;
@@ -39,7 +38,7 @@ static void *take_with_request(gyre_loop *loop, size_t size)
     return object;
 }
 
-static void give_with_request(gyre_loop *loop, void *object, size_t size)
+void gyre__give_with_request(gyre_loop *loop, void *object, size_t size)
 {
     gyre__ring_unreserve(loop->ring, 1);
     gyre__give(loop, object, size);
@@ -68,7 +67,7 @@ static void finish(call *self, int result, unsigned flags)
     }
     loop->clock_holds--;
     gyre__ring_end_diversion(loop->ring, owner);
-    give_with_request(loop, self, sizeof *self);
+    gyre__give_with_request(loop, self, sizeof *self);
     complete(owner, result, flags);
 }
 
@@ -200,7 +199,7 @@ static void on_cancel(gyre__request *proxy, int status, unsigned flags)
 
 static int start(const call *wanted)
 {
-    call *self = take_with_request(wanted->loop, sizeof *self);
+    call *self = gyre__take_with_request(wanted->loop, sizeof *self);
     if (!self)
         return -ENOMEM;
     *self = *wanted;
@@ -270,12 +269,12 @@ static void on_closed_in_background(gyre__request *request, int result, unsigned
     (void)result, (void)flags;
     background_close *self = GYRE__OWNER(request, background_close, request);
     self->loop->pending--;
-    give_with_request(self->loop, self, sizeof *self);
+    gyre__give_with_request(self->loop, self, sizeof *self);
 }
 
 static bool start_background_close(gyre_loop *loop, gyre__mount *mount, int fd)
 {
-    background_close *self = take_with_request(loop, sizeof *self);
+    background_close *self = gyre__take_with_request(loop, sizeof *self);
     if (!self)
         return false;
     *self = (background_close){.loop = loop};

@@ -90,6 +90,7 @@ static void check_kind(gyre__mount *self, int fd, const struct statx *info)
             return;
     gyre__mount_kind before = self->kind;
     bool known = read_kind(fd, &self->kind);
+    self->in_memory = self->kind == GYRE__MOUNT_SIMPLE && info->stx_dev_major == 0;
     if (self->kind != before)
         memset(self->ids, 0, sizeof self->ids);
     if (known)

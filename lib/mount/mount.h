@@ -14,6 +14,7 @@
 #include "base/table.h"
 #include "loop/loop.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 enum {
@@ -44,6 +45,7 @@ typedef struct gyre__mount {
     gyre__quota calls;
     gyre__quota readers, writers; /* Operations that open descriptors for their own use. See fs/compound.h. */
     bool has_workers;
+    bool in_memory; /* The kernel has every name cached, as in tmpfs. */
 } gyre__mount;
 
 static inline bool gyre__mount_is_local(const gyre__mount *mount)
@@ -73,11 +75,57 @@ typedef struct gyre__lookup {
 /** Opens a path if its names are cached. @return The descriptor, -EAGAIN if they are not, or another error. */
 int gyre__open_cached(int dir, const char *path, uint64_t flags, uint64_t resolve);
 
-/** Finds the file system that a call on `path` would wait for. `flags` is 0 or O_NOFOLLOW. */
-void gyre__look_up(gyre_loop *loop, int dir, const char *path, int flags, gyre__lookup *found);
+/** A path as a call uses it. `flags` is O_NOFOLLOW if the call does not follow a symlink at its end, or else 0. */
+typedef struct gyre__target {
+    int dir;
+    const char *path;
+    int flags;
+} gyre__target;
 
-/** The same for a call that makes or removes the last name of `path`. */
-gyre__mount *gyre__mount_of_parent(gyre_loop *loop, int dir, const char *path);
+/**
+ * Finds the file system that a call on a path would wait for.
+ *
+ * @return Whether that is certain. It is not if the path goes on beyond what is cached, and may meet a symlink there.
+ */
+bool gyre__look_up(gyre_loop *loop, gyre__target target, gyre__lookup *found);
+
+/** @return The file system of the root directory. */
+gyre__mount *gyre__mount_of_root(gyre_loop *loop);
+
+/** Copies the directory part of a path, with its last slash. A call that makes or removes a name waits for that. */
+const char *gyre__parent_path(const char *path, char parent[PATH_MAX]);
+
+/** Where the cached part of a path ends. */
+typedef struct gyre__frontier {
+    gyre__mount *mount;
+    size_t length;   /* Of the path up to the end of a name that could lead to another file system, or 0. */
+    bool is_symlink; /* That name is cached, but reading its text may wait. */
+} gyre__frontier;
+
+/** Replaces the symlinks in `path` with their text as it goes. */
+gyre__frontier gyre__find_frontier(gyre_loop *loop, int dir, char path[PATH_MAX], int flags);
+
+/** Replaces a symlink, which the first `length` bytes of `path` name and so do `dir` and `name`, with its text. */
+bool gyre__expand_symlink(int dir, const char *name, char path[PATH_MAX], size_t length);
+
+void gyre__copy_path(char copy[PATH_MAX], const char *path, size_t length);
+
+/* walk.c */
+
+/** What gyre__find() keeps between two calls. It starts zeroed. */
+typedef struct gyre__finding {
+    gyre__mount *mount;
+    bool walked;
+} gyre__finding;
+
+/**
+ * As gyre__look_up(), but where that is not certain it first has the rest of the path looked up off the loop.
+ *
+ * @return Whether `found` is filled. If not, `complete` is called, perhaps at once, and unless it gets an error the
+ *   caller repeats this call. Until then `request` is busy, and can be cancelled.
+ */
+bool gyre__find(gyre_loop *loop, gyre__target target, gyre__finding *finding, gyre__lookup *found,
+                gyre__request *request, gyre__complete_fn *complete);
 
 /* dispatch.c. A request is busy from each of these calls until `complete`, and gyre__ring_cancel() applies to it. */
 
@@ -87,6 +135,10 @@ gyre__mount *gyre__mount_of_parent(gyre_loop *loop, int dir, const char *path);
  */
 void gyre__mount_start(gyre_loop *loop, gyre__mount *mount, gyre__request *request, const gyre__sqe *sqe,
                        gyre__complete_fn *complete);
+
+/** Takes memory, and a place in the request table. */
+void *gyre__take_with_request(gyre_loop *loop, size_t size);
+void gyre__give_with_request(gyre_loop *loop, void *object, size_t size);
 
 /** Runs on a stand-in thread, so it may block and may not touch the loop. @return The request's result. */
 typedef int gyre__blocking_fn(gyre__request *request);

@@ -14,6 +14,7 @@ typedef struct attempt {
     int fd;
     uint64_t retry_ns;
     gyre_address address, local;
+    gyre__finding finding;
 } attempt;
 
 static void on_connected(gyre_op *op, int status)
@@ -69,13 +70,28 @@ static gyre__sqe connect_entry(const attempt *self)
     };
 }
 
+static void connect_unix(gyre_op *op);
+
+static void on_ready_to_connect(gyre__request *request, int status, unsigned flags)
+{
+    (void)flags;
+    gyre_op *op = GYRE__OWNER(request, gyre_op, request);
+    status = gyre__op_cancelled(op) ? gyre__op_cancelled(op) : status;
+    if (status < 0)
+        on_connected(op, status);
+    else
+        connect_unix(op);
+}
+
 static void connect_unix(gyre_op *op)
 {
     attempt *self = gyre_op_state(op);
     char path[GYRE_ADDRESS_TEXT_BYTES];
     gyre__lookup found = {0};
-    if (has_path(&self->address))
-        gyre__look_up(op->loop, AT_FDCWD, gyre_address_format(&self->address, path), 0, &found);
+    gyre__target target = {AT_FDCWD, gyre_address_format(&self->address, path), 0};
+    if (has_path(&self->address) &&
+        !gyre__find(op->loop, target, &self->finding, &found, &op->request, on_ready_to_connect))
+        return;
     if (!has_path(&self->address) || (found.status == 0 && gyre__mount_is_local(found.mount))) {
         on_unix_result(&op->request, gyre__errno(connect(self->fd, &self->address.any, self->address.size)), 0);
         return;
@@ -90,27 +106,20 @@ static int bind_to_path(gyre__request *request)
     return gyre__errno(bind(self->fd, &self->local.any, self->local.size));
 }
 
-static void on_bound(gyre__request *request, int status, unsigned flags)
-{
-    (void)flags;
-    gyre_op *op = GYRE__OWNER(request, gyre_op, request);
-    status = gyre__op_cancelled(op) ? gyre__op_cancelled(op) : status;
-    if (status < 0)
-        on_connected(op, status);
-    else
-        connect_unix(op);
-}
-
 /* Binding to a path creates a file. */
-static void bind_and_connect_unix(gyre_op *op, const gyre_address *local)
+static void bind_and_connect_unix(gyre__request *request, int status, unsigned flags)
 {
+    gyre_op *op = GYRE__OWNER(request, gyre_op, request);
     attempt *self = gyre_op_state(op);
     char path[GYRE_ADDRESS_TEXT_BYTES];
-    self->local = *local;
-    gyre__mount *mount = gyre__mount_of_parent(op->loop, AT_FDCWD, gyre_address_format(local, path));
-    int status = gyre__mount_call(op->loop, mount, &op->request, bind_to_path, on_bound);
+    gyre__lookup found;
+    gyre__target target = {AT_FDCWD, gyre_address_format(&self->local, path), O_NOFOLLOW};
+    if (status == 0 && !gyre__find(op->loop, target, &self->finding, &found, request, bind_and_connect_unix))
+        return;
+    if (status == 0)
+        status = gyre__mount_call(op->loop, found.mount, request, bind_to_path, on_ready_to_connect);
     if (status < 0)
-        on_connected(op, status);
+        on_ready_to_connect(request, status, flags);
 }
 
 static int bind_locally(int fd, const gyre_address *local, const gyre_address *address)
@@ -152,11 +161,13 @@ int gyre_connect_using(gyre_loop *loop, const gyre_address *address, const gyre_
     }
     attempt *self = gyre_op_state(op);
     *self = (attempt){.fd = fd, .address = *address};
+    if (options && options->local)
+        self->local = *options->local;
     gyre__sqe entry = connect_entry(self);
     if (address->any.sa_family != AF_UNIX)
         gyre__op_submit(op, &entry, on_connected);
-    else if (options && options->local && has_path(options->local))
-        bind_and_connect_unix(op, options->local);
+    else if (has_path(&self->local))
+        bind_and_connect_unix(&op->request, 0, 0);
     else
         connect_unix(op);
     return 0;

@@ -159,6 +159,12 @@ Test(path, any_number_of_calls_at_once_needs_few_descriptors)
     IS(successes, 4300);
 }
 
+static void expect_cancel_before_any_success(void *successes, const gyre_result *result)
+{
+    IS(result->status, -ECANCELED);
+    IS(*(int *)successes, 0);
+}
+
 Test(path, a_call_that_waits_its_turn_can_be_cancelled)
 {
     write_text_file("file", "text");
@@ -166,11 +172,8 @@ Test(path, a_call_that_waits_its_turn_can_be_cancelled)
     for (int i = 0; i < 1000; i++)
         OK(gyre_path_read(loop, NULL, "file", 0, NULL, count_success, &successes));
     gyre_cancel *token = new_token();
-    outcome last = {0};
-    OK(gyre_path_read(loop, NULL, "file", 0, token, record, &last));
+    OK(gyre_path_read(loop, NULL, "file", 0, token, expect_cancel_before_any_success, &successes));
     OK(gyre_cancel_fire(token));
-    IS(wait_for(&last).status, -ECANCELED);
-    cr_assert_leq(successes, 64, "only the reads that were already running may have ended");
     OK(gyre_loop_run(loop));
     IS(successes, 1000);
 }

@@ -195,13 +195,19 @@ void mount_tmpfs(void)
     OK(mount("tmpfs", "mnt", "tmpfs", 0, NULL));
 }
 
-void mount_ext4(void)
+void mount_ext4_at(const char *directory)
 {
     need_namespace();
     if (access("/dev/loop-control", W_OK) < 0)
         cr_skip_test("a file system of the test's own needs a loop device, and so root");
-    transcript made = run_shell("PATH=$PATH:/sbin; mke2fs -q -t ext4 image 16M && mount -n -o loop image mnt");
+    transcript made = run_shell("PATH=$PATH:/sbin; mke2fs -q -t ext4 %s.image 16M && mount -n -o loop %s.image %s",
+                                directory, directory, directory);
     cr_assert_eq(made.status, 0, "%s", made.errors);
+}
+
+void mount_ext4(void)
+{
+    mount_ext4_at("mnt");
 }
 
 /* The child does the freezing, so that it can thaw the file system even if the test crashes. */

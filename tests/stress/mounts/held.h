@@ -29,6 +29,9 @@ void mount_fuse(caching cached);
 /** Mounts a new ext4 file system at "mnt", or skips the test. */
 void mount_ext4(void);
 
+/** Mounts another new ext4 file system, which the test unmounts, or skips the test. */
+void mount_ext4_at(const char *directory);
+
 void mount_tmpfs(void);
 void unmount(void);
 

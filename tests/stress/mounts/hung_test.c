@@ -2,6 +2,7 @@
 #include "stress/mounts/held.h"
 #include "support/program.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 MOUNT_SUITE(hung);
@@ -270,5 +271,23 @@ Test(hung, a_slow_mount_can_take_the_place_of_a_fast_one)
     hold();
     COMPLETES(gyre_path_read, loop, NULL, "mnt/f", 0);
     COMPLETES(gyre_path_stat, loop, NULL, "mnt/f", &info);
+    expect_loop_stayed_free();
+}
+
+Test(hung, a_change_of_directory_is_seen_by_the_next_call)
+{
+    write_text_file("disk/f", "mounted");
+    write_text_file("f", "local");
+    mount_fuse(CACHE_EVERYTHING);
+    OK(access("mnt/f", F_OK));
+    COMPLETES(gyre_path_read, loop, NULL, "f", 0);
+    int home = open(".", O_PATH | O_CLOEXEC);
+    OK(chdir("mnt"));
+    hold();
+    gyre_result result = RUN(gyre_path_read, loop, NULL, "f", 0);
+    OK(fchdir(home));
+    OK(close(home));
+    cr_assert_str_eq(result.data, "mounted");
+    gyre_result_release(&result);
     expect_loop_stayed_free();
 }

@@ -1,4 +1,7 @@
-/* The floor for short-lived files: the four system calls on one thread, which hands nothing over and blocks. */
+/*
+ * The floors for short-lived files. One makes the four system calls on one thread, so it hands nothing over and blocks.
+ * The other, "ring", links the four steps of each file into one chain of requests.
+ */
 #include "bench/bare/workloads.h"
 
 #include "bench/shared/files.h"
@@ -6,19 +9,71 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static const own_file *file;
+typedef struct job {
+    lane lane;
+    const char *name;
+} job;
+
+static struct io_uring ring;
+static job *jobs;
 
 void set_up_create(void)
 {
-    pin_thread(shape.server_cpu);
-    file = own_file_turn(NULL);
+    open_ring(&ring, 4 * (unsigned)shape.count);
+    MUST(io_uring_register_files_sparse(&ring, (unsigned)shape.count));
+    MUST(io_uring_register_iowq_max_workers(&ring, (unsigned[]){(unsigned)shape.count, (unsigned)shape.count}));
+    jobs = allocate(shape.count, sizeof *jobs);
+    for (uint64_t i = 0; i < shape.count; i++)
+        jobs[i].name = own_file_turn(NULL)->names[1];
+}
+
+static void run_blocking(void)
+{
+    for (lane trip = {0}; lane_next(&trip);) {
+        int fd = open(jobs->name, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+        CHECK(write(fd, pattern_at(0), shape.size) == (ssize_t)shape.size);
+        CHECK(close(fd) == 0 && unlink(jobs->name) == 0);
+    }
+}
+
+/* Only the last request reports, unless another fails or falls short. */
+static bool start_chain(job *self)
+{
+    if (!lane_next(&self->lane))
+        return false;
+    unsigned slot = (unsigned)(self - jobs);
+    struct io_uring_sqe *steps[4];
+    for (int i = 0; i < 4; i++)
+        steps[i] = io_uring_get_sqe(&ring);
+    io_uring_prep_openat_direct(steps[0], AT_FDCWD, self->name, O_WRONLY | O_CREAT | O_TRUNC, 0666, slot);
+    io_uring_prep_write(steps[1], (int)slot, pattern_at(0), (unsigned)shape.size, 0);
+    steps[1]->flags = IOSQE_FIXED_FILE | IOSQE_ASYNC;
+    io_uring_prep_close_direct(steps[2], slot);
+    io_uring_prep_unlinkat(steps[3], AT_FDCWD, self->name, 0);
+    for (int i = 0; i < 3; i++) {
+        steps[i]->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
+        io_uring_sqe_set_data(steps[i], NULL);
+    }
+    io_uring_sqe_set_data(steps[3], self);
+    return true;
+}
+
+static void run_on_ring(void)
+{
+    uint64_t in_flight = 0;
+    for (uint64_t i = 0; i < shape.count; i++)
+        in_flight += start_chain(&jobs[i]);
+    while (in_flight > 0) {
+        io_uring_submit_and_wait(&ring, 1);
+        for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring, &done) == 0; io_uring_cqe_seen(&ring, done)) {
+            job *self = io_uring_cqe_get_data(done);
+            CHECK(self && done->res == 0);
+            in_flight -= !start_chain(self);
+        }
+    }
 }
 
 void run_create(void)
 {
-    for (lane trip = {0}; lane_next(&trip);) {
-        int fd = open(file->names[1], O_WRONLY | O_CREAT | O_TRUNC, 0666);
-        CHECK(write(fd, pattern_at(0), shape.size) == (ssize_t)shape.size);
-        CHECK(close(fd) == 0 && unlink(file->names[1]) == 0);
-    }
+    (variant_is("ring") ? run_on_ring : run_blocking)();
 }

@@ -116,7 +116,7 @@ static const row core_rows[] = {
     {"create-whole-1", "Write a whole 3 kB file and unlink it, 1 in flight", CPU, 0, "SIZE=3000",
      {GYRE("create-whole"), LIBUV("create", 2)}},
     {"create-whole-16", "Write a whole 3 kB file and unlink it, 16 in flight", CPU, 0, "SIZE=3000 COUNT=16",
-     {GYRE("create-whole"), LIBUV("create", 2)}},
+     {GYRE("create-whole"), LIBUV("create", 2), FLOOR("create ring", 0), {"floor blocking", "bench-bare create"}}},
     {"slow-mount", "Longest gap of a 1 ms timer during calls on a slow mount", P99, 0, "FILES=1 SIZE=4096",
      {{"gyre", "bench-fuse bench-gyre stall"}, {"libuv", "bench-fuse bench-libuv stall", 1}}},
     {"list", "List a folder of 3,000 files", CPU, 0, "FILES=3000 SIZE=1", PAIR("list", 0)},
