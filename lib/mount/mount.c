@@ -97,15 +97,20 @@ static void check_kind(gyre__mount *self, int fd, const struct statx *info)
         self->ids[self->next_id++ % GYRE__COUNT(self->ids)] = id;
 }
 
+void gyre__mount_init(gyre__mount *self)
+{
+    gyre__list_init(&self->calls.waiting);
+    gyre__list_init(&self->readers.waiting);
+    gyre__list_init(&self->writers.waiting);
+}
+
 GYRE__RARE static gyre__mount *add_mount(gyre_loop *loop, gyre__table *mounts, uint64_t hash)
 {
     gyre__mount *self = gyre__take(loop, sizeof *self);
     if (!self)
         return NULL;
     *self = (gyre__mount){0};
-    gyre__list_init(&self->calls.waiting);
-    gyre__list_init(&self->readers.waiting);
-    gyre__list_init(&self->writers.waiting);
+    gyre__mount_init(self);
     if (gyre__table_insert(mounts, &self->entry, hash) == 0)
         return self;
     gyre__give(loop, self, sizeof *self);

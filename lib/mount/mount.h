@@ -64,6 +64,9 @@ gyre__mount *gyre__mount_of(gyre_loop *loop, int fd);
 /** As gyre__mount_of(), given what gyre__stat_cached() said of `fd`. */
 gyre__mount *gyre__mount_of_stat(gyre_loop *loop, int fd, const struct statx *info);
 
+/** Prepares a zeroed record. By itself it stands for a remote file system with a share of its own. */
+void gyre__mount_init(gyre__mount *mount);
+
 /* lookup.c. None of these waits either. */
 
 typedef struct gyre__lookup {
