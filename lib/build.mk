@@ -6,7 +6,7 @@
 #   NAME_STATIC_LIBS   linker flags that a static link needs and pkg-config does not give
 
 VARIANT :=
-CORE_FOLDERS := ring loop mount stream fd net udp fs os cores pool flow diag
+CORE_FOLDERS := memory time ring loop mount stream fd net udp fs os cores pool flow diag
 include $(wildcard lib/*/build.mk lib/*/*/build.mk)
 
 LACKING := $(foreach name,$(ADD_ONS),$(if $($(name)_PACKAGES),$(if $(call has,'$($(name)_PACKAGES)'),,$(name))))

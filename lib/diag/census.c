@@ -2,8 +2,8 @@
 #include "diag/census.h"
 
 #include "diag/timespec.h"
-#include "loop/clock.h"
 #include "loop/mailbox.h"
+#include "time/clock.h"
 
 #include <semaphore.h>
 

@@ -9,8 +9,8 @@
  */
 #include "diag/backtrace.h"
 #include "diag/timespec.h"
-#include "loop/clock.h"
 #include "os/cpus.h"
+#include "time/clock.h"
 
 #include <execinfo.h>
 #include <semaphore.h>

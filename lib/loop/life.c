@@ -1,7 +1,7 @@
 /* A loop's life: creating it, what keeps it running, and its end. */
-#include "loop/clock.h"
 #include "loop/handle.h"
 #include "loop/mailbox.h"
+#include "time/clock.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -3,12 +3,12 @@
 #define GYRE_LOOP_LOOP_H
 
 #include "base/list.h"
-#include "loop/slab.h"
-#include "loop/spin.h"
 #include "loop/stats.h"
 #include "loop/trim.h"
-#include "loop/wheel.h"
+#include "memory/slab.h"
 #include "ring/ring.h"
+#include "time/spin.h"
+#include "time/wheel.h"
 
 #include <gyre/loop.h>
 #include <gyre/mailbox.h>

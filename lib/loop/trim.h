@@ -2,8 +2,8 @@
 #ifndef GYRE_LOOP_TRIM_H
 #define GYRE_LOOP_TRIM_H
 
-#include "loop/wheel.h"
 #include "ring/ring.h"
+#include "time/wheel.h"
 
 /** Zeroed, it is ready for use. */
 typedef struct gyre__trim {

@@ -1,7 +1,7 @@
 /* The turn. */
 #include "base/probe.h"
-#include "loop/clock.h"
 #include "loop/mailbox.h"
+#include "time/clock.h"
 
 enum {
     /* The most callbacks in one I/O phase, so that operations that complete at once cannot starve the other phases. */

@@ -7,7 +7,7 @@
 #ifndef GYRE_RING_RING_H
 #define GYRE_RING_RING_H
 
-#include "ring/buffers.h"
+#include "memory/buffers.h"
 #include "ring/features.h"
 #include "ring/kernel.h"
 

@@ -1,6 +1,6 @@
 /* The spin controller, against simulated peers and a simulated clock. */
-#include "loop/spin.h"
 #include "support/fixture.h"
+#include "time/spin.h"
 
 SUITE(spin);
 

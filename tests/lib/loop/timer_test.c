@@ -1,6 +1,6 @@
 #include "support/fixture.h"
 
-#include "loop/wheel.h"
+#include "time/wheel.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "loop/clock.h"
+#include "time/clock.h"
 
 #include "base/util.h"
 

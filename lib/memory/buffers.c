@@ -1,4 +1,4 @@
-#include "ring/buffers.h"
+#include "memory/buffers.h"
 
 #include "base/checkers.h"
 

@@ -2,7 +2,7 @@
  * The slab's pages. They are mapped a chunk at a time, and each is aligned to its size, so an object's address gives
  * its page.
  */
-#include "loop/slab.h"
+#include "memory/slab.h"
 
 #include <pthread.h>
 #include <string.h>

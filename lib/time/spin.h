@@ -5,8 +5,8 @@
  * that case from steady traffic, where spinning only wastes CPU time. So the loop counts its waits in rounds, and now
  * and then runs a trial round in the other mode. It spins only while that gets clearly more work done per second.
  */
-#ifndef GYRE_LOOP_SPIN_H
-#define GYRE_LOOP_SPIN_H
+#ifndef GYRE_TIME_SPIN_H
+#define GYRE_TIME_SPIN_H
 
 #include <gyre/timer.h>
 

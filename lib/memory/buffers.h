@@ -2,8 +2,8 @@
  * A loop's pool of reference-counted buffers, sized in powers of two. Any pointer can be traced to the buffer that it
  * lies in, which is how a write recognises lent bytes.
  */
-#ifndef GYRE_RING_BUFFERS_H
-#define GYRE_RING_BUFFERS_H
+#ifndef GYRE_MEMORY_BUFFERS_H
+#define GYRE_MEMORY_BUFFERS_H
 
 #include "base/list.h"
 #include "base/table.h"

@@ -1,6 +1,6 @@
 /* The clock of the calling thread, which is virtual while the thread has a loop with `virtual_time`. */
-#ifndef GYRE_LOOP_CLOCK_H
-#define GYRE_LOOP_CLOCK_H
+#ifndef GYRE_TIME_CLOCK_H
+#define GYRE_TIME_CLOCK_H
 
 #include <gyre/timer.h>
 

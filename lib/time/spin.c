@@ -1,4 +1,4 @@
-#include "loop/spin.h"
+#include "time/spin.h"
 
 #include "base/util.h"
 

@@ -1,4 +1,4 @@
-#include "loop/wheel.h"
+#include "time/wheel.h"
 
 #include "base/util.h"
 

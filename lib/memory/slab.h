@@ -8,8 +8,8 @@
  * Under AddressSanitizer and in the debug build, gyre__slab_take() uses malloc for every size, so that reuse cannot
  * hide a stale pointer.
  */
-#ifndef GYRE_LOOP_SLAB_H
-#define GYRE_LOOP_SLAB_H
+#ifndef GYRE_MEMORY_SLAB_H
+#define GYRE_MEMORY_SLAB_H
 
 #include "base/checkers.h"
 #include "base/list.h"

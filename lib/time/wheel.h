@@ -6,8 +6,8 @@
  * timers spread over the levels below. So starting and stopping take constant time, timers leave in order of deadline,
  * and those with equal deadlines always share a slot and keep their order.
  */
-#ifndef GYRE_LOOP_WHEEL_H
-#define GYRE_LOOP_WHEEL_H
+#ifndef GYRE_TIME_WHEEL_H
+#define GYRE_TIME_WHEEL_H
 
 #include "base/list.h"
 
@@ -27,7 +27,7 @@ struct gyre__timer {
     uint64_t deadline_ns;
     union {
         gyre__timer_fn *fire;
-        intptr_t inverted_fn; /* Negative, in a user's timer, which has no room for `fire`. See timer.c. */
+        intptr_t inverted_fn; /* Negative, in a user's timer, which has no room for `fire`. See loop/timer.c. */
     };
 };
 
