@@ -10,7 +10,7 @@
 #include <time.h>
 
 enum {
-    PIECE_BYTES = 32 << 10,
+    PIECE_BYTES = 16 << 10,
     HASH_LANES = 4,
     ESCAPE = 0x1b,
 };
