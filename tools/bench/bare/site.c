@@ -3,21 +3,30 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
 #include <linux/openat2.h>
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     HEAD_BYTES = 64,
     PIPE_BYTES = 1 << 20,
     PACED_BYTES = 256 << 10,
+    LARGEST_CACHED_BYTES = 256 << 10,
+    HELD_BYTES = 1024,
+    POLL_NS = 500000,
 };
 
 static struct iovec *replies;
+static time_t *checked_seconds;
+static size_t held_bytes;
 
 static size_t put_head(char *text, uint64_t size)
 {
@@ -115,12 +124,12 @@ static void send_by_reading(tag sent, const char *request, size_t size)
     io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
 }
 
-static uint64_t sum_words(const void *aligned, size_t size)
+static uint64_t sum_words(const void *bytes, size_t size)
 {
-    typedef uint64_t words __attribute__((vector_size(64), may_alias));
+    typedef uint64_t words __attribute__((vector_size(64), may_alias, aligned(1)));
     words sums = {0};
     for (size_t i = 0; i < size / sizeof sums; i++)
-        sums += ((const words *)aligned)[i];
+        sums += ((const words *)bytes)[i];
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
 
@@ -129,33 +138,93 @@ static uint64_t sum_words(const void *aligned, size_t size)
  * system calls cost less here than the ring, whose statx goes to a worker. The sum stands for the cheapest hash that an
  * ETag could have.
  */
+static void read_and_check(uint64_t index, char *bytes)
+{
+    static volatile uint64_t sum;
+    char path[FILE_PATH_BYTES];
+    struct open_how how = {.flags = O_RDONLY, .resolve = RESOLVE_BENEATH};
+    int file = (int)syscall(SYS_openat2, AT_FDCWD, file_path(index, path), &how, sizeof how);
+    struct stat before, after;
+    CHECK(file >= 0 && fstat(file, &before) == 0 && read(file, bytes, (size_t)before.st_size) == before.st_size);
+    CHECK(fstat(file, &after) == 0 && after.st_ctim.tv_nsec == before.st_ctim.tv_nsec && close(file) == 0);
+    sum += sum_words(bytes, (size_t)before.st_size);
+}
+
 static void send_after_checking(tag sent, const char *request, size_t size)
 {
     (void)size;
     connection *self = connection_of(sent.fd, shape.size);
-    struct open_how how = {.flags = O_RDONLY, .resolve = RESOLVE_BENEATH};
-    int file = (int)syscall(SYS_openat2, AT_FDCWD, file_path(file_asked(request), self->path), &how, sizeof how);
-    struct stat before, after;
-    CHECK(file >= 0 && fstat(file, &before) == 0);
-    CHECK(read(file, self->reply + self->head_bytes, (size_t)before.st_size) == before.st_size);
-    CHECK(fstat(file, &after) == 0 && after.st_ctim.tv_nsec == before.st_ctim.tv_nsec && close(file) == 0);
-    static volatile uint64_t tag_sum;
-    tag_sum += sum_words(self->reply, shape.size);
+    read_and_check(file_asked(request), self->reply + self->head_bytes);
     io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
+}
+
+/* Nothing reports a write through a mapping, so a cache that shows one within a second reads its files that often. */
+static void send_after_rechecking(tag sent, const char *request, size_t size)
+{
+    static char bytes[LARGEST_CACHED_BYTES];
+    uint64_t index = file_asked(request);
+    if (checked_seconds[index] != time(NULL)) {
+        checked_seconds[index] = time(NULL);
+        read_and_check(index, bytes);
+    }
+    send_from_memory(sent, request, size);
+}
+
+/* Asks the kernel how much the client has yet to read of the pages that it shares with the file. */
+static bool has_unread_bytes(int fd)
+{
+    static int queries;
+    struct sockaddr_in peer = {0};
+    struct {
+        struct nlmsghdr header;
+        union {
+            struct inet_diag_req_v2 query;
+            struct inet_diag_msg answer;
+        };
+    } message = {{sizeof message, SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST}, .query = {AF_INET, IPPROTO_TCP}};
+    queries = queries ?: (int)MUST(socket(AF_NETLINK, SOCK_DGRAM, NETLINK_SOCK_DIAG));
+    CHECK(getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0);
+    message.query.id = (struct inet_diag_sockid){peer.sin_port,
+                                                 htons((uint16_t)shape.port),
+                                                 {peer.sin_addr.s_addr},
+                                                 {peer.sin_addr.s_addr},
+                                                 0,
+                                                 {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+    CHECK(send(queries, &message, sizeof message, 0) > 0 && recv(queries, &message, sizeof message, 0) > 0);
+    return message.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && message.answer.idiag_rqueue > 0;
+}
+
+/* The last bytes wait until the client has read the rest, and the file has been looked at once more. */
+static void send_held_bytes(tag sent)
+{
+    static struct __kernel_timespec pause = {.tv_nsec = POLL_NS};
+    connection *self = &connections[sent.fd];
+    if (has_unread_bytes(sent.fd)) {
+        io_uring_prep_timeout(next_request(sent), &pause, 0, 0);
+        return;
+    }
+    CHECK(stat(self->path, &(struct stat){0}) == 0);
+    sent.step = SEND;
+    io_uring_prep_send(next_request(sent), sent.fd, pattern_at(self->offset), held_bytes, MSG_WAITALL);
 }
 
 /* The socket blocks, so the kernel's worker sends all of a pipeful. */
 static void splice_more(tag sent)
 {
     connection *self = &connections[sent.fd];
-    unsigned size = (unsigned)smaller(shape.size - self->offset, self->step_bytes);
+    uint64_t end = shape.size - held_bytes;
+    if (self->offset == end) {
+        send_held_bytes(sent);
+        return;
+    }
+    unsigned size = (unsigned)smaller(end - self->offset, self->step_bytes);
     struct io_uring_sqe *fill = next_link();
     io_uring_prep_splice(fill, sent.fd, (int64_t)self->offset, self->pipe[1], -1, size, SPLICE_F_FD_IN_FIXED);
     link_on(fill);
     self->offset += size;
     sent.step = self->offset < shape.size ? SEND_PART : SEND;
     io_uring_prep_splice(next_request(sent), self->pipe[0], -1, sent.fd, -1, size,
-                         sent.step == SEND_PART ? SPLICE_F_MORE : 0);
+                         self->offset < end ? SPLICE_F_MORE : 0);
 }
 
 /* Under BBR, shorter bursts are cheaper. */
@@ -186,11 +255,16 @@ void serve_http_on_ring(void)
         answer = send_by_reading;
     else if (variant_is("check"))
         answer = send_after_checking;
-    else if (variant_is("splice"))
+    else if (variant_is("splice") || variant_is("hold"))
         answer = send_by_splicing;
     else if (variant_is("greeting"))
         answer = send_greeting;
     else
         prepare_replies();
+    if (variant_is("recheck")) {
+        checked_seconds = allocate(shape.files, sizeof *checked_seconds);
+        answer = send_after_rechecking;
+    }
+    held_bytes = variant_is("hold") ? HELD_BYTES : 0;
     serve_on_ring((service){.buffer_bytes = 4096, .answer = answer, .send_more = splice_more});
 }
