@@ -44,7 +44,7 @@ static void succeed(handshake *self)
 static gyre_result step(void *arg)
 {
     SSL *ssl = arg;
-    ERR_clear_error();
+    gyre__tls_clear_errors();
     int error = SSL_get_error(ssl, SSL_do_handshake(ssl));
     if (error == SSL_ERROR_NONE || error == SSL_ERROR_WANT_READ)
         return (gyre_result){.status = error == SSL_ERROR_NONE ? 0 : -EAGAIN};

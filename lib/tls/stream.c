@@ -96,9 +96,7 @@ static bool decrypt(gyre__tls *self)
     char plain[RECORD_BYTES];
     bool delivered = false;
     size_t count = 0;
-    /* Checking the error queue costs much less than clearing it. */
-    if (ERR_peek_error())
-        ERR_clear_error();
+    gyre__tls_clear_errors();
     while (SSL_read_ex(self->ssl, plain, sizeof plain, &count)) {
         gyre_stream_deliver(self->stream, plain, count);
         delivered = true;

@@ -7,6 +7,7 @@
 #include <gyre/timer.h>
 #include <gyre/tls.h>
 
+#include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -93,6 +94,13 @@ typedef struct gyre__tls {
     bool reading, closing, may_hold_buffer;
     bool broken; /* A fatal alert was sent or received. */
 } gyre__tls;
+
+/** SSL_get_error() needs the thread's error queue to be empty. Checking it costs much less than clearing it. */
+static inline void gyre__tls_clear_errors(void)
+{
+    if (ERR_peek_error())
+        ERR_clear_error();
+}
 
 /* context.c */
 

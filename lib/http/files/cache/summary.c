@@ -116,14 +116,12 @@ static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, 
 }
 
 /* ISO-2022-JP is ASCII with escapes, and so looks like UTF-8. Real ASCII reads the same without a label. */
-static gyre__http_summary finish(const progress *self, const uint8_t *end, uint64_t size)
+static gyre__http_summary finish(const progress *self, const uint8_t *end)
 {
     bool is_complete = self->depth != GYRE__HTTP_SCAN_TAIL;
-    size_t tail_bytes = gyre__min(size, GYRE__HTTP_TAIL_BYTES);
     bool is_valid = is_complete && !self->is_invalid && self->continuations == 0;
     return (gyre__http_summary){
         .hash = self->hash,
-        .tail_hash = gyre__http_hash_content(end - tail_bytes, tail_bytes),
         .read_seconds = time(NULL),
         .gzip_size = self->is_gzip ? (uint32_t)(word_at(end - 8) >> 32) : 0,
         .is_gzip = self->is_gzip,
@@ -138,7 +136,7 @@ gyre__http_summary gyre__http_summarize(const void *data, size_t size)
     progress state = {.depth = GYRE__HTTP_SCAN_HASH};
     while (state.offset < size)
         add_piece(&state, bytes + state.offset, next_piece_bytes(&state, size), size);
-    return finish(&state, bytes + size, size);
+    return finish(&state, bytes + size);
 }
 
 static void on_piece(void *arg, const gyre_result *result);
@@ -161,8 +159,12 @@ static void on_piece(void *arg, const gyre_result *result)
         add_piece(&self->progress, self->buffer, result->count, self->size);
     if (status == 0 && self->progress.offset < self->size && (status = read_piece(op)) == 0)
         return;
-    if (status == 0)
-        *self->summary = finish(&self->progress, (uint8_t *)self->buffer + result->count, self->size);
+    if (status == 0) {
+        const uint8_t *end = (uint8_t *)self->buffer + result->count;
+        size_t tail_bytes = gyre__min(self->size, GYRE__HTTP_TAIL_BYTES);
+        *self->summary = finish(&self->progress, end);
+        self->summary->tail_hash = gyre__http_hash_content(end - tail_bytes, tail_bytes);
+    }
     gyre_buffer_release(gyre_op_loop(op), self->buffer);
     gyre_op_complete(op, (gyre_result){.status = status});
 }

@@ -12,7 +12,7 @@ enum {
 
 typedef struct gyre__http_summary {
     uint64_t hash;      /* Of all the bytes, or 0 if they were not hashed. */
-    uint64_t tail_hash; /* Of the last GYRE__HTTP_TAIL_BYTES. */
+    uint64_t tail_hash; /* Of the last GYRE__HTTP_TAIL_BYTES. Only a scan sets it. */
     int64_t read_seconds;
     uint32_t gzip_size; /* The size before compression, as the trailer of a gzip file states it. */
     bool is_gzip, is_utf8;
