@@ -7,7 +7,7 @@ enum {
 };
 
 typedef struct race {
-    gyre_cancel *cancel; /* The winner fires it too. */
+    gyre_cancel *cancel; /* It also fires when one attempt succeeds, to stop the others. */
     gyre_timer *timer;
     gyre_result early, late; /* These own the addresses. */
     struct untried {
@@ -31,7 +31,7 @@ static const gyre_address *next_address(race *self)
     return family->next++;
 }
 
-/* An error such as having no IPv6 route says less than the failure of an attempt that could be made. */
+/* The failure of an attempt that reached the network is reported in preference to an error such as no IPv6 route. */
 static void note_failure(race *self, int status)
 {
     int known = self->best.status;
@@ -82,7 +82,7 @@ static void on_attempt(void *op, const gyre_result *result)
     try_next(op);
 }
 
-/* A family's addresses are all in one result, side by side. */
+/* All the addresses of one family come in the same result, next to each other. */
 static void add_addresses(race *self, const gyre_result *found)
 {
     for (size_t i = 0; i < found->count; i++) {

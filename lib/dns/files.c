@@ -127,7 +127,7 @@ static int compare_hosts(const void *first, const void *second)
 gyre_result gyre__hosts_parse(void *hosts)
 {
     gyre__hosts *self = hosts;
-    size_t blank_count = 0; /* Each name follows a blank, so this is enough entries. */
+    size_t blank_count = 0; /* Each name follows a blank, so the number of blanks bounds the number of entries. */
     for (const char *at = self->text; at && *at; at++)
         blank_count += (unsigned char)*at <= ' ';
     if (!(self->entries = calloc(blank_count + 1, sizeof *self->entries)))

@@ -1,4 +1,4 @@
-/* The contents of resolv.conf and the hosts file. As in glibc, a line that makes no sense is skipped. */
+/* The contents of resolv.conf and the hosts file. As in glibc, a malformed line is skipped. */
 #ifndef GYRE_DNS_FILES_H
 #define GYRE_DNS_FILES_H
 

@@ -26,9 +26,10 @@ typedef struct gyre__lookup {
         LEADING,
         DOMAINS,
         TRAILING
-    } stage; /* The name is asked for as it is before or after the search list. */
+    } stage; /* The name is tried without a domain either before or after the search list. */
     bool asked_as_is, saw_no_data, saw_failure, succeeded;
-    int status, leading_status; /* Of the last name asked for, and of the name as it is if that was asked for first. */
+    int status;                     /* The outcome for the last name that was tried. */
+    int leading_status;             /* The outcome for the name without a domain, if that was tried first. */
     gyre__dns_waiter first, second; /* The second is for AAAA records, where both families are wanted. */
     gyre_address *addresses;
     size_t count;
@@ -164,7 +165,7 @@ static int status_of(int outcome)
     return outcome == GYRE__DNS_BAD_FORMAT ? -EBADMSG : -EAGAIN;
 }
 
-/* Where the servers do not answer at all, the rest of the search list is skipped. */
+/* If the servers do not answer at all, the rest of the search list is skipped. */
 static void on_nothing_found(lookup *self, int outcome)
 {
     self->status = status_of(outcome);
@@ -183,7 +184,7 @@ static void on_nothing_found(lookup *self, int outcome)
     search(self);
 }
 
-/* As in glibc, an answer for AAAA counts where the servers failed for A. */
+/* As in glibc, the AAAA answer is used if the servers failed on the A query. */
 static int combined_outcome(const lookup *self)
 {
     int first = self->first.outcome, second = self->second.outcome;
@@ -261,7 +262,7 @@ static void on_cancelled(gyre_op *op, int status)
     fail(gyre_op_state(op), status);
 }
 
-/* Begins a copy of `request`. If `literal` is not NULL, that address is the answer. */
+/* Starts a look-up from a copy of `request`. If `literal` is not NULL, that address is the answer. */
 static int begin(const lookup *request, const gyre_address *literal, gyre_cancel *cancel, gyre_cb *cb)
 {
     gyre__resolver *resolver = request->resolver;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Later releases of c-ares deprecate calls that the oldest supported one has no other form of. */
+/* Later releases of c-ares deprecate these calls, but the oldest supported release has no replacements. */
 #define CARES_NO_DEPRECATED
 #include <ares.h>
 
@@ -54,7 +54,7 @@ static uint32_t read_number(reader *self, int size)
     return number;
 }
 
-/* A name that is too long for `name` once its unusual bytes are escaped is no host's, and is read as empty. */
+/* If a name does not fit in `name` after escaping, it cannot be a host name, and is read as empty. */
 static char *read_name(reader *self, char name[GYRE__DNS_NAME_BYTES])
 {
     char *expanded = NULL;
@@ -91,7 +91,7 @@ static void append(reader *self, gyre__dns_answer *answer, const void *data, siz
     answer->size += size;
 }
 
-/* A name goes on into logs and pages, so one that no host could have is refused, as glibc refuses it. */
+/* Names end up in logs and pages, so an invalid host name is refused, as in glibc. */
 static void read_host_name(reader *self, gyre__dns_answer *answer)
 {
     char name[GYRE__DNS_NAME_BYTES];
@@ -104,7 +104,7 @@ static void read_host_name(reader *self, gyre__dns_answer *answer)
 /*
  * Reads one record. With a `wanted_type` of 0, only its TTL counts.
  *
- * @return Whether it was an SOA record, which says how long a negative answer holds (RFC 2308).
+ * @return Whether it was an SOA record, which says how long a negative answer may be cached (RFC 2308).
  */
 static bool read_record(reader *self, uint16_t wanted_type, gyre__dns_answer *answer)
 {

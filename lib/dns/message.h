@@ -12,7 +12,7 @@ enum {
     GYRE__DNS_NO_DATA,    /* The name exists, but has no record of this type. */
     GYRE__DNS_ONLY_ALIAS, /* The name is an alias of one that has no record of this type. */
     GYRE__DNS_BAD_FORMAT, /* The server could not read the query, or its response is malformed. */
-    /* After the rest, another try may do better. */
+    /* After any of the following outcomes, a retry may succeed. */
     GYRE__DNS_FAILED,
     GYRE__DNS_REFUSED,
     GYRE__DNS_UNUSABLE, /* The server cannot be reached, or does not recurse. */

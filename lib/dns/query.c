@@ -21,7 +21,7 @@ typedef struct gyre__dns_query {
         CACHED
     } state;
     gyre__dns_question question;
-    gyre__dns_answer answer; /* Until there is one, its outcome tells why the tries so far have failed. */
+    gyre__dns_answer answer; /* Until an answer arrives, `outcome` tells why the tries have failed. */
     uint64_t expires_ns;
     gyre_timer *timer;
     unsigned tries_left, server;
@@ -118,7 +118,7 @@ static void finish(query *self, gyre__dns_answer answer)
         destroy(self);
 }
 
-/* A server's own word says more than silence does, and a shortage on this host says more than either. */
+/* Keeps the most useful error: a lack of memory or descriptors, then a server's error, and last a timeout. */
 static void note_failure(query *self, int outcome)
 {
     if (outcome == -EMFILE || outcome == -ENFILE || outcome == -ENOMEM)
@@ -207,7 +207,7 @@ void gyre__queries_on_message(gyre__resolver *resolver, gyre__dns_socket *socket
     }
 }
 
-/* One query's end may end any other, so the search starts again after each. */
+/* Finishing one query can remove any other from the list, so the scan restarts after each. */
 void gyre__queries_on_error(gyre__resolver *resolver, gyre__dns_socket *socket, int status)
 {
     for (gyre__link *link = resolver->active.next; link != &resolver->active;) {

@@ -9,7 +9,7 @@ enum {
     PARSE_ON_LOOP_BYTES = 64 << 10,
 };
 
-static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER; /* For the next variable, and each count of users. */
+static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER; /* It guards `latest_hosts` and each copy's `users`. */
 static gyre__shared_hosts *latest_hosts;
 
 static void check_file(gyre__resolver *self, gyre__dns_file *file);
@@ -34,8 +34,8 @@ static void replace_hosts(gyre__resolver *self, gyre__shared_hosts *hosts)
 }
 
 /*
- * Takes another resolver's copy of a large hosts file. If there is none, it offers `own` to the others unless that is
- * NULL. @return Whether it took one.
+ * Uses another resolver's copy of a large hosts file. If there is none, and `own` is not NULL, `own` becomes the shared
+ * copy. @return Whether another copy was found.
  */
 static bool share_hosts(gyre__resolver *self, gyre__shared_hosts *own)
 {

@@ -41,10 +41,10 @@ typedef struct gyre__resolver {
     gyre__shared_hosts *hosts;
     uint64_t fresh_until_ns;
 
-    gyre__list new_lookups, started_lookups; /* The new ones wait for the check of the files. */
+    gyre__list new_lookups, started_lookups; /* New look-ups wait until the files have been checked. */
     size_t lookup_count;
 
-    gyre__table queries; /* By name: all that are in the next three lists. */
+    gyre__table queries; /* All the queries in the next three lists, by name. */
     gyre__list queued, active, cached;
     size_t active_count, cached_bytes;
     size_t ids_left;
@@ -55,7 +55,7 @@ typedef struct gyre__resolver {
     gyre_timer *socket_timer;
 } gyre__resolver;
 
-/** A look-up's interest in one query. */
+/** Links a look-up to a query that it waits for. */
 typedef struct gyre__dns_waiter {
     gyre__link link;
     struct gyre__dns_query *query; /* NULL unless it is waiting. */

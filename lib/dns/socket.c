@@ -17,7 +17,7 @@ struct gyre__dns_socket {
     gyre_udp *udp;
     gyre_stream *stream;
     gyre_cancel *cancel;
-    unsigned char query[]; /* For TCP, behind its length. */
+    unsigned char query[]; /* For TCP: the two-byte length, and then the query. */
 };
 
 static void on_closed(void *self, const gyre_result *result)
@@ -52,7 +52,7 @@ static void fail(gyre__dns_socket *self, int status)
         gyre__queries_on_error(self->resolver, self, status);
 }
 
-/* The news that a server's port is closed comes through whichever send or receive is next. */
+/* If a server's port is closed, the kernel reports that to the next send or receive. */
 static void on_sent(void *self, const gyre_result *result)
 {
     if (result->status < 0)
@@ -111,7 +111,7 @@ static size_t framed_size(const unsigned char *message)
     return NS_INT16SZ + ((size_t)message[0] << 8 | message[1]);
 }
 
-/* The query releases the socket on hearing of the error, unless it has done so before. */
+/* Reporting the error makes the query release the socket, if it still holds it. */
 static void end_tcp(gyre__dns_socket *self, int status)
 {
     fail(self, status);

@@ -40,7 +40,7 @@ static bool has_failed(const PGresult *result)
     return result && PQresultStatus(result) == PGRES_FATAL_ERROR;
 }
 
-/* Rows without their Sync are dropped, because the statement may not have committed. */
+/* Rows whose Sync has not arrived are discarded, because the statement may not have committed. */
 void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
 {
     if (!self->pq)
@@ -157,9 +157,9 @@ static bool field_is(const PGresult *result, int field, const char *text)
 }
 
 /*
- * Two failures are the pool's doing. A prepared statement is refused, before it runs, once its table has changed shape.
- * And a cancel names only the connection, so it can hit the query after the one that it was meant for. The server rolls
- * that query back, unless it is of a kind that can commit part of its work.
+ * The pool itself causes two failures, and may retry after them. The server refuses a prepared statement, without
+ * running it, if its table's columns have changed. And a cancel names only the connection, so it can hit the query
+ * after the intended one. The server rolls that query back, unless it is of a kind that can commit part of its work.
  */
 static void note_failure(gyre__postgres_connection *self, gyre__query *query)
 {
@@ -187,7 +187,7 @@ static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
     *self->changed |= gyre__list_empty(&self->sent);
 }
 
-/* A query's first error outranks its rows, which may come before the error of a deferred constraint. */
+/* A query reports its first error, even if rows came before it, as they do when a deferred constraint fails. */
 static void take_result(gyre__postgres_connection *self, gyre__query *query, PGresult *result)
 {
     ExecStatusType kind = PQresultStatus(result);

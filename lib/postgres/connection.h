@@ -19,13 +19,13 @@ typedef struct gyre__query {
     gyre_op *op; /* NULL once the caller has given up, and for the pool's own statements. */
     gyre__postgres_connection *connection;
 
-    /** Takes the query back from its connection, with its `result`. */
+    /** Called when the query has left its connection, with `result` set. */
     void (*finish)(struct gyre__query *query, int status);
     struct gyre__postgres_pool *pool;
     PGresult *result;
     gyre__statement *preparing;
     bool sent, abandoned, in_transaction;
-    bool repeatable; /* It failed through no fault of its own, and the server has undone it. */
+    bool repeatable; /* It had no effect, and failed for a reason that a retry can avoid. */
     unsigned attempts;
     int parameter_count;
     const char *sql;

@@ -18,7 +18,7 @@ enum {
 typedef gyre__postgres_pool pool;
 typedef gyre__postgres_connection connection;
 
-/* Each query holds the pool, and the loop runs while there is any, so that one that was given up is still cancelled. */
+/* Pending queries keep the pool and the loop alive, so that an abandoned query is still cancelled on the server. */
 static int create_query(pool *self, const char *sql, const char *const *parameters, gyre__query **out)
 {
     size_t count = 0;
@@ -125,7 +125,7 @@ static void fail_waiting(pool *self, int status, PGconn *failed)
     }
 }
 
-/* While a connection that is not reserved works, the queries go on waiting for that one. */
+/* If the pool has a working connection that no transaction holds, the queries keep waiting for it. */
 static void on_connect_failed(pool *self, int status, PGconn *failed)
 {
     self->next_connect_ns = gyre_now_ns() + RECONNECT_WAIT_MS * GYRE_MILLISECOND;
@@ -168,7 +168,7 @@ static void grow(void *arg)
     }
 }
 
-/* The wait starts again whenever the queue has been emptied. */
+/* Starts the timer for opening another connection. The timer stops whenever the queue empties. */
 static void plan_growth(pool *self)
 {
     bool wanted = !gyre__list_empty(&self->waiting) && !self->connecting &&
@@ -193,7 +193,7 @@ static void queue_own_statement(pool *self, connection *target, const char *sql)
         gyre__postgres_connection_drop(target, -ECONNRESET);
 }
 
-/* Readies an idle connection for other users. @return Whether it can take queries now. */
+/* Cleans up an idle connection for its next users. @return Whether it can take queries now. */
 static bool recycle(pool *self, connection *idle)
 {
     idle->transaction_failure = 0;

@@ -24,7 +24,9 @@ extern const gyre_handle_type gyre__postgres_pool_type;
 int gyre__query_begin(gyre__postgres_pool *pool, const char *sql, const char *const *parameters, gyre_cancel *cancel,
                       gyre_cb *cb, void *arg, gyre__query **query);
 
-/** Queues a query on a transaction's connection, or with NULL for any. One that is `in_transaction` then reserves it.
+/**
+ * Queues a query on `connection`, or if that is NULL for the next idle one. In that case a query that is
+ * `in_transaction` reserves the connection that it gets.
  */
 void gyre__query_queue(gyre__query *query, gyre__postgres_connection *connection);
 

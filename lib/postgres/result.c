@@ -12,8 +12,8 @@ static void release(const gyre_result *result)
 }
 
 /*
- * libpq's own messages have several lines, and may be constants. A failed result has no columns, so a copy on one line
- * is kept as the name of one.
+ * libpq's own messages have several lines, and cannot be changed in place. A failed result has no columns, so a
+ * one-line copy is stored in it as a column name.
  */
 static void keep_message(PGresult *failed)
 {
@@ -41,7 +41,7 @@ gyre_result gyre__postgres_result(int status, PGresult *rows)
     return (gyre_result){.status = status, .count = count, .data = rows, .release = release};
 }
 
-/* Of the results that several reactions to one promise get, only one has `release` set, and all have the rows. */
+/* If a promise has several reactions, each gets the rows, but only the first gets `release`. */
 static const PGresult *rows_of(const gyre_result *result)
 {
     return result && (!result->release || result->release == release) ? result->data : NULL;
