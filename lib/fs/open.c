@@ -138,7 +138,7 @@ static void open_inline(gyre_op *op, const struct statx *known)
     else if (fd >= 0 && known)
         hand_over(op, fd, known);
     else
-        on_opened(op, fd);
+        gyre__file_op_continue(op, on_opened, fd);
 }
 
 /*

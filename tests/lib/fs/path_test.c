@@ -270,3 +270,21 @@ Test(path, queued_syncs_are_cancelled_without_the_kernel)
     cr_assert_leq(stats().submissions - before, 2 * 16, "each running sync takes one request, and one to cancel it");
     close_file(file);
 }
+
+Test(path, a_crowd_of_stats_gives_the_same_answers_as_single_ones)
+{
+    enum {
+        COUNT = 60
+    };
+    write_text_file("file", "text");
+    OK(symlink("./file", "link"));
+    outcome stats[COUNT] = {0};
+    gyre_stat found[COUNT] = {0};
+    for (int i = 0; i < COUNT; i++)
+        OK((i % 3 == 1 ? gyre_path_lstat : gyre_path_stat)(loop, NULL, i % 3 == 2 ? "missing" : "link", &found[i], NULL,
+                                                           record, &stats[i]));
+    for (int i = 0; i < COUNT; i++) {
+        IS(wait_for(&stats[i]).status, i % 3 == 2 ? -ENOENT : 0);
+        IS(found[i].size_bytes, strlen(i % 3 == 0 ? "text" : i % 3 == 1 ? "./file" : ""));
+    }
+}

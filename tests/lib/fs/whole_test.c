@@ -293,3 +293,38 @@ Test(whole, a_failed_write_says_why_and_how_much_was_written)
     IS(cut.status, -EFBIG);
     IS(cut.count, 6000);
 }
+
+Test(whole, many_small_files_that_are_read_together_each_keep_their_own_bytes)
+{
+    enum {
+        COUNT = 300
+    };
+    static outcome reads[COUNT];
+    char path[16];
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(path, sizeof path, "%d", i);
+        if (i % 7 != 0)
+            write_pattern_file(path, (size_t)i * 250);
+        OK(gyre_path_read(loop, NULL, path, 0, NULL, record, &reads[i]));
+    }
+    for (int i = 0; i < COUNT; i++) {
+        gyre_result read = wait_for(&reads[i]);
+        IS(read.status, i % 7 != 0 ? 0 : -ENOENT);
+        IS(read.count, i % 7 != 0 ? i * 250 : 0);
+        expect_pattern(read.data, read.count, 0);
+        gyre_result_release(&read);
+    }
+}
+
+Test(whole, a_small_file_that_is_not_cached_is_read_from_the_disk)
+{
+    write_pattern_file("file", 40000);
+    int fd = open("file", O_RDONLY);
+    OK(fsync(fd));
+    OK(posix_fadvise(fd, 8192, 0, POSIX_FADV_DONTNEED));
+    OK(close(fd));
+    gyre_result read = RUN(gyre_path_read, loop, NULL, "file", 0);
+    IS(read.count, 40000);
+    expect_pattern(read.data, read.count, 0);
+    gyre_result_release(&read);
+}
