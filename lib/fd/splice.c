@@ -136,6 +136,9 @@ void gyre__splice_await_pages(gyre__writer *writer, uint32_t count)
         gyre__descriptor_end_send(writer->stream, (int)count);
         return;
     }
+    /* With no pipe for the range's end, its last splice said that more would follow. This sends what TCP holds back. */
+    if (count == 0)
+        setsockopt(socket_of(writer), IPPROTO_TCP, TCP_CORK, &(int){0}, sizeof(int));
     range->unreported_bytes = count;
     getsockopt(socket_of(writer), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &range->saved_low_water, &(socklen_t){sizeof(int)});
     set_low_water(writer, 1);
@@ -203,12 +206,16 @@ static void on_filled(gyre__request *request, int result, unsigned flags)
     }
 }
 
-/* Only TCP can tell when it has transmitted the pages, which a range with a callback must wait for. */
+/*
+ * Only TCP can tell when it has transmitted the pages, which a range with a callback must wait for. The short end of
+ * such a range is spliced too: TCP would hold back the bytes ahead of it for a delayed acknowledgement, since it was
+ * told that more follow.
+ */
 bool gyre__splice_suits(const gyre__writer *writer, const gyre__segment *segment)
 {
     gyre_loop *loop = gyre__stream_loop(writer->stream);
     const gyre__range *range = gyre__range_of(segment);
-    if (segment->size <= MAX_COPIED_BYTES || range->source->cannot_splice ||
+    if ((segment->size <= MAX_COPIED_BYTES && !range->lends_pages) || range->source->cannot_splice ||
         gyre__descriptor_socket(writer->stream) < 0 || !gyre__ring_has(loop->ring, GYRE__SPLICE))
         return false;
     return !range->awaited || gyre__descriptor_of(writer->stream)->kind == GYRE__TCP;
