@@ -10,6 +10,7 @@ enum {
     PARAMETER_LIMIT = 65535,
     QUERY_LIMIT_BYTES = (1 << 30) - (1 << 20), /* The server takes messages of up to 1 GiB. */
     BATCH_LIMIT = 256,
+    BATCH_WAIT_NS = 250000,
     ATTEMPT_LIMIT = 3,
     GROWTH_WAIT_MS = 5, /* Queries that find every connection busy for this long get another. */
     RECONNECT_WAIT_MS = 100,
@@ -212,6 +213,8 @@ static bool recycle(pool *self, connection *idle)
 /* A transaction needs a connection to itself, so its BEGIN ends the batch before it. */
 static void take_batch(pool *self, connection *idle)
 {
+    if (!gyre__list_empty(&self->waiting))
+        self->last_batch_ns = gyre_now_ns();
     for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting); count++) {
         gyre__query *query = GYRE__OWNER(self->waiting.next, gyre__query, link);
         if (query->in_transaction && count > 0)
@@ -222,18 +225,36 @@ static void take_batch(pool *self, connection *idle)
     }
 }
 
+static void on_batch_due(void *arg)
+{
+    pool *self = arg;
+    self->changed = true;
+}
+
+/*
+ * Each batch costs a packet and wakes a process of the server. If every idle connection took queries as they came, most
+ * batches would hold only one. So just after a batch has left, later queries gather while its connection is busy.
+ */
 static void dispatch(pool *self)
 {
+    uint64_t due_ns = self->last_batch_ns + BATCH_WAIT_NS;
+    bool batch_is_recent = !gyre__list_empty(&self->waiting) && gyre_now_ns() < due_ns;
+    bool gathers = false;
     GYRE__EACH (link, &self->connections) {
         connection *one = GYRE__OWNER(link, connection, link);
-        if (one->pq && !one->reserved && gyre__postgres_connection_idle(one) && recycle(self, one))
+        if (one->pq && !one->reserved && gyre__postgres_connection_idle(one) && recycle(self, one) && !gathers)
             take_batch(self, one);
         gyre__postgres_connection_flush(one);
+        gathers |= batch_is_recent && !one->reserved && !gyre__postgres_connection_idle(one);
         if (!one->pq && !one->reserved) {
             gyre__postgres_connection_destroy(one);
             self->connection_count--;
         }
     }
+    if (gyre__list_empty(&self->waiting))
+        gyre_timer_stop(self->batch_timer);
+    else if (gathers)
+        gyre_timer_start_at(self->batch_timer, due_ns, 0);
 }
 
 /* This runs at the end of each turn, so the turn's queries leave together. */
@@ -268,6 +289,7 @@ static void destroy_pool(void *state)
     GYRE__EACH (link, &self->connections)
         gyre__postgres_connection_destroy(GYRE__OWNER(link, connection, link));
     gyre_timer_destroy(self->growth_timer);
+    gyre_timer_destroy(self->batch_timer);
     gyre_hook_destroy(self->hook);
 }
 
@@ -294,6 +316,8 @@ int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postg
     gyre__list_init(&self->connections);
     gyre__list_init(&self->waiting);
     status = gyre_timer_create(loop, grow, self, &self->growth_timer);
+    if (status == 0)
+        status = gyre_timer_create(loop, on_batch_due, self, &self->batch_timer);
     if (status == 0)
         status = gyre_hook_create(loop, on_turn, self, &self->hook);
     if (status < 0)

@@ -8,11 +8,11 @@ typedef struct gyre__postgres_pool {
     gyre_loop *loop;
     gyre_postgres_options options;
     gyre_hook *hook;
-    gyre_timer *growth_timer;
+    gyre_timer *growth_timer, *batch_timer;
     gyre__list connections, waiting;
     size_t connection_count, query_count;
     gyre__postgres_call *connecting;
-    uint64_t next_connect_ns;
+    uint64_t next_connect_ns, last_batch_ns;
     bool changed; /* The hook has work to do. */
     bool growing, ended;
     char conninfo[];

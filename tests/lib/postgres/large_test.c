@@ -105,3 +105,23 @@ Test(large, a_slow_query_in_a_long_pipeline_holds_back_no_earlier_result)
         expect_result(wait_for(&outcomes[i]), i == 20 ? -ECANCELED : 0, i == 20 ? "" : "1");
     }
 }
+
+Test(large, a_query_just_behind_a_slow_one_takes_an_idle_connection)
+{
+    gyre_result first = RUN(gyre_postgres_begin, pool), second = RUN(gyre_postgres_begin, pool);
+    expect_result(RUN(gyre_postgres_commit, first.data), 0, NULL);
+    expect_result(RUN(gyre_postgres_commit, second.data), 0, NULL);
+    gyre_result_release(&first);
+    gyre_result_release(&second);
+
+    outcome slow = {0};
+    gyre_cancel *token = new_token();
+    OK(gyre_postgres_query(pool, "select pg_sleep(100)", NULL, token, record, &slow));
+    IS(gyre_loop_run_once(loop, 0), 1);
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    cr_assert_str_eq(
+        ask_database("select count(*) from pg_stat_activity where application_name = '' and datname = 'postgres'"),
+        "2");
+    OK(gyre_cancel_fire(token));
+    expect_result(wait_for(&slow), -ECANCELED, "");
+}
