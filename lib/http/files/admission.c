@@ -2,7 +2,7 @@
 
 #include <gyre/http_request.h>
 
-/* It exists while a connection has an admitted request, and the end of that request lets the next one in. */
+/* This state exists while a connection has an admitted request. The end of that request admits the next one. */
 typedef struct connection {
     gyre__entry entry;
     gyre__http_files *files;
@@ -46,7 +46,7 @@ static void admit_waiting(connection *self)
     gyre_handle_release(files);
 }
 
-/* Only its handler ends a request, so one that still waits cannot get here. */
+/* Only the handler ends a request, so a request that is still waiting cannot get here. */
 static void on_request_end(void *arg, const gyre_http_request *request, int status, uint64_t body_bytes)
 {
     (void)request, (void)status, (void)body_bytes;

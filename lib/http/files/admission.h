@@ -1,7 +1,7 @@
 /*
- * A limit on the memory of responses under way. One that is not sent from a cached body holds a piece of its file, and
- * an HTTP/2 connection can ask for over a hundred at once. While a loop has too many, each connection gets one at
- * a time, as with HTTP/1.1. So no client waits for another.
+ * A limit on the memory of responses under way. A response that is not sent from a cached body holds a piece of its
+ * file, and an HTTP/2 connection can ask for over a hundred responses at once. While a loop has too many, each
+ * connection gets one response at a time, as with HTTP/1.1. So no client waits for another.
  */
 #ifndef GYRE_HTTP_ADMISSION_H
 #define GYRE_HTTP_ADMISSION_H

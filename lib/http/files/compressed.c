@@ -7,7 +7,7 @@
 enum {
     SMALLEST_BYTES = 256,
     LARGEST_BYTES = 16 << 20,
-    /* A source is read whole. One that is larger than this many times the largest result would rarely be kept. */
+    /* A source is read whole. Above this many times the largest result, its result would rarely be small enough. */
     LARGEST_RATIO = 16,
     RETRY_DELAY_NS = 5000000,
 };
@@ -133,7 +133,7 @@ static int start(job *self)
     return self->read_bytes ? gyre_file_read(source->file, self->read_bytes, size, 0, NULL, on_read, self) : -ENOMEM;
 }
 
-/* @return Whether a callback will come. While another loop compresses, perhaps this very file, this one polls. */
+/* While another loop is compressing, perhaps the same file, this loop polls. @return Whether a callback will come. */
 static bool start_or_wait(job *self)
 {
     if (!gyre__http_entry_is_cached(self->target))

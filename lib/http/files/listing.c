@@ -69,7 +69,7 @@ static void fail(listing *self, int error)
     destroy(self);
 }
 
-/* The heap spreads the sorting over the turns in which rows arrive and leave. `at` is a free place at its edge. */
+/* The heap spreads the sorting over the turns in which rows arrive and leave. `at` is an empty slot. */
 static void place_row(listing *self, size_t at, gyre__http_row row)
 {
     for (; at > 0 && gyre__http_row_precedes(&row, &self->rows[(at - 1) / 2]); at = (at - 1) / 2)

@@ -74,8 +74,8 @@ static void expect_new_tag_after_each_write(const char *target, size_t size)
 {
     volatile char *mapped = map_new_file(size);
     reply old = fetch(&site, target, "");
-    for (char letter = 'a'; letter <= 'c'; letter++) {
-        mapped[0] = letter;
+    for (int letter = 'a'; letter <= 'c'; letter++) {
+        mapped[0] = (char)letter;
         reply part = fetch(&site, target, "Range: bytes=1-\r\nIf-Range: %s\r\n", header_of(&old, "ETag"));
         cr_assert_eq(part.status, 200, "%s of %zu bytes kept its tag", target, size);
         IS(fetch(&site, target, "If-None-Match: %s\r\n", header_of(&old, "ETag")).status, 200);

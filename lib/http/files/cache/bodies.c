@@ -118,7 +118,7 @@ void gyre__http_body_release(gyre__http_store *store, body *released)
         free(released);
 }
 
-/* @return The place that has `key`, or else the oldest one that could. */
+/* @return The slot that has `key`, or else the oldest slot of its set. */
 static remembered *place_for(const shared *self, uint64_t key)
 {
     remembered *set = self->summaries[key % self->summary_sets];

@@ -87,7 +87,7 @@ entry *gyre__http_cache_find(const gyre__http_cache *cache, gyre__span path)
     return NULL;
 }
 
-static void take_apart(entry *self)
+static void remove_dropped(entry *self)
 {
     gyre__http_cache *cache = self->cache;
     self->is_attached = false;
@@ -119,7 +119,7 @@ static void sweep(void *arg, const gyre_result *result)
 {
     gyre__http_cache *cache = arg;
     for (size_t count = 0; (count < SWEEP_LIMIT || result->status < 0) && !gyre__list_empty(&cache->dropped); count++)
-        take_apart(GYRE__OWNER(gyre__list_pop(&cache->dropped), entry, sibling));
+        remove_dropped(GYRE__OWNER(gyre__list_pop(&cache->dropped), entry, sibling));
     cache->is_sweeping = false;
     if (!gyre__list_empty(&cache->dropped))
         sweep_soon(cache);

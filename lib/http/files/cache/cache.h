@@ -59,7 +59,7 @@ struct gyre__http_cache {
     gyre__http_store *store;
     gyre__table entries;
     gyre__http_entry *top; /* The root directory's entry, while the root is watched. */
-    gyre__list dropped;    /* Entries that wait to be taken apart, a few in each turn. */
+    gyre__list dropped;    /* Entries that wait to be removed, a few in each turn. */
     uint64_t misses;
     bool is_enabled, is_sweeping;
     bool cannot_watch; /* The last attempt to watch failed. */

@@ -13,7 +13,7 @@ typedef struct load {
     gyre__http_load_options options;
     bool is_admitted, has_rechecked_root, may_be_mapped;
     entry *current; /* What is being opened: the path, or a directory above it. */
-    entry *known;   /* What the cache had for the path, which may prove to be current. */
+    entry *known;   /* The cached entry for the path, which may still be current. */
     gyre__http_reader reader;
     size_t path_bytes;
     char path[];

@@ -8,7 +8,7 @@
 typedef void gyre__http_loaded_fn(void *arg, gyre__http_entry *entry);
 
 typedef struct gyre__http_load_options {
-    bool is_optional;    /* That the name does not exist is worth caching. */
+    bool is_optional;    /* If the name does not exist, that result is cached too. */
     bool is_conditional; /* The request compares validators. */
     gyre__http_loaded_fn *fn;
     void *arg;

@@ -105,13 +105,17 @@ static void on_synced(void *arg, const gyre_result *result)
     start_scan(arg, depth_for(arg), on_scanned);
 }
 
-/* A file that is not yet watched may have been written through a mapping that has ended since. */
+/*
+ * An entry that has just got its watcher needs an exact hash, since a mapping may have ended unseen before that. On a
+ * disk, an unconditional request for an uncached file can do with the last hash.
+ */
 static bool can_keep_summary(const reader *self)
 {
     const gyre__http_entry *entry = self->entry;
+    if (!entry->content->summary.is_complete && depth_for(self) != GYRE__HTTP_SCAN_TAIL)
+        return false;
     bool is_exact = self->is_conditional || entry->may_be_mapped || entry->watcher;
-    return (entry->content->summary.is_complete || depth_for(self) == GYRE__HTTP_SCAN_TAIL) &&
-           !is_due_for_scan(entry->content, is_exact);
+    return !(is_exact || self->may_share || self->is_on_tmpfs) || !is_due_for_scan(entry->content, is_exact);
 }
 
 /*

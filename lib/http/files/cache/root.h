@@ -22,7 +22,7 @@ typedef struct gyre__http_root {
     gyre__list lacking_descriptors;
     uint64_t
         lacking_since_ns;   /* When an open first failed for lack of a descriptor, or 0 if the last open succeeded. */
-    uint64_t wait_start_ns; /* That time, or the last one since at which a file was being sent. */
+    uint64_t wait_start_ns; /* That time, or the latest time since then at which a file was being sent. */
 } gyre__http_root;
 
 void gyre__http_root_init(gyre__http_root *root, gyre__http_cache *cache, const char *path, bool follows_links);

@@ -114,7 +114,7 @@ void gyre__http_store_leave(gyre__http_store *store)
         free(store);
 }
 
-/* Eviction keeps a thirty-second of the memory free, which is enough for any body. The store is full sooner. */
+/* The store counts as full at 15/16 of its memory. Eviction begins at 31/32, which leaves enough for any body. */
 bool gyre__http_store_is_full(const gyre__http_store *store)
 {
     const shared *self = store->shared;

@@ -56,7 +56,7 @@ bool gyre__http_store_is_full_of_open_files(const gyre__http_store *store);
 /** Counts a charge, and evicts the least recently used ones if the store is then over a limit. */
 void gyre__http_store_add(gyre__http_store *store, gyre__http_charge *charge);
 
-/** Marks a charge as the most recently used, or takes it out of its store. Either may be given one never added. */
+/** These mark a charge as the most recently used, and take it out of its store. Both accept a charge never added. */
 void gyre__http_store_touch(gyre__http_charge *charge);
 void gyre__http_store_remove(gyre__http_charge *charge);
 

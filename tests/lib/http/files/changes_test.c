@@ -318,8 +318,8 @@ Test(changes, once_a_write_through_a_mapping_has_been_noticed_the_next_ones_show
     mapped[0] = 'b';
     run_for(1050 * GYRE_MILLISECOND);
     reply old = fetch(&site, "/f", "");
-    for (char letter = 'c'; letter <= 'z'; letter++) {
-        mapped[0] = letter;
+    for (int letter = 'c'; letter <= 'z'; letter++) {
+        mapped[0] = (char)letter;
         old = fetch(&site, "/f", "If-None-Match: %s\r\n", header_of(&old, "ETag"));
         IS(old.status, 200);
         IS(old.body[0], letter);
