@@ -34,7 +34,8 @@ bool gyre__compound_enter(gyre_op *op, bool writes, gyre__step_fn *step)
     if (!quota)
         return true;
     if (quota->used == (writes ? MAX_WRITERS : MAX_READERS)) {
-        gyre__file_op_wait(op, &quota->waiting, step);
+        if (step)
+            gyre__file_op_wait(op, &quota->waiting, step);
         return false;
     }
     quota->used++;

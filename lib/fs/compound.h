@@ -32,7 +32,7 @@ typedef struct gyre__compound {
  * Asks to run on the operation's `mount`. Readers have their own queue, so that they never wait behind writers.
  * An operation that has moved to another file system gives up its place on the last one.
  *
- * @return Whether it may go on at once. If not, `step` is called when it may.
+ * @return Whether it may go on at once. If not, `step` is called when it may, unless it is NULL.
  */
 bool gyre__compound_enter(gyre_op *op, bool writes, gyre__step_fn *step);
 

@@ -173,7 +173,7 @@ typedef struct gyre__opening {
     bool tries_start;     /* The path is `at`, and is first assumed to stay on the file system where it starts. */
     bool assumes_no_link; /* O_NOFOLLOW is gyre's own, and goes if the last name turns out to be a symlink. */
     bool follows_link;    /* It has. */
-    bool (*admit)(gyre_op *op, gyre__step_fn *again); /* Whether it may go on, on its `mount`. May be NULL. */
+    bool (*admit)(gyre_op *op, gyre__step_fn *again); /* As gyre__compound_enter(). May be NULL. */
 } gyre__opening;
 
 /** Says what to open next. `path` must stay valid. */

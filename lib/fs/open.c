@@ -51,12 +51,16 @@ static void open_on_worker(gyre_op *op);
 /* A program that has left one file system for another is likely to again. This counts the opens that assume so. */
 static const gyre__extension_type crossings_type = {.size = sizeof(unsigned)};
 
-/** Drops an assumption that the result of an open has disproved. @return Whether there was one. */
+/**
+ * Drops an assumption that the result of an open has disproved. With RESOLVE_CACHED, a mount point gives -EAGAIN.
+ *
+ * @return Whether there was one.
+ */
 static bool drop_assumption(gyre_op *op, int result)
 {
     gyre__opening *self = gyre_op_state(op);
-    if (result == -EXDEV && self->how.resolve & RESOLVE_NO_XDEV) {
-        unsigned *lookups = gyre__loop_extension(op->loop, &crossings_type);
+    if ((result == -EXDEV && self->how.resolve & RESOLVE_NO_XDEV) || (result == -EAGAIN && self->tries_start)) {
+        unsigned *lookups = self->tries_start ? gyre__loop_extension(op->loop, &crossings_type) : NULL;
         if (lookups)
             *lookups = LOOKUPS_AFTER_A_CROSSING;
         self->tries_start = false;
@@ -104,16 +108,20 @@ static void on_opened(gyre_op *op, int fd)
     }
 }
 
-static void open_on_worker(gyre_op *op)
+static gyre__sqe open_entry(const gyre__opening *self)
 {
-    const gyre__opening *self = gyre_op_state(op);
-    gyre__sqe entry = {
+    return (gyre__sqe){
         .opcode = IORING_OP_OPENAT2,
         .fd = self->dir,
         .addr = (uintptr_t)self->path,
         .off = (uintptr_t)&self->how,
         .len = sizeof self->how,
     };
+}
+
+static void open_on_worker(gyre_op *op)
+{
+    gyre__sqe entry = open_entry(gyre_op_state(op));
     gyre__file_op_submit(op, &entry, on_opened);
 }
 
@@ -133,7 +141,7 @@ static void open_inline(gyre_op *op, const struct statx *known)
     const gyre__opening *self = gyre_op_state(op);
     int fd =
         changes_file(self) ? -EAGAIN : gyre__open_cached(self->dir, self->path, self->how.flags, self->how.resolve);
-    if (fd == -EAGAIN)
+    if (fd == -EAGAIN && (changes_file(self) || !self->tries_start))
         open_on_worker(op);
     else if (fd >= 0 && known)
         hand_over(op, fd, known);
@@ -142,8 +150,8 @@ static void open_inline(gyre_op *op, const struct statx *known)
 }
 
 /*
- * A path that starts in a local directory and crosses no mount point is local too, and needs no lookup. Where it does
- * cross one, the attempt is wasted, which costs least for a plain open below a handle.
+ * A path that starts in a local directory and crosses no mount point is local too, and needs no lookup. It may cross
+ * one after all, so the open must not wait its turn on the file system where it starts.
  */
 static bool assume_start(gyre_op *op)
 {
@@ -151,12 +159,13 @@ static bool assume_start(gyre_op *op)
     unsigned *lookups = self->tries_start ? gyre__loop_extension(op->loop, &crossings_type) : NULL;
     if (!lookups)
         return false;
-    if (*lookups > 0 && (!self->base.at.file || changes_file(self))) {
+    if (*lookups > 0) {
         --*lookups;
-        return self->tries_start = false;
+        return false;
     }
-    self->base.mount = gyre__mount_of_start(op->loop, self->base.at);
-    return self->tries_start = gyre__mount_is_local(self->base.mount);
+    const gyre__mount *mount = self->base.mount = gyre__mount_of_start(op->loop, self->base.at);
+    return gyre__mount_is_local(mount) && (!changes_file(self) || mount->calls.used < GYRE__MOUNT_SHARE) &&
+           (!self->admit || self->admit(op, NULL));
 }
 
 /* Opening a device runs its driver, which may wait. */
@@ -189,11 +198,12 @@ void gyre__open(gyre_op *op, int status)
     self->how.resolve &= ~(uint64_t)RESOLVE_NO_XDEV;
     if (self->assumes_no_link)
         self->how.flags &= ~(uint64_t)O_NOFOLLOW;
+    self->tries_start = status == 0 && assume_start(op);
     if (status < 0) {
         self->step(op, status);
-    } else if (!assume_start(op)) {
+    } else if (!self->tries_start) {
         look_up_and_open(op);
-    } else if (!self->admit || self->admit(op, gyre__open)) {
+    } else {
         self->how.resolve |= RESOLVE_NO_XDEV;
         open_inline(op, NULL);
     }
@@ -221,12 +231,38 @@ void gyre__open_prepare(gyre_op *op, int dir, const char *path, gyre_open_option
     self->tries_start = self->assumes_no_link = self->follows_link = false;
 }
 
+static void on_tried_cache(gyre_op *op, int fd)
+{
+    ((gyre__opening *)gyre_op_state(op))->how.resolve &= ~(uint64_t)RESOLVE_CACHED;
+    on_opened(op, fd);
+}
+
+/* This takes no system call of its own: the ring tries the cached names, which cannot wait, and a worker does the rest.
+ */
+static void open_below_handle(gyre_op *op, int status)
+{
+    gyre__opening *self = gyre_op_state(op);
+    if (status < 0) {
+        self->step(op, status);
+        return;
+    }
+    self->base.mount = self->base.at.file->source.mount;
+    self->how.resolve |= RESOLVE_NO_XDEV | RESOLVE_CACHED;
+    gyre__sqe entry = open_entry(self);
+    gyre__op_submit(op, &entry, on_tried_cache);
+}
+
 void gyre__open_start(gyre_op *op, gyre_open_options options, gyre__step_fn *step)
 {
     gyre__opening *self = gyre_op_state(op);
-    gyre__open_prepare(op, gyre__place_fd(self->base.at), self->base.at.path, options, step);
-    self->tries_start = true;
-    gyre__file_op_start(op, gyre__open);
+    gyre__place at = self->base.at;
+    gyre__open_prepare(op, gyre__place_fd(at), at.path, options, step);
+    bool below_local_handle = at.file && at.path[0] != '/' && gyre__mount_is_local(at.file->source.mount);
+    self->tries_start = !below_local_handle || changes_file(self) || self->admit;
+    if (self->tries_start)
+        gyre__file_op_start(op, gyre__open);
+    else
+        gyre__file_op_pace(op, 0, open_below_handle);
 }
 
 static void finish_open(gyre_op *op, int fd, gyre_result result)

@@ -70,8 +70,6 @@ static gyre__sqe connect_entry(const attempt *self)
     };
 }
 
-static void connect_unix(gyre_op *op);
-
 static void on_ready_to_connect(gyre__request *request, int status, unsigned flags)
 {
     (void)flags;

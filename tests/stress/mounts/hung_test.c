@@ -291,3 +291,39 @@ Test(hung, a_change_of_directory_is_seen_by_the_next_call)
     gyre_result_release(&result);
     expect_loop_stayed_free();
 }
+
+static int start_write_whole(gyre_cancel *cancel, outcome *pending)
+{
+    return gyre_path_write(loop, NULL, "f", "text", 4, NULL, cancel, record, pending);
+}
+
+/* Each path starts on the frozen file system and leaves it. */
+static void expect_way_out_of_frozen_directory(bool writes)
+{
+    write_text_file("local", "text");
+    mount_ext4();
+    write_text_file("mnt/f", "0123456789");
+    int home = open(".", O_PATH | O_CLOEXEC);
+    OK(chdir("mnt"));
+    file = RUN(gyre_file_open, loop, NULL, "f", NULL).file;
+    directory = RUN(gyre_file_open, loop, NULL, ".", NULL).file;
+    freeze();
+    start_crowd(start_write_whole, NULL);
+    if (writes)
+        COMPLETES(gyre_path_write, loop, NULL, "../local", "text", 4, NULL);
+    else
+        COMPLETES(gyre_path_read, loop, NULL, "../local", 0);
+    finish_crowd(0);
+    OK(fchdir(home));
+    OK(close(home));
+}
+
+Test(hung, a_frozen_working_directory_delays_no_read_on_another_mount)
+{
+    expect_way_out_of_frozen_directory(false);
+}
+
+Test(hung, a_frozen_working_directory_delays_no_write_on_another_mount)
+{
+    expect_way_out_of_frozen_directory(true);
+}

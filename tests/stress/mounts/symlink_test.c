@@ -1,5 +1,6 @@
 /* Calls that reach a hung mount through a symlink that is not cached do not delay the file system of the symlink. */
 #include "stress/mounts/held.h"
+#include "support/program.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -159,6 +160,19 @@ Test(uncached_symlink, calls_with_no_opcode)
 Test(uncached_symlink, renames)
 {
     expect_no_delay_through("../../mnt", start_rename, "/f");
+}
+
+Test(uncached_symlink, stats_from_overlayfs)
+{
+    write_text_file("disk/f", "text");
+    mount_fuse(CACHE_NOTHING);
+    OK(run_shell("mkdir -p near lower/deep upper work && for i in $(seq 0 %d); do ln -s ../../mnt lower/deep/$i; done",
+                 CROWD)
+           .status);
+    if (mount("overlay", "near", "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work") < 0)
+        cr_skip_test("cannot mount overlayfs here: %s", strerror(errno));
+    expect_no_delay(start_stat, "/f");
+    OK(rmdir("work/work"));
 }
 
 Test(uncached_symlink, a_cancel_ends_a_call_whose_names_are_being_looked_up)
