@@ -91,12 +91,6 @@ void gyre__compound_shield(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *ste
     gyre__mount_start(op->loop, self->opening.base.mount, &self->shielded, sqe, on_shielded);
 }
 
-void gyre__compound_close_at_once(gyre_op *op)
-{
-    gyre__compound *self = gyre_op_state(op);
-    close(self->held[--self->held_count].fd);
-}
-
 void gyre__compound_close(gyre_op *op, gyre__step_fn *step)
 {
     gyre__compound *self = gyre_op_state(op);

@@ -48,9 +48,6 @@ void gyre__compound_shield(gyre_op *op, const gyre__sqe *sqe, gyre__step_fn *ste
 /** Closes the newest descriptor held. */
 void gyre__compound_close(gyre_op *op, gyre__step_fn *step);
 
-/** Closes the newest descriptor held, which is known to leave the kernel nothing to do. */
-void gyre__compound_close_at_once(gyre_op *op);
-
 /** Closes what is held, then completes. */
 void gyre__compound_complete(gyre_op *op, gyre_result result);
 

@@ -39,7 +39,6 @@ typedef struct gyre__file_op {
     gyre__step_fn *next;
     union {
         size_t paced_bytes;
-        int carried_result;
         int (*blocking)(gyre_op *op);
         struct gyre__worker_stat *stat;
     };
@@ -98,15 +97,6 @@ void gyre__file_op_pace(gyre_op *op, size_t bytes, gyre__step_fn *step);
  * its submission. No user's code can change the working directory between them, so they share one look at that.
  */
 void gyre__file_op_start(gyre_op *op, gyre__step_fn *step);
-
-/**
- * Gives `step` the `result`, with no user's code in between. Among steps that run together it goes behind the others,
- * because the kernel runs several calls of one kind faster than it does a mixture.
- */
-void gyre__file_op_continue(gyre_op *op, gyre__step_fn *step, int result);
-
-/** Counts `bytes` that a step is about to copy. @return Whether the turn's budget allows it. */
-bool gyre__file_op_spend(gyre_op *op, size_t bytes);
 
 /** @return The file system of the directory where a place's path starts. */
 gyre__mount *gyre__mount_of_start(gyre_loop *loop, gyre__place place);

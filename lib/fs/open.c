@@ -24,26 +24,18 @@ static void suit_older_kernel(const gyre_loop *loop, int fd, const gyre__opening
         fcntl(fd, F_SETFL, (int)self->how.flags & ~O_NONBLOCK);
 }
 
-static void hand_over(gyre_op *op, int fd, const struct statx *info)
-{
-    gyre__opening *self = gyre_op_state(op);
-    self->info = gyre__stat_of(info);
-    /* O_TRUNC does nothing to a file that the same call has created. */
-    self->truncated = self->how.flags & O_TRUNC && self->info.modified_ns != self->info.created_ns;
-    suit_older_kernel(op->loop, fd, self);
-    self->step(op, fd);
-}
-
 static void examine(gyre_op *op, int fd)
 {
     gyre__opening *self = gyre_op_state(op);
-    if (fd < 0) {
-        self->step(op, fd);
-        return;
+    if (fd >= 0) {
+        struct statx info = {0};
+        self->base.mount = gyre__stat_cached(fd, &info) == 0 ? gyre__mount_of_stat(op->loop, fd, &info) : NULL;
+        self->info = gyre__stat_of(&info);
+        /* O_TRUNC does nothing to a file that the same call has created. */
+        self->truncated = self->how.flags & O_TRUNC && self->info.modified_ns != self->info.created_ns;
+        suit_older_kernel(op->loop, fd, self);
     }
-    struct statx info = {0};
-    self->base.mount = gyre__stat_cached(fd, &info) == 0 ? gyre__mount_of_stat(op->loop, fd, &info) : NULL;
-    hand_over(op, fd, &info);
+    self->step(op, fd);
 }
 
 static void open_on_worker(gyre_op *op);
@@ -135,18 +127,23 @@ static bool changes_file(const gyre__opening *self)
     return creates(self->how.flags) || self->how.flags & O_TRUNC;
 }
 
-/** `known` holds the file's attributes if they have just been looked up, or is NULL. */
-static void open_inline(gyre_op *op, const struct statx *known)
+static void on_tried_cache(gyre_op *op, int fd)
 {
-    const gyre__opening *self = gyre_op_state(op);
-    int fd =
-        changes_file(self) ? -EAGAIN : gyre__open_cached(self->dir, self->path, self->how.flags, self->how.resolve);
-    if (fd == -EAGAIN && (changes_file(self) || !self->tries_start))
+    ((gyre__opening *)gyre_op_state(op))->how.resolve &= ~(uint64_t)RESOLVE_CACHED;
+    on_opened(op, fd);
+}
+
+/* The ring tries the cached names, which cannot wait, and a worker does the rest. */
+static void open_locally(gyre_op *op)
+{
+    gyre__opening *self = gyre_op_state(op);
+    if (changes_file(self)) {
         open_on_worker(op);
-    else if (fd >= 0 && known)
-        hand_over(op, fd, known);
-    else
-        gyre__file_op_continue(op, on_opened, fd);
+        return;
+    }
+    self->how.resolve |= RESOLVE_CACHED;
+    gyre__sqe entry = open_entry(self);
+    gyre__op_submit(op, &entry, on_tried_cache);
 }
 
 /*
@@ -187,7 +184,7 @@ static void look_up_and_open(gyre_op *op)
         return;
     bool cached = found.status == -ENOENT || (found.status == 0 && !is_device(&found.info));
     if (cached && gyre__mount_is_local(found.mount))
-        open_inline(op, found.status == 0 ? &found.info : NULL);
+        open_locally(op);
     else
         open_on_worker(op);
 }
@@ -205,7 +202,7 @@ void gyre__open(gyre_op *op, int status)
         look_up_and_open(op);
     } else {
         self->how.resolve |= RESOLVE_NO_XDEV;
-        open_inline(op, NULL);
+        open_locally(op);
     }
 }
 
@@ -231,14 +228,6 @@ void gyre__open_prepare(gyre_op *op, int dir, const char *path, gyre_open_option
     self->tries_start = self->assumes_no_link = self->follows_link = false;
 }
 
-static void on_tried_cache(gyre_op *op, int fd)
-{
-    ((gyre__opening *)gyre_op_state(op))->how.resolve &= ~(uint64_t)RESOLVE_CACHED;
-    on_opened(op, fd);
-}
-
-/* This takes no system call of its own: the ring tries the cached names, which cannot wait, and a worker does the rest.
- */
 static void open_below_handle(gyre_op *op, int status)
 {
     gyre__opening *self = gyre_op_state(op);
@@ -247,9 +236,8 @@ static void open_below_handle(gyre_op *op, int status)
         return;
     }
     self->base.mount = self->base.at.file->source.mount;
-    self->how.resolve |= RESOLVE_NO_XDEV | RESOLVE_CACHED;
-    gyre__sqe entry = open_entry(self);
-    gyre__op_submit(op, &entry, on_tried_cache);
+    self->how.resolve |= RESOLVE_NO_XDEV;
+    open_locally(op);
 }
 
 void gyre__open_start(gyre_op *op, gyre_open_options options, gyre__step_fn *step)

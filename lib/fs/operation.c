@@ -5,13 +5,12 @@
 enum {
     UNITS_PER_TURN = 256,
     BYTES_PER_UNIT = 16 << 10,
-    STEPS_PER_ROUND = 32, /* Before those that they have left to continue. */
 };
 
 typedef struct budget {
     uint64_t turn;
     size_t spent;
-    gyre__list waiting, continuing;
+    gyre__list waiting;
     gyre__task resuming;
     bool in_batch;
     gyre__mount *starts[2]; /* Of relative and of absolute paths, once this batch has looked. */
@@ -92,7 +91,6 @@ static void init_budget(gyre_loop *loop, void *part)
 {
     (void)loop;
     gyre__list_init(&((budget *)part)->waiting);
-    gyre__list_init(&((budget *)part)->continuing);
 }
 
 static const gyre__extension_type budget_type = {.size = sizeof(budget), .init = init_budget};
@@ -108,40 +106,29 @@ static bool spend(const gyre_loop *loop, budget *self, size_t bytes)
     return true;
 }
 
-/** @return false if the budget ran out first. */
-static bool run_waiting(const gyre_loop *loop, budget *self)
+static void resume_waiting(gyre_loop *loop, gyre__task *task);
+
+static void resume_before_submission(gyre_loop *loop, gyre__task *task)
 {
-    for (int i = 0; i < STEPS_PER_ROUND && !gyre__list_empty(&self->waiting); i++) {
-        gyre__file_op *next = GYRE__OWNER(self->waiting.next, gyre__file_op, waiting);
-        if (!spend(loop, self, next->paced_bytes))
-            return false;
-        gyre__unlink(&next->waiting);
-        next->next(gyre__op_of(next), gyre__op_cancelled(gyre__op_of(next)));
-    }
-    return true;
+    gyre__queue(&loop->flushes, task, resume_waiting);
 }
 
-static void run_continuing(budget *self)
-{
-    for (gyre__link *link; (link = gyre__list_pop(&self->continuing));) {
-        gyre__file_op *next = GYRE__OWNER(link, gyre__file_op, waiting);
-        next->next(gyre__op_of(next), next->carried_result);
-    }
-}
-
+/* What is over the budget goes through the immediates, and so waits for the next submission. */
 static void resume_waiting(gyre_loop *loop, gyre__task *task)
 {
     budget *self = GYRE__OWNER(task, budget, resuming);
     self->in_batch = true;
     self->starts[0] = self->starts[1] = NULL;
-    bool within_budget = true;
-    while (within_budget && !gyre__list_empty(&self->waiting)) {
-        within_budget = run_waiting(loop, self);
-        run_continuing(self);
+    while (!gyre__list_empty(&self->waiting)) {
+        gyre__file_op *next = GYRE__OWNER(self->waiting.next, gyre__file_op, waiting);
+        if (!spend(loop, self, next->paced_bytes)) {
+            gyre__queue(&loop->immediates, task, resume_before_submission);
+            break;
+        }
+        gyre__unlink(&next->waiting);
+        next->next(gyre__op_of(next), gyre__op_cancelled(gyre__op_of(next)));
     }
     self->in_batch = false;
-    if (!within_budget)
-        gyre__queue(&loop->immediates, task, resume_waiting);
 }
 
 static void wait_for_budget(gyre_op *op, budget *self, size_t bytes, gyre__step_fn *step)
@@ -149,7 +136,7 @@ static void wait_for_budget(gyre_op *op, budget *self, size_t bytes, gyre__step_
     gyre__file_op_of(op)->paced_bytes = bytes;
     gyre__file_op_wait(op, &self->waiting, step);
     if (!gyre__linked(&self->resuming.link) && !self->in_batch)
-        gyre__queue(&op->loop->flushes, &self->resuming, resume_waiting);
+        resume_before_submission(op->loop, &self->resuming);
 }
 
 void gyre__file_op_pace(gyre_op *op, size_t bytes, gyre__step_fn *step)
@@ -170,24 +157,6 @@ void gyre__file_op_start(gyre_op *op, gyre__step_fn *step)
         wait_for_budget(op, self, 0, step);
     else
         step(op, -ENOMEM);
-}
-
-void gyre__file_op_continue(gyre_op *op, gyre__step_fn *step, int result)
-{
-    budget *self = gyre__loop_extension(op->loop, &budget_type);
-    if (!self || !self->in_batch) {
-        step(op, result);
-        return;
-    }
-    gyre__file_op_of(op)->next = step;
-    gyre__file_op_of(op)->carried_result = result;
-    gyre__list_push(&self->continuing, &gyre__file_op_of(op)->waiting);
-}
-
-bool gyre__file_op_spend(gyre_op *op, size_t bytes)
-{
-    budget *self = gyre__loop_extension(op->loop, &budget_type);
-    return self && spend(op->loop, self, bytes);
 }
 
 gyre__mount *gyre__mount_of_start(gyre_loop *loop, gyre__place place)

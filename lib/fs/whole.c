@@ -1,14 +1,12 @@
 /* Reading and writing whole files. Reading one that is cached on a local file system takes no worker. */
 #include "fs/compound.h"
 
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define DEFAULT_LIMIT_BYTES ((size_t)2 << 30)
 
 enum {
-    FIRST_GUESS_BYTES = 4096,
-    SMALL_FILE_BYTES = 64 << 10,
+    FIRST_GUESS_BYTES = 4096
 };
 
 typedef struct load {
@@ -95,33 +93,6 @@ static void on_read(gyre_op *op, int result)
         read_more(op);
 }
 
-/* The file had a name a moment ago, so its close needs no check of its own. */
-static void close_small(gyre_op *op, int status)
-{
-    gyre__compound_close_at_once(op);
-    finish(op, status);
-}
-
-/* Anything but the whole file from the page cache is left to the ordinary reads, which start again. */
-static void read_small(gyre_op *op, int status)
-{
-    load *self = gyre_op_state(op);
-    int flags = self->compound.opening.base.mount->in_memory ? 0 : RWF_NOWAIT;
-    if (preadv2(self->fd, &(struct iovec){self->data, self->capacity}, 1, 0, flags) != (ssize_t)self->stated_bytes) {
-        read_more(op);
-        return;
-    }
-    self->size = self->stated_bytes;
-    gyre__file_op_continue(op, close_small, status);
-}
-
-static bool is_small_and_local(const load *self)
-{
-    const gyre__opening *opening = &self->compound.opening;
-    return gyre__mount_is_local(opening->base.mount) && S_ISREG(opening->info.mode) && opening->info.links > 0 &&
-           self->stated_bytes > 0 && self->stated_bytes <= SMALL_FILE_BYTES;
-}
-
 static void on_measured(gyre_op *op, int status)
 {
     load *self = gyre_op_state(op);
@@ -129,12 +100,8 @@ static void on_measured(gyre_op *op, int status)
     /* A file in /sys claims a page, whatever it holds. */
     bool nominal = info->allocated_bytes == 0 && info->size_bytes <= (uint64_t)getpagesize();
     self->stated_bytes = nominal ? 0 : info->size_bytes;
-    if (status == 0)
-        status = grow_buffer(self);
     if (status < 0)
         finish(op, status);
-    else if (is_small_and_local(self) && gyre__file_op_spend(op, self->stated_bytes))
-        gyre__file_op_continue(op, read_small, 0);
     else
         read_more(op);
 }

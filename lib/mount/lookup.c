@@ -13,16 +13,11 @@ enum {
     MAX_SYMLINKS = 40
 };
 
-int gyre__open_cached(int dir, const char *path, uint64_t flags, uint64_t resolve)
-{
-    struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = resolve | RESOLVE_CACHED};
-    return gyre__errno((int)syscall(SYS_openat2, dir, path, &how, sizeof how));
-}
-
 /** Fills in the mount and the attributes. @return The descriptor, or an error. */
 static int probe(gyre_loop *loop, int dir, const char *path, int flags, gyre__lookup *found)
 {
-    int fd = gyre__open_cached(dir, path, (unsigned)(O_PATH | flags), 0);
+    struct open_how how = {.flags = (unsigned)(O_PATH | O_CLOEXEC | flags), .resolve = RESOLVE_CACHED};
+    int fd = gyre__errno((int)syscall(SYS_openat2, dir, path, &how, sizeof how));
     int status = fd < 0 ? fd : gyre__stat_cached(fd, &found->info);
     if (status == 0)
         found->mount = gyre__mount_of_stat(loop, fd, &found->info);

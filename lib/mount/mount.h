@@ -75,9 +75,6 @@ typedef struct gyre__lookup {
     struct statx info;
 } gyre__lookup;
 
-/** Opens a path if its names are cached. @return The descriptor, -EAGAIN if they are not, or another error. */
-int gyre__open_cached(int dir, const char *path, uint64_t flags, uint64_t resolve);
-
 /** A path as a call uses it. `flags` is O_NOFOLLOW if the call does not follow a symlink at its end, or else 0. */
 typedef struct gyre__target {
     int dir;

@@ -63,13 +63,13 @@ Test(whole, a_read_stops_at_its_limit)
     IS(RUN(gyre_path_read, loop, NULL, "file", 0).status, -EFBIG);
 }
 
-Test(whole, a_small_file_is_read_with_no_request)
+Test(whole, a_small_file_is_opened_and_read_with_a_request_each)
 {
     write_pattern_file("file", 4096);
     uint64_t before = stats().completions;
     gyre_result read = RUN(gyre_path_read, loop, NULL, "file", 0);
     IS(read.count, 4096);
-    IS(stats().completions - before, 0);
+    IS(stats().completions - before, 2);
     gyre_result_release(&read);
 }
 
