@@ -29,11 +29,9 @@ Test(judge, only_the_best_of_the_peers_that_share_a_goal_is_judged)
     cr_assert_str_eq(lines[3].met, "yes");
 }
 
-Test(judge, the_floor_meets_a_goal_only_where_the_row_allows_it)
+Test(judge, a_miss_counts_as_on_the_floor_only_within_a_twentieth_of_it)
 {
     row which = {"r", "", CPU, .contestants = {{"gyre"}, {"peer", "", 2}, {"floor"}}};
-    cr_assert_str_eq(judge(&which, (double[]){100, 150, 96})[1].met, "NO");
-    which.or_floor = 0.95;
     cr_assert_str_eq(judge(&which, (double[]){100, 150, 96})[1].met, "floor");
     cr_assert_str_eq(judge(&which, (double[]){100, 150, 94})[1].met, "NO");
 }

@@ -65,7 +65,7 @@ static bool is_on_the_floor(const standings *race, metric which)
 {
     for (const finisher *one = race->finishers; one < race->finishers + race->count; one++) {
         if (strcmp(one->who->name, "floor") == 0)
-            return race->row->or_floor > 0 && ratio_to(race, one, which) >= race->row->or_floor;
+            return ratio_to(race, one, which) >= ON_THE_FLOOR;
     }
     return false;
 }

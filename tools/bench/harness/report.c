@@ -140,6 +140,11 @@ static bool has_goal(const line *self)
     return *self->met;
 }
 
+static bool is_on_floor(const line *self)
+{
+    return strcmp(self->met, "floor") == 0;
+}
+
 static bool has_ratio_and_goal(const line *self)
 {
     return has_goal(self) && self->ratio > 0;
@@ -216,7 +221,9 @@ static void print_table(const results *run)
         print_row(first, next);
     }
     size_t goals = select_lines(run, has_goal).count;
-    printf("\nGoals met: %zu of %zu.\n", goals - select_lines(run, is_missed).count, goals);
+    size_t missed = select_lines(run, is_missed).count, on_floor = select_lines(run, is_on_floor).count;
+    printf("\nGoals met: %zu of %zu. Missed within 5%% of the floor: %zu. Missed otherwise: %zu.\n",
+           goals - missed - on_floor, goals, on_floor, missed);
     for (const line *one = run->lines; one < end; one++)
         print_note(run, one);
 }

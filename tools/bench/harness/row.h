@@ -40,7 +40,6 @@ typedef struct row {
     double limit;             /* The first contestant's highest passing value. It may be 0 only for WAKEUPS. */
     unsigned stretch;         /* Makes its slices longer by this many times their length. */
     const char *load_program; /* Runs `load` in place of bench-load. */
-    double or_floor;          /* This ratio to the contestant "floor" also meets the goals against the others. */
     unsigned lead_in_ms;      /* Unmeasured work just before each slice, for a load that is slow to settle. */
 } row;
 
@@ -63,6 +62,9 @@ void rows_add(const row *more, size_t count);
 
 /** All rows, and then a zeroed one. */
 extern row *rows;
+
+/** With this ratio to the contestant "floor", no room is left for a goal that is missed. */
+#define ON_THE_FLOOR 0.95
 
 #define ON_SERVER_CPU "taskset -c $SERVER_CPU "
 

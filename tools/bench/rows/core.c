@@ -21,7 +21,6 @@
 #define WEB(name, goal) {name, "web.sh " name, goal}
 #define SMALL_FILES(nginx_goal, goal) {WEB("gyre", 0), WEB("nginx", nginx_goal), WEB("nginx-copy", goal), \
                                        WEB("h2o", goal), WEB("lighttpd", goal), FLOOR("http", 0)}
-#define ON_THE_FLOOR 0.95
 
 #define PROXY {{"gyre", ON_SERVER_CPU "proxy 127.0.0.1:$PORT 127.0.0.1:$BACKEND_PORT"}, WEB("nginx-proxy", 0)}, \
     .backend = "bench-bare echo"
@@ -29,14 +28,14 @@
 
 static const row core_rows[] = {
     {"serve-1k", "Serve 1 KiB, 64 connections", CPU, "http", "FILES=1 SIZE=1024 COUNT=64",
-     SMALL_FILES(2.6, 1.45), .or_floor = ON_THE_FLOOR},
-    {"serve-16k", "Serve 16 KiB", CPU, "http", "FILES=1 SIZE=16384 COUNT=64", SMALL_FILES(2.2, 1.4), .or_floor = ON_THE_FLOOR},
+     SMALL_FILES(2.6, 1.45)},
+    {"serve-16k", "Serve 16 KiB", CPU, "http", "FILES=1 SIZE=16384 COUNT=64", SMALL_FILES(2.2, 1.4)},
     {"serve-browser", "Serve 3 kB to a browser's requests", CPU, "http", "FILES=40 SIZE=3000 COUNT=48 BROWSER=1",
      {WEB("gyre", 0), WEB("nginx-copy", 0), WEB("lighttpd", 0), FLOOR("http", 0)}},
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 2), WEB("nginx-cache", 1.5), WEB("lighttpd", 1.5), FLOOR("http", ON_THE_FLOOR),
       {"floor checking", "bench-bare http recheck"}},
-     .stretch = 3, .or_floor = ON_THE_FLOOR},
+     .stretch = 3},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 0), {"floor reading", "bench-bare http read", 0.9},
       {"floor splicing", "bench-bare http splice", 0.9}, {"floor checking", "bench-bare http check"}}},

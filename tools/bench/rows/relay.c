@@ -7,7 +7,7 @@
 
 static const row relay_rows[] = {
     {"relay-1k", "Relay 1 KiB, 64 connections", CPU, "http", "FILES=1 SIZE=1024 COUNT=64 CROWDED=1",
-     {RELAYS(1.5), {"floor", "bench-bare relay"}}, .backend = "bench-bare http", .or_floor = 0.95},
+     {RELAYS(1.5), {"floor", "bench-bare relay"}}, .backend = "bench-bare http"},
     {"relay-1g", "Relay 1 GiB", CPU, "http", "FILES=1 SIZE=1073741824 CROWDED=1", {RELAYS(1)},
      .backend = "bench-bare http splice"},
     {"relay-memory", "Memory to relay 1 GiB", MEMORY, "http", "FILES=1 SIZE=1073741824 CROWDED=1", {GYRE},

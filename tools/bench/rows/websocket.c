@@ -21,16 +21,16 @@ enum {
 
 static const row websocket_rows[] = {
     {"websocket-echo", "WebSocket echo of 64 B, 64 connections", CPU, "echo", "SIZE=64 COUNT=64",
-     {ECHO(1.1, 3), FLOOR("echo")}, LOAD, .or_floor = 0.95},
+     {ECHO(1.1, 3), FLOOR("echo")}, LOAD},
     {"websocket-echo-16", "WebSocket echo of 64 B, 16 in flight on each", CPU, "echo", "SIZE=64 COUNT=64 DEPTH=16",
-     {ECHO(1.5, 3), FLOOR("echo")}, LOAD, .or_floor = 0.95},
+     {ECHO(1.5, 3), FLOOR("echo")}, LOAD},
     {"websocket-echo-1m", "WebSocket echo of 1 MiB, 4 connections", CPU, "echo", "SIZE=1048576 COUNT=4", {ECHO(0, 0)}, LOAD},
     {"websocket-fan-out", "WebSocket fan-out to 1,000, 16 messages at a time", CPU, "room", "SIZE=64 COUNT=1000 DEPTH=16",
-     {GYRE("room"), PEER("bun", "room", 1.15), PEER("node", "room", 0), FLOOR("room")}, LOAD, .or_floor = 0.95,
+     {GYRE("room"), PEER("bun", "room", 1.15), PEER("node", "room", 0), FLOOR("room")}, LOAD,
      .lead_in_ms = QUICK_ACKS_MS},
     {"growth-subscribers", "Fan-out to 10,000 subscribers", CPU, "room", "SIZE=64 COUNT=10000 DEPTH=16",
      {GYRE("room"), A_TENTH("bench-websocket room", "COUNT=1000"),
-      {"floor, a tenth", "bench-bare websocket-room", 0, "COUNT=1000"}, FLOOR("room")}, LOAD, .or_floor = 0.95},
+      {"floor, a tenth", "bench-bare websocket-room", 0, "COUNT=1000"}, FLOOR("room")}, LOAD},
 };
 ADD_ROWS(websocket_rows)
 /* clang-format on */
