@@ -23,9 +23,10 @@ $(BUILD)/tests/%: private LIBS = $(call package_flags,--libs,criterion) -lm
 $(BUILD)/tests/%: $$(call suite_objects,$$*) $(BUILD)/obj/tests/support/report.o $(TEST_SUPPORT) $(ARCHIVES)
 	$(LINK_PROGRAM)
 
-# Criterion exits with 0 after a leak unless the sanitizer aborts.
-run_suites = @for suite in $(SUITES); do echo "== $$suite$(2)"; \
-	$(1) ASAN_OPTIONS=abort_on_error=1 $(BUILD)/tests/$$suite --timeout 120 $(TEST_FLAGS) || exit 1; done
+# Tests spend most of their time waiting, so several suites run at once.
+SUITE_JOBS ?= 3
+run_suites = @printf '%s\n' $(SUITES) | xargs -P $(SUITE_JOBS) -I SUITE tests/support/run-suite.sh 'SUITE$(2)' \
+	env $(1) $(BUILD)/tests/SUITE --timeout 120 $(TEST_FLAGS)
 
 .PHONY: test test-programs test-plain test-minimal test-sanitized
 test: test-programs

@@ -7,7 +7,8 @@ AS_NOBODY = $(if $(filter 0,$(shell id -u)),setpriv --reuid=65534 --regid=65534 
 .PHONY: test-unprivileged
 test-unprivileged: test-programs
 	@$(AS_NOBODY) test -x $(abspath $(BUILD))/tests || { echo "Move the tree to where all users can read it." >&2; exit 1; }
-	$(call run_suites,$(AS_NOBODY) timeout 600 prlimit --data=$$(($$([ $$suite = flow ] && echo 128 || echo 4) << 30)) env, unprivileged)
+	$(call run_suites,$(AS_NOBODY) timeout 600 \
+		sh -c 'exec prlimit --data=$$(($$([ SUITE = flow ] && echo 128 || echo 4) << 30)) "$$@"' -, unprivileged)
 
 # Millions of names need a tmpfs with no limit on them, which a user namespace allows.
 .PHONY: test-vast
