@@ -1,6 +1,8 @@
 /* Large results and long pipelines. */
 #include "lib/postgres/pool.h"
 
+#include "support/net.h"
+
 #include <stdio.h>
 
 POSTGRES_SUITE(large);
@@ -69,15 +71,43 @@ Test(large, the_limit_also_counts_the_memory_of_short_values)
     EXPECT_QUERY(pool, "select 1", 0, "1");
 }
 
+static void forward_to_database(void *client)
+{
+    gyre_address address = loopback(database_port);
+    gyre_result server = gyre_await(gyre_connect, loop, &address);
+    OK(server.status);
+    OK(gyre_pipe(client, server.stream, NULL, NULL, NULL));
+    gyre_await(gyre_pipe, server.stream, client);
+    OK(gyre_stream_close(client, NULL, NULL));
+    OK(gyre_stream_close(server.stream, NULL, NULL));
+}
+
+static void on_client(void *listener, const gyre_result *result)
+{
+    if (result->status < 0)
+        return;
+    OK(gyre_fiber_spawn(loop, forward_to_database, result->stream, NULL, NULL, NULL));
+    OK(gyre_accept(listener, NULL, on_client, listener));
+}
+
+/* libpq reads a long row for as long as its bytes keep coming. Through a proxy on the same loop, it has to pause. */
 Test(large, one_row_far_past_the_limit_costs_only_its_connection)
 {
-    limit_results(conninfo);
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    OK(gyre_accept(listener, NULL, on_client, listener));
+    char text[200];
+    snprintf(text, sizeof text, "%s port=%u", conninfo, gyre_address_port(&address));
+    limit_results(text);
     outcome huge = {0}, behind = {0};
     OK(gyre_postgres_query(pool, "select repeat(repeat('x', 1000), 90000)", NULL, NULL, record, &huge));
     OK(gyre_postgres_query(pool, "select 1", NULL, NULL, record, &behind));
     expect_refusal(wait_for(&huge));
     expect_result(wait_for(&behind), -ECONNRESET, "");
     EXPECT_QUERY(pool, "select 1", 0, "1");
+    use_pool(conninfo, (gyre_postgres_options){0});
+    OK(gyre_listener_close(listener, NULL, NULL));
+    OK(gyre_loop_run(loop));
 }
 
 Test(large, a_transaction_with_a_refused_result_does_not_commit)
