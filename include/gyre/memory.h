@@ -13,6 +13,9 @@ GYRE_BEGIN_DECLS
 GYRE_MUST_USE void *gyre_memory_alloc(gyre_loop *loop, size_t size);
 GYRE_MUST_USE void *gyre_memory_alloc_zeroed(gyre_loop *loop, size_t size);
 
+/** @return The size with which `memory` was allocated, or 0 for NULL. */
+size_t gyre_memory_size(const void *memory);
+
 /** Frees what one of those returned for the same loop. `memory` may be NULL. */
 void gyre_memory_free(gyre_loop *loop, const void *memory);
 

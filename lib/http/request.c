@@ -35,6 +35,8 @@ void gyre__http_request_clear(gyre_http_request *request)
         gyre_cancel_destroy(request->token);
     if (request->loan)
         gyre_buffer_release(request->loop, request->loan);
+    if (request->lent_body.data)
+        request->lent_body.release(request->lent_body.arg);
     if (request->response_fields != request->inline_fields)
         gyre_memory_free(request->loop, request->response_fields);
     for (gyre__http_copy *copy; (copy = request->copies);) {

@@ -16,7 +16,8 @@
 typedef struct gyre__http_transport {
     /**
      * Sends `status` and `response_fields`, with the date and the framing for a body of `size` bytes, which may be
-     * GYRE_HTTP_UNKNOWN_SIZE. `body` is either NULL or that whole body. Everything is copied.
+     * GYRE_HTTP_UNKNOWN_SIZE. `body` is either NULL or that whole body. Everything is copied, but a body for which
+     * gyre__http_is_lent() holds need not be.
      */
     int (*send_head)(gyre_http_request *request, uint64_t size, const void *body);
 
@@ -56,6 +57,13 @@ typedef struct gyre__http_trailers {
     uint32_t count, capacity, text_bytes;
     gyre_http_field items[];
 } gyre__http_trailers;
+
+/** Bytes that stay valid until `release` is called. A transport that needs them beyond the request takes this over. */
+typedef struct gyre__http_lent_body {
+    const void *data;
+    void (*release)(void *arg);
+    void *arg;
+} gyre__http_lent_body;
 
 struct gyre_http_request {
     gyre_stamp stamp;
@@ -103,6 +111,7 @@ struct gyre_http_request {
     bool refused;        /* The server has responded in the handler's place. */
     bool closes;         /* No request may follow this one on its connection. */
     bool takes_trailers; /* The transport sets it with the head, if the framing has a place for them. */
+    gyre__http_lent_body lent_body;
     gyre__http_trailers *response_trailers;
     uint64_t body_bytes, unsent_bytes;
     size_t write_limit_bytes;         /* What writes without a callback may leave queued, or 0 for the default. */
@@ -148,6 +157,11 @@ static inline void gyre__http_take_over(gyre_http_request *request, void *state)
 }
 
 /* For transports. */
+
+static inline bool gyre__http_is_lent(const gyre_http_request *request, const void *body)
+{
+    return body && body == request->lent_body.data;
+}
 
 /** Prepares a request in memory that need not be zeroed. */
 void gyre__http_request_init(gyre_http_request *request, const gyre__http_transport *transport, gyre_loop *loop,

@@ -244,19 +244,6 @@ int gyre_http_write_file(gyre_http_request *request, gyre_file *file, uint64_t o
     return count_write(request, size, request->transport->write_file(request, file, offset, size, cancel, cb, arg));
 }
 
-int gyre__http_respond_borrowed(gyre_http_request *request, int status, const void *body, size_t size, gyre_cb *done,
-                                void *arg)
-{
-    int error = check_status(request, status) ?: send_head(request, status, size, NULL);
-    bool writes = error == 0 && request->sends_body;
-    if (writes)
-        error = count_write(request, size, request->transport->write(request, body, size, NULL, done, arg));
-    error = error < 0 ? end_in_error(request, error) : end_request(request, 0);
-    if (!writes || error < 0)
-        done(arg, &(gyre_result){.status = error});
-    return error;
-}
-
 /* A write can fail with the connection intact, as when a file shrinks. The client would then wait for the rest. */
 static void on_file_sent(void *arg, const gyre_result *result)
 {

@@ -18,10 +18,6 @@ static inline bool gyre__http_response_has(const gyre_http_request *request, con
     return gyre__http_search_fields(fields, fields + request->response_field_count, name) != NULL;
 }
 
-/** As gyre_http_respond(), but borrows `body` until `done` runs. If nothing is written, that is inside this call. */
-int gyre__http_respond_borrowed(gyre_http_request *request, int status, const void *body, size_t size, gyre_cb *done,
-                                void *arg);
-
 /** Responds in the handler's place, and makes the request its connection's last. A streamed response is cut off. */
 void gyre__http_refuse(gyre_http_request *request, int status);
 

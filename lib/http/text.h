@@ -79,7 +79,13 @@ static inline bool gyre__is_token_char(char c)
 
 static inline bool gyre__span_equals(gyre__span span, gyre__span word)
 {
-    return span.size == word.size && memcmp(span.data, word.data, word.size) == 0;
+    return span.size == word.size && memcmp(span.data, word.data, span.size) == 0;
+}
+
+/** For a constant word, this takes a few instructions. */
+static inline bool gyre__span_is_exactly(gyre__span span, const char *word)
+{
+    return gyre__span_equals(gyre__span_of(word), span);
 }
 
 /** Compares in any letter case. */

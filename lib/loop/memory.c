@@ -26,6 +26,11 @@ void *gyre_memory_alloc_zeroed(gyre_loop *loop, size_t size)
     return memory ? memset(memory, 0, size) : NULL;
 }
 
+size_t gyre_memory_size(const void *memory)
+{
+    return memory ? GYRE__OWNER(memory, allocation, data)->size - sizeof(allocation) : 0;
+}
+
 void gyre_memory_free(gyre_loop *loop, const void *memory)
 {
     if (!memory || gyre__loop_check(loop) < 0)

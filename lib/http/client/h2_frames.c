@@ -181,7 +181,7 @@ static int create_session(connection *self)
         nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
         nghttp2_option_set_no_auto_window_update(option, 1);
         nghttp2_option_set_max_send_header_block_length(option, 4 * GYRE__HTTP_MAX_HEAD_BYTES);
-        nghttp2_mem memory = gyre__h2_memory(self->client->loop);
+        nghttp2_mem memory = gyre__h2_memory(&self->client->loop);
         nghttp2_session *session = NULL;
         code = nghttp2_session_client_new3(&session, callbacks, self, option, &memory);
         self->session = code == 0 ? session : NULL;

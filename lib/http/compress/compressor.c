@@ -235,7 +235,7 @@ static int keep_file(gyre_loop *loop, gyre_file *file, gyre_file **kept)
 static int add_piece(compressor *self, const piece *asked, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_loop *loop = self->request->loop;
-    size_t copy_bytes = asked->data && !cb ? asked->size : 0;
+    size_t copy_bytes = asked->data && !cb && !gyre__http_is_lent(self->request, asked->data) ? asked->size : 0;
     piece *added = gyre_memory_alloc(loop, sizeof *added + copy_bytes);
     if (!added)
         return -ENOMEM;

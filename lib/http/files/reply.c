@@ -11,8 +11,6 @@ enum {
     RANGE_BYTES = 16 + 3 * GYRE__NUMBER_BYTES,
     BOUNDARY_BYTES = 40,
     PART_HEAD_BYTES = 64 + BOUNDARY_BYTES + GYRE__HTTP_TYPE_BYTES + RANGE_BYTES,
-    /* Copying a body of up to this size costs less than waiting for it to leave. */
-    COPY_LIMIT_BYTES = 2048,
 };
 
 typedef struct reply {
@@ -90,9 +88,8 @@ static gyre__span format_range(reply *self, const gyre__http_range *range)
     return (gyre__span){self->range, (size_t)(at - self->range)};
 }
 
-static void release_entry(void *entry, const gyre_result *result)
+static void release_entry(void *entry)
 {
-    (void)result;
     gyre__http_entry_release(entry);
 }
 
@@ -106,11 +103,10 @@ static void send_range(reply *self, int status, gyre__http_range range)
         add_caching_fields(self);
     if (!lend_fields(self))
         return;
-    if (bytes && range.size <= COPY_LIMIT_BYTES) {
-        gyre_http_respond(request, status, bytes + range.offset, range.size);
-    } else if (bytes) {
+    if (bytes) {
         entry->holds++;
-        gyre__http_respond_borrowed(request, status, bytes + range.offset, range.size, release_entry, entry);
+        request->lent_body = (gyre__http_lent_body){bytes + range.offset, release_entry, entry};
+        gyre_http_respond(request, status, bytes + range.offset, range.size);
     } else if (gyre_http_begin(request, status, range.size) < 0 || request->is_head || range.size == 0) {
         gyre_http_end(request);
     } else {

@@ -13,6 +13,8 @@ enum {
     /* The status line, the date, the framing and the empty line. */
     OWN_LINES_BYTES = 192,
     USUAL_HEAD_BYTES = 2048,
+    /* Copying a lent body of up to this size costs less than waiting for it to leave. */
+    COPY_LIMIT_BYTES = 2048,
 };
 
 static int send_text(gyre__h1_request *self, const char *text, size_t size)
@@ -95,6 +97,47 @@ static char *put_framing(char *at, gyre__h1_request *self, uint64_t size)
     return self->is_version_1_0 ? gyre__put(at, "Connection: keep-alive\r\n") : at;
 }
 
+/* The write of a lent body, which can outlast the request. */
+typedef struct lent_write {
+    gyre_loop *loop;
+    gyre_stream *stream;
+    gyre__http_lent_body body;
+} lent_write;
+
+/* The request has ended, so a failure is handled here. Otherwise the client would wait for the rest of the body. */
+static void on_lent_written(void *arg, const gyre_result *result)
+{
+    lent_write done = *(lent_write *)arg;
+    gyre_memory_free(done.loop, arg);
+    if (result->status < 0)
+        gyre_stream_abort(done.stream);
+    done.body.release(done.body.arg);
+}
+
+static int write_lent(gyre__h1_request *self, size_t size)
+{
+    gyre_http_request *request = &self->base;
+    lent_write *write = gyre_memory_alloc(request->loop, sizeof *write);
+    if (!write)
+        return -ENOMEM;
+    *write = (lent_write){request->loop, self->connection->stream, request->lent_body};
+    int status = gyre_write(write->stream, write->body.data, size, NULL, on_lent_written, write);
+    if (status < 0)
+        gyre_memory_free(request->loop, write);
+    else
+        request->lent_body.data = NULL;
+    return status;
+}
+
+static int send_whole(gyre__h1_request *self, gyre__span head, gyre__span body)
+{
+    if (body.size > COPY_LIMIT_BYTES && gyre__http_is_lent(&self->base, body.data))
+        return send_message(self, head, (gyre__span){0}) ?: write_lent(self, body.size);
+    if (body.size > LARGE_BODY_BYTES)
+        gyre_stream_set_write_limit(self->connection->stream, body.size + LARGE_BODY_BYTES);
+    return send_message(self, head, body);
+}
+
 int gyre__h1_send_head(gyre_http_request *request, uint64_t size, const void *body)
 {
     gyre__h1_request *self = gyre__h1_request_of(request);
@@ -115,9 +158,7 @@ int gyre__h1_send_head(gyre_http_request *request, uint64_t size, const void *bo
         at = gyre__put(gyre__put_span(at, gyre__http_value(field)), "\r\n");
     }
     at = gyre__put(at, "\r\n");
-    if (body && size > LARGE_BODY_BYTES)
-        gyre_stream_set_write_limit(self->connection->stream, size + LARGE_BODY_BYTES);
-    int status = send_message(self, (gyre__span){head, (size_t)(at - head)}, (gyre__span){body, body ? size : 0});
+    int status = send_whole(self, (gyre__span){head, (size_t)(at - head)}, (gyre__span){body, body ? size : 0});
     if (head != usual)
         gyre_memory_free(request->loop, head);
     return status;
@@ -140,43 +181,11 @@ static int end_chunk(gyre__h1_request *self, uint64_t size, int status)
     return status;
 }
 
-/* A whole body that is borrowed. Its write can outlast the request. */
-typedef struct borrowed_write {
-    gyre_loop *loop;
-    gyre_stream *stream;
-    gyre_cb *cb;
-    void *arg;
-} borrowed_write;
-
-/* The request has ended, so a failure is handled here. Otherwise the client would wait for the rest of the body. */
-static void on_borrowed_written(void *arg, const gyre_result *result)
-{
-    borrowed_write done = *(borrowed_write *)arg;
-    gyre_memory_free(done.loop, arg);
-    if (result->status < 0)
-        gyre_stream_abort(done.stream);
-    done.cb(done.arg, result);
-}
-
-static int write_borrowed(gyre_loop *loop, gyre_stream *stream, gyre__span body, gyre_cb *cb, void *arg)
-{
-    borrowed_write *self = gyre_memory_alloc(loop, sizeof *self);
-    if (!self)
-        return -ENOMEM;
-    *self = (borrowed_write){loop, stream, cb, arg};
-    int status = gyre_write(stream, body.data, body.size, NULL, on_borrowed_written, self);
-    if (status < 0)
-        gyre_memory_free(loop, self);
-    return status;
-}
-
 int gyre__h1_write(gyre_http_request *request, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb,
                    void *arg)
 {
     gyre__h1_request *self = gyre__h1_request_of(request);
     gyre_stream *stream = self->connection->stream;
-    if (cb && !request->streamed)
-        return write_borrowed(request->loop, stream, (gyre__span){data, size}, cb, arg);
     if (request->write_limit_bytes)
         gyre_stream_set_write_limit(stream, request->write_limit_bytes);
     return begin_chunk(self, size) ?: end_chunk(self, size, gyre_write(stream, data, size, cancel, cb, arg));

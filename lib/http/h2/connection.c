@@ -88,7 +88,7 @@ void gyre__h2_flush(connection *self)
     self->must_send = false;
     if (!self->stream || self->draining)
         return;
-    int status = self->out_of_memory ? -ENOMEM : gyre__h2_send_frames(self);
+    int status = self->reserve ? gyre__h2_send_frames(self) : -ENOMEM;
     if (!succeeds(self, status) || !self->stream)
         return;
     gyre__h2_expect_progress(self);
@@ -167,6 +167,7 @@ static void destroy(connection *self)
         gyre_timer_destroy(self->timer);
     nghttp2_session_del(self->session);
     gyre__h2_drop_head(&self->head);
+    gyre_memory_free(server->loop, self->reserve);
     gyre_memory_free(server->loop, self);
     gyre_handle_release(server);
 }
@@ -212,6 +213,7 @@ int gyre__h2_serve(gyre__http_server *server, gyre_stream *stream, const gyre_ad
         return -ENOMEM;
     self->member.on_stop = on_stop;
     self->server = server;
+    self->loop = server->loop;
     self->has_peer = peer != NULL;
     if (peer)
         self->peer = *peer;

@@ -14,6 +14,7 @@ enum {
     /* This counts also the requests whose stream was reset, until their handlers end them. */
     GYRE__H2_REQUEST_LIMIT = 2 * GYRE__H2_STREAM_LIMIT,
     GYRE__H2_USUAL_FIELDS = 16,
+    GYRE__H2_SMALL_BODY_BYTES = 2048,
 };
 
 /** The header block that is arriving. */
@@ -50,6 +51,7 @@ typedef enum gyre__h2_phase {
 typedef struct gyre__h2_connection {
     gyre__http_member member;
     gyre__http_server *server;
+    gyre_loop *loop;
     gyre_stream *stream; /* NULL once it is closing. */
     nghttp2_session *session;
     gyre_address peer;
@@ -74,9 +76,7 @@ typedef struct gyre__h2_connection {
     bool advancing, scheduled, draining;
     bool must_send; /* Frames may have been submitted since the last were written. */
 
-    nghttp2_mem memory;
-    bool out_of_memory;
-    void *reserve[GYRE__H2_STREAM_LIMIT];
+    void *reserve; /* For the session's first failed reallocation. It is NULL after that. */
 } gyre__h2_connection;
 
 typedef struct gyre__h2_request {
@@ -105,8 +105,8 @@ typedef struct gyre__h2_request {
     uint64_t seen_bytes; /* `sent_bytes` at the last check of progress. */
     uint8_t stalled_checks;
 
-    /* Where the output comes from: a copy, a borrowed body or a stream. */
-    gyre_op *borrow;
+    /* Where the output comes from: a copy, a lent body or a stream. */
+    bool output_is_lent;
     gyre_stream *output;
     uint64_t offered_bytes; /* The size of the output stream's send that is under way, or 0. */
     bool is_tunnel;         /* The output stream is the handler's, and it reads the body too. */
@@ -124,12 +124,6 @@ typedef struct gyre__h2_request {
 static inline gyre__h2_request *gyre__h2_request_of(const gyre_http_request *request)
 {
     return GYRE__OWNER(request, gyre__h2_request, base);
-}
-
-/** Compares exactly, which for a constant word takes a few instructions. */
-static inline bool gyre__h2_is(gyre__span text, const char *word)
-{
-    return text.size == strlen(word) && memcmp(text.data, word, strlen(word)) == 0;
 }
 
 /* connection.c */
@@ -160,7 +154,8 @@ int gyre__h2_open_session(gyre__h2_connection *self);
 
 /* memory.c */
 
-nghttp2_mem gyre__h2_session_memory(gyre__h2_connection *self);
+/** Takes the reserve, and gives the session's allocator. @return 0, or an error of nghttp2. */
+int gyre__h2_session_memory(gyre__h2_connection *self, nghttp2_mem *memory);
 
 /* request.c */
 
@@ -208,9 +203,6 @@ int gyre__h2_send_continue(gyre__h2_request *self);
 
 /** Makes `size` bytes ready to be sent, once `piece` and `next_pieces` are set. */
 void gyre__h2_offer(gyre__h2_request *self, uint64_t size);
-
-/** Sends a whole body without copying it. `cb` runs once nothing refers to it. */
-int gyre__h2_borrow(gyre__h2_request *self, gyre__span body, gyre_cb *cb, void *arg);
 
 /* send.c */
 

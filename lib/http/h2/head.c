@@ -76,9 +76,9 @@ static inline bool append(gyre__h2_head *head, gyre__span name, gyre__span value
 static bool take_method(gyre__h2_head *head, gyre__span value)
 {
     gyre_http_request *request = &head->request->base;
-    request->is_get = gyre__h2_is(value, "GET");
-    request->is_head = gyre__h2_is(value, "HEAD");
-    request->is_connect = gyre__h2_is(value, "CONNECT");
+    request->is_get = gyre__span_is_exactly(value, "GET");
+    request->is_head = gyre__span_is_exactly(value, "HEAD");
+    request->is_connect = gyre__span_is_exactly(value, "CONNECT");
     if (!keep(head, &value))
         return false;
     request->method = value.data;
@@ -88,13 +88,13 @@ static bool take_method(gyre__h2_head *head, gyre__span value)
 static bool take_pseudo_field(gyre__h2_head *head, gyre__span name, gyre__span value)
 {
     gyre_http_request *request = &head->request->base;
-    if (gyre__h2_is(name, ":method"))
+    if (gyre__span_is_exactly(name, ":method"))
         return take_method(head, value);
-    if (gyre__h2_is(name, ":scheme"))
+    if (gyre__span_is_exactly(name, ":scheme"))
         return true;
     if (!keep(head, &value))
         return false;
-    if (gyre__h2_is(name, ":path")) {
+    if (gyre__span_is_exactly(name, ":path")) {
         request->target = value.data;
         head->target_bytes = (uint32_t)value.size;
         return true;
@@ -133,9 +133,9 @@ static bool take_field(gyre__h2_head *head, gyre__span name, gyre__span value)
 {
     if (name.data[0] == ':')
         return take_pseudo_field(head, name, value);
-    if (gyre__h2_is(name, "cookie"))
+    if (gyre__span_is_exactly(name, "cookie"))
         return join_cookie(head, value);
-    if (gyre__h2_is(name, "host") && gyre__span_is(value, head->request->base.host))
+    if (gyre__span_is_exactly(name, "host") && gyre__span_is(value, head->request->base.host))
         return true;
     return keep(head, &name) && keep(head, &value) && append(head, name, value);
 }
@@ -149,7 +149,7 @@ int gyre__h2_add_field(gyre__h2_connection *self, gyre__span name, gyre__span va
         return -EMSGSIZE;
     if (!head->request)
         return 0;
-    if (value.size > TARGET_LIMIT_BYTES && gyre__h2_is(name, ":path"))
+    if (value.size > TARGET_LIMIT_BYTES && gyre__span_is_exactly(name, ":path"))
         head->request->refusal = 414;
     else if (head->decoded_bytes > limit_bytes)
         head->request->refusal = head->request->refusal ?: 431;

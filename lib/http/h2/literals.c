@@ -14,19 +14,19 @@ enum {
 /* @return The name's place in the static table (RFC 7541, appendix A), or 0 if it is not one of these as spelt here. */
 static inline int static_index(gyre__span name)
 {
-    if (gyre__h2_is(name, "Accept-Ranges"))
+    if (gyre__span_is_exactly(name, "Accept-Ranges"))
         return 18;
-    if (gyre__h2_is(name, "Content-Length"))
+    if (gyre__span_is_exactly(name, "Content-Length"))
         return 28;
-    if (gyre__h2_is(name, "Content-Type"))
+    if (gyre__span_is_exactly(name, "Content-Type"))
         return 31;
-    if (gyre__h2_is(name, "Date"))
+    if (gyre__span_is_exactly(name, "Date"))
         return 33;
-    if (gyre__h2_is(name, "ETag"))
+    if (gyre__span_is_exactly(name, "ETag"))
         return 34;
-    if (gyre__h2_is(name, "Last-Modified"))
+    if (gyre__span_is_exactly(name, "Last-Modified"))
         return 44;
-    return gyre__h2_is(name, "Vary") ? 59 : 0;
+    return gyre__span_is_exactly(name, "Vary") ? 59 : 0;
 }
 
 nghttp2_nv *gyre__h2_put_literals(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *fields, size_t count)

@@ -5,42 +5,25 @@
  */
 #include "http/h2/connection.h"
 
-static void *allocate(size_t size, void *arg)
+static void *reallocate(void *old, size_t size, void *loop)
 {
-    const nghttp2_mem *memory = &((gyre__h2_connection *)arg)->memory;
-    return memory->malloc(size, memory->mem_user_data);
+    gyre__h2_connection *self = GYRE__OWNER(loop, gyre__h2_connection, loop);
+    if (!self->reserve)
+        return NULL;
+    void *block = gyre_memory_alloc(self->loop, size);
+    if (!block && size <= gyre_memory_size(self->reserve)) {
+        block = self->reserve;
+        self->reserve = NULL;
+        if (self->stream)
+            gyre_stream_abort(self->stream);
+    }
+    return gyre__h2_move_block(self->loop, old, block);
 }
 
-static void *allocate_zeroed(size_t count, size_t size, void *arg)
+int gyre__h2_session_memory(gyre__h2_connection *self, nghttp2_mem *memory)
 {
-    const nghttp2_mem *memory = &((gyre__h2_connection *)arg)->memory;
-    return memory->calloc(count, size, memory->mem_user_data);
-}
-
-static void release(void *block, void *arg)
-{
-    gyre__h2_connection *self = arg;
-    if (block != self->reserve)
-        self->memory.free(block, self->memory.mem_user_data);
-}
-
-static void *reallocate(void *old, size_t size, void *arg)
-{
-    gyre__h2_connection *self = arg;
-    void *block = self->out_of_memory ? NULL : self->memory.realloc(old, size, self->memory.mem_user_data);
-    if (block || self->out_of_memory || size > sizeof self->reserve)
-        return block;
-    self->out_of_memory = true;
-    if (self->stream)
-        gyre_stream_abort(self->stream);
-    if (old)
-        memcpy(self->reserve, old, gyre__min(size, gyre__h2_block_bytes(old)));
-    release(old, self);
-    return self->reserve;
-}
-
-nghttp2_mem gyre__h2_session_memory(gyre__h2_connection *self)
-{
-    self->memory = gyre__h2_memory(self->server->loop);
-    return (nghttp2_mem){self, allocate, release, allocate_zeroed, reallocate};
+    *memory = gyre__h2_memory(&self->loop);
+    memory->realloc = reallocate;
+    self->reserve = gyre_memory_alloc(self->loop, GYRE__H2_STREAM_LIMIT * sizeof(void *));
+    return self->reserve ? 0 : NGHTTP2_ERR_NOMEM;
 }

@@ -5,7 +5,6 @@ enum {
     USUAL_FIELDS = 32,
     FIELD_FRAMING_BYTES = 12,   /* The most that HPACK adds to a field. */
     ONE_FRAME_BYTES = 15 << 10, /* It leaves space for the server's own fields. */
-    SMALL_BODY_BYTES = 2048,
     OWN_FIELDS = 3, /* The status, the date and the length. */
 };
 
@@ -55,32 +54,22 @@ static ssize_t measure_data(nghttp2_session *session, int32_t id, uint8_t *buffe
     return (ssize_t)size;
 }
 
-int gyre__h2_borrow(gyre__h2_request *self, gyre__span body, gyre_cb *cb, void *arg)
-{
-    int status = gyre_op_begin(self->base.loop, 0, NULL, NULL, cb, arg, &self->borrow);
-    if (status < 0)
-        return status;
-    self->piece = body;
-    self->output_ends = true;
-    gyre__h2_offer(self, body.size);
-    return 0;
-}
-
 /*
- * As much as the windows allow goes straight to the connection, and only the rest needs a copy of its own. A small body
- * is copied and waits for its neighbours, since nghttp2 frames a run of responses faster than it does one at a time.
+ * A body that is not lent is copied, apart from what the windows allow straight to the connection. A small one is copied
+ * whole and waits for its neighbours, since nghttp2 frames a run of responses faster than it does one at a time.
  */
 static int send_whole(gyre__h2_request *self, gyre__span body)
 {
-    bool is_small = body.size <= SMALL_BODY_BYTES;
+    bool is_small = body.size <= GYRE__H2_SMALL_BODY_BYTES;
     self->piece = body;
     self->output_bytes = body.size;
     self->output_ends = true;
-    if (!is_small) {
+    self->output_is_lent = gyre__http_is_lent(&self->base, body.data);
+    if (!is_small)
         take_turns(self);
+    if (!is_small && !self->output_is_lent)
         gyre__h2_flush(self->connection);
-    }
-    if (self->output_bytes == 0 || self->closed)
+    if (self->output_is_lent || self->output_bytes == 0 || self->closed)
         return self->base.failure;
     char *copy = gyre__http_request_alloc(&self->base, self->piece.size);
     if (!copy)

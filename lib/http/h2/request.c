@@ -35,8 +35,6 @@ static void destroy(gyre__h2_request *self)
     if (request->failure)
         request->body_bytes = gyre__min(request->body_bytes, self->sent_bytes);
     gyre__http_log(request);
-    if (self->borrow)
-        gyre_op_complete(self->borrow, (gyre_result){.status = request->failure, .count = self->sent_bytes});
     if (self->output)
         gyre__h2_close_output(self);
     gyre__h2_drop_input(self);
@@ -76,8 +74,6 @@ static int write_bytes(gyre_http_request *request, const void *data, size_t size
                        void *arg)
 {
     gyre__h2_request *self = gyre__h2_request_of(request);
-    if (cb && !request->streamed)
-        return gyre__h2_borrow(self, (gyre__span){data, size}, cb, arg);
     return open_output(self) ?: gyre_write(self->output, data, size, cancel, cb, arg);
 }
 

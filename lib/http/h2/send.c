@@ -64,7 +64,8 @@ static int write_payload(gyre__h2_batch *self, gyre__h2_request *request, size_t
         for (; request->piece.size == 0; request->next_pieces++)
             request->piece = (gyre__span){request->next_pieces->iov_base, request->next_pieces->iov_len};
         gyre__span data = {request->piece.data, gyre__min(request->piece.size, size)};
-        status = request->borrow ? write_borrowed(self, request, data) : write_with(self, data);
+        bool borrows = request->output_is_lent && data.size > GYRE__H2_SMALL_BODY_BYTES;
+        status = borrows ? write_borrowed(self, request, data) : write_with(self, data);
         request->piece = (gyre__span){data.data + data.size, request->piece.size - data.size};
         size -= data.size;
     }

@@ -3,49 +3,37 @@
 #include "base/list.h"
 #include "base/util.h"
 
-/* The size is kept for reallocate(). */
-typedef struct block {
-    size_t size;
-    max_align_t data[];
-} block;
-
 static void *allocate(size_t size, void *loop)
 {
-    block *self = gyre_memory_alloc(loop, gyre__add_clamped(sizeof *self, size));
-    if (!self)
-        return NULL;
-    self->size = size;
-    return self->data;
+    return gyre_memory_alloc(*(gyre_loop **)loop, size);
 }
 
 static void release(void *memory, void *loop)
 {
     if (memory)
-        gyre_memory_free(loop, GYRE__OWNER(memory, block, data));
+        gyre_memory_free(*(gyre_loop **)loop, memory);
 }
 
 static void *allocate_zeroed(size_t count, size_t size, void *loop)
 {
-    void *memory = __builtin_mul_overflow(count, size, &size) ? NULL : allocate(size, loop);
-    return memory ? memset(memory, 0, size) : NULL;
+    return __builtin_mul_overflow(count, size, &size) ? NULL : gyre_memory_alloc_zeroed(*(gyre_loop **)loop, size);
 }
 
-size_t gyre__h2_block_bytes(const void *memory)
+void *gyre__h2_move_block(gyre_loop *loop, void *old, void *block)
 {
-    return GYRE__OWNER(memory, block, data)->size;
+    if (block && old) {
+        memcpy(block, old, gyre__min(gyre_memory_size(block), gyre_memory_size(old)));
+        gyre_memory_free(loop, old);
+    }
+    return block;
 }
 
 static void *reallocate(void *old, size_t size, void *loop)
 {
-    void *memory = allocate(size, loop);
-    if (memory && old) {
-        memcpy(memory, old, gyre__min(size, gyre__h2_block_bytes(old)));
-        release(old, loop);
-    }
-    return memory;
+    return gyre__h2_move_block(*(gyre_loop **)loop, old, allocate(size, loop));
 }
 
-nghttp2_mem gyre__h2_memory(gyre_loop *loop)
+nghttp2_mem gyre__h2_memory(gyre_loop **loop)
 {
     return (nghttp2_mem){loop, allocate, release, allocate_zeroed, reallocate};
 }

@@ -15,11 +15,11 @@ enum {
     GYRE__H2_QUEUE_LIMIT_BYTES = 256 << 10,
 };
 
-/** @return An allocator that takes from the loop's memory. A session copies it. */
-nghttp2_mem gyre__h2_memory(gyre_loop *loop);
+/** @return An allocator that takes from the memory of `*loop`, which must outlast the session. */
+nghttp2_mem gyre__h2_memory(gyre_loop **loop);
 
-/** @return The size of a block from that allocator. */
-size_t gyre__h2_block_bytes(const void *memory);
+/** Unless `block` is NULL, copies `old` into it and frees that. Both are the loop's memory. @return `block`. */
+void *gyre__h2_move_block(gyre_loop *loop, void *old, void *block);
 
 /** Turns what nghttp2 returned into 0, -ENOMEM or -EPROTO. */
 static inline int gyre__h2_status(ssize_t returned)
