@@ -68,3 +68,19 @@ Test(harness, an_unknown_row_is_refused)
     IS(run.status, 2);
     cr_assert_str_eq(run.errors, "gyre-bench: no row is called 'eco-1'; see --list\n");
 }
+
+Test(harness, another_build_takes_the_place_of_the_peers)
+{
+    need_two_cpus();
+    IS(run_shell("mkdir -p 'old build/bench' && cd 'old build/bench' && "
+                 "printf '#!/bin/sh\\necho the old program ran \"$1\" >&2' >bench-gyre && chmod +x bench-gyre")
+           .status,
+       0);
+    transcript run = run_program(ARGS(bench, "pool-256", "--slices", "1", "--slice-ms", "5", "--against", "old build"));
+    expect_in(run.output, "- FAILED: other build in pool-256: the old program ran pool\n");
+    cr_assert_null(strstr(run.output, "FAILED: gyre"));
+    cr_assert_null(strstr(run.output, "| libuv"));
+    run = run_program(ARGS(bench, "pool-256", "--against", "old build/bench"));
+    IS(run.status, 2);
+    expect_in(run.errors, "is not the build directory");
+}

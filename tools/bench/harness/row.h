@@ -66,6 +66,9 @@ extern row *rows;
 /** With this ratio to the contestant "floor", no room is left for a goal that is missed. */
 #define ON_THE_FLOOR 0.95
 
+/** A change must keep this much of the speed of the build before it. */
+#define HOLD 0.95
+
 #define ON_SERVER_CPU "taskset -c $SERVER_CPU "
 
 /* Ten times as much may take ten times the time and memory. Two runs of one server can differ by a quarter. */
