@@ -1,5 +1,6 @@
 /* gyre-bench: races gyre against its peers, row by row. README.md has the method. */
 #include "bench/harness/child.h"
+#include "bench/harness/other_build.h"
 #include "bench/harness/report.h"
 
 #include <gyre/command.h>
@@ -126,31 +127,6 @@ static void remove_folder(const char *name)
     child_end(&remover, NULL, 0);
 }
 
-/* Has the row's first contestant race the same command from another build, whose programs OTHER_PATH finds. */
-static const row *against_other_build(const row *which)
-{
-    static row paired;
-    static char command[256];
-    paired = *which;
-    paired.limit = 0;
-    memset(paired.contestants + 1, 0, sizeof paired.contestants - sizeof paired.contestants[0]);
-    snprintf(command, sizeof command, "env PATH=\"$OTHER_PATH:$PATH\" %s", which->contestants[0].command);
-    paired.contestants[1] = (contestant){"other build", command, HOLD, which->contestants[0].shape};
-    return &paired;
-}
-
-static void choose_other_build(const char *path)
-{
-    char build[PATH_MAX], search[3 * PATH_MAX + 32];
-    if (!realpath(path, build))
-        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "cannot find %s: %s", path, strerror(errno));
-    snprintf(search, sizeof search, "%s/bench/bench-gyre", build);
-    if (access(search, X_OK) < 0)
-        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "%s is not the build directory of a make bench-programs", path);
-    snprintf(search, sizeof search, "%s/bench:%s/bin:%s/examples", build, build, build);
-    setenv("OTHER_PATH", search, 1);
-}
-
 static void run_row(const row *which, const race_options *options)
 {
     static standings result;
@@ -158,7 +134,7 @@ static void run_row(const row *which, const race_options *options)
     if (!mkdtemp(folder) || chdir(folder) < 0)
         gyre_command_fail(GYRE_EXIT_FAILED, "cannot make a folder for the row (TMPDIR chooses where): %s",
                           strerror(errno));
-    race_run(options->other_build ? against_other_build(which) : which, options, &result);
+    race_run(options->other_build ? other_build_row(which) : which, options, &result);
     if (chdir("..") == 0)
         remove_folder(folder);
     if (!race_interrupted)
@@ -247,7 +223,7 @@ int main(int argc, char **argv)
     if (*options.wrap && !options.only)
         gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--wrap needs --only");
     if (options.other_build)
-        choose_other_build(options.other_build);
+        other_build_choose(options.other_build);
     if (seconds) {
         options.slices = 1;
         options.slice_ms = seconds * 1000;

@@ -9,9 +9,9 @@
 typedef struct race_options {
     unsigned slices; /* A row with no ratio to reach gets a third of them. */
     unsigned slice_ms;
-    const char *only; /* The name of the one contestant to run, or NULL. */
+    const char *only;        /* The name of the one contestant to run, or NULL. */
     const char *other_build; /* The directory whose programs replace the peers, or NULL. */
-    const char *wrap; /* Goes in front of each contestant's command. */
+    const char *wrap;        /* Goes in front of each contestant's command. */
 } race_options;
 
 typedef struct finisher {
