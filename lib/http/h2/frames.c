@@ -149,7 +149,8 @@ static int create_session(connection *self, nghttp2_session_callbacks *callbacks
     nghttp2_option_set_max_send_header_block_length(options, GYRE__HTTP_MAX_HEAD_BYTES);
     nghttp2_mem memory;
     nghttp2_session *session = NULL;
-    int status = gyre__h2_session_memory(self, &memory) ?: nghttp2_session_server_new3(&session, callbacks, self, options, &memory);
+    int status = gyre__h2_session_memory(self, &memory)
+                     ?: nghttp2_session_server_new3(&session, callbacks, self, options, &memory);
     self->session = status == 0 ? session : NULL;
     return status;
 }

@@ -5,7 +5,7 @@ enum {
     USUAL_FIELDS = 32,
     FIELD_FRAMING_BYTES = 12,   /* The most that HPACK adds to a field. */
     ONE_FRAME_BYTES = 15 << 10, /* It leaves space for the server's own fields. */
-    OWN_FIELDS = 3, /* The status, the date and the length. */
+    OWN_FIELDS = 3,             /* The status, the date and the length. */
 };
 
 /* By default nghttp2 finishes one response before it starts the next. */
@@ -55,8 +55,8 @@ static ssize_t measure_data(nghttp2_session *session, int32_t id, uint8_t *buffe
 }
 
 /*
- * A body that is not lent is copied, apart from what the windows allow straight to the connection. A small one is copied
- * whole and waits for its neighbours, since nghttp2 frames a run of responses faster than it does one at a time.
+ * A body that is not lent is copied, apart from what the windows allow straight to the connection. A small one is
+ * copied whole and waits for its neighbours, since nghttp2 frames a run of responses faster than it does one at a time.
  */
 static int send_whole(gyre__h2_request *self, gyre__span body)
 {

@@ -126,3 +126,15 @@ Test(handle, loop_memory_of_any_size_keeps_its_bytes)
     }
     cr_assert_null(gyre_memory_alloc(loop, SIZE_MAX));
 }
+
+Test(handle, a_block_knows_the_size_that_was_asked_for)
+{
+    size_t sizes[] = {0, 1, 513, 100000};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        void *block = gyre_memory_alloc(loop, sizes[i]);
+        cr_assert_not_null(block);
+        IS(gyre_memory_size(block), sizes[i]);
+        gyre_memory_free(loop, block);
+    }
+    IS(gyre_memory_size(NULL), 0);
+}
