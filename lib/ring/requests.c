@@ -96,6 +96,7 @@ void gyre__ring_start(gyre__ring *ring, gyre__request *request, const gyre__sqe 
     ring->table.slots[index].request = request;
     ring->table.slots[index].use = may_need_worker(sqe) ? GYRE__SLOT_MAY_NEED_WORKER : GYRE__SLOT_PLAIN;
     ring->counters.requests++;
+    ring->for_workers += (sqe->flags & IOSQE_ASYNC) != 0;
 #ifdef GYRE__ASAN
     ring->table.slots[index].entry = *sqe;
     gyre__entry_check_memory(sqe);

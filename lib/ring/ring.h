@@ -96,7 +96,8 @@ static inline bool gyre__request_busy(const gyre__request *request)
 }
 
 /**
- * Submits what is queued and waits up to `timeout_ns` for a completion, in one system call at most.
+ * Submits what is queued and waits up to `timeout_ns` for a completion. That takes one system call at most, unless
+ * there is a batch of requests for kernel workers.
  *
  * @return 0, or the error with which the kernel has refused the ring for good.
  */

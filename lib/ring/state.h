@@ -42,7 +42,9 @@ struct gyre__ring {
     unsigned features;
     unsigned enter_flags;
     unsigned file_workers;
-    unsigned chained; /* Completions that the next enter can expect without waiting. */
+    unsigned chained;     /* Completions that the next enter can expect without waiting. */
+    unsigned for_workers; /* Requests since the last gyre__ring_enter() that go straight to a kernel worker. */
+    uint64_t next_yield_ns;
     int failure;
     unsigned setbacks; /* Consecutive calls that failed because the kernel was short of resources. */
     gyre__ring_counters counters;

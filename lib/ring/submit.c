@@ -2,8 +2,10 @@
 #include "ring/state.h"
 
 #include "base/probe.h"
+#include "time/clock.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,6 +15,11 @@ enum {
     SETBACK_LIMIT = 10000,
     /* Linux 6.1 and 6.12 add a timeout to the current time in 63 bits, and do not wait at all if that overflows. */
     LONGEST_WAIT_SECONDS = INT32_MAX,
+    /* A batch of small calls on files takes less than this, and the scheduler's shortest time slice takes more. */
+    QUICK_YIELD_NS = 500000,
+    /* After a slower yield there is none for so many times as long as it took. */
+    YIELD_PAUSE_FACTOR = 256,
+    LONGEST_YIELD_PAUSE_MS = 5000,
 };
 
 static unsigned queued(const gyre__ring *ring)
@@ -89,8 +96,36 @@ gyre__sqe *gyre__ring_next_entry(gyre__ring *ring)
     return &sq->sqes[sq->sqe_tail++ & sq->ring_mask];
 }
 
+/*
+ * Kernel workers inherit the loop's CPU. If the loop slept, each completion would wake it and preempt the worker. So it
+ * stays runnable and lets them finish the batch. A long call or another process can keep the CPU for a whole time slice
+ * instead, and the loop then goes back to sleeping.
+ *
+ * @return How much of `timeout_ns` is left.
+ */
+static uint64_t yield_to_workers(gyre__ring *ring, uint64_t timeout_ns)
+{
+    uint64_t start_ns = gyre__real_now_ns();
+    if (start_ns < ring->next_yield_ns)
+        return timeout_ns;
+    enter(ring, 0, 0, NULL, 0);
+    if (ring->failure || gyre__ring_has_news(ring))
+        return 0;
+    sched_yield();
+    uint64_t taken_ns = gyre__real_now_ns() - start_ns;
+    if (taken_ns > QUICK_YIELD_NS)
+        ring->next_yield_ns =
+            start_ns + gyre__min(YIELD_PAUSE_FACTOR * taken_ns, LONGEST_YIELD_PAUSE_MS * GYRE_MILLISECOND);
+    if (gyre__ring_has_news(ring))
+        return 0;
+    return timeout_ns == UINT64_MAX ? timeout_ns : timeout_ns - gyre__min(taken_ns, timeout_ns);
+}
+
 int gyre__ring_enter(gyre__ring *ring, uint64_t timeout_ns)
 {
+    if (ring->for_workers > 1 && timeout_ns > QUICK_YIELD_NS && !ring->chained && !ring->failure)
+        timeout_ns = yield_to_workers(ring, timeout_ns);
+    ring->for_workers = 0;
     if (ring->failure)
         return ring->failure;
     if (gyre__cancels_are_due(ring)) {

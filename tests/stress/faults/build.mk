@@ -1,6 +1,6 @@
 # The linker sends these calls through inject.c, in the two suites that inject faults.
 
-WRAPPED := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup strndup mmap usleep \
+WRAPPED := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup strndup mmap usleep sched_yield \
 	io_uring_enter2 gyre__buffer_take gyre__ring_start
 
 $(BUILD)/tests/faults $(BUILD)/tests/model: private LINK += $(WRAPPED:%=-Wl,--wrap=%)

@@ -56,6 +56,14 @@ WRAP(int, usleep, (useconds_t duration_us))
     return 0;
 }
 
+WRAP(int, sched_yield, (void))
+{
+    if (!inject.yield)
+        return __real_sched_yield();
+    inject.yield();
+    return 0;
+}
+
 static bool carries_bytes(int fd)
 {
     struct stat info;

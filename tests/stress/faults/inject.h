@@ -17,6 +17,9 @@ typedef struct injector {
 
     /** Takes the place of usleep(). */
     void (*pause)(void);
+
+    /** Takes the place of sched_yield(). */
+    void (*yield)(void);
 } injector;
 
 extern injector inject;

@@ -1,6 +1,6 @@
 /*
  * The floors for short-lived files. One makes the four system calls on one thread, so it hands nothing over and blocks.
- * The other, "ring", links the four steps of each file into one chain of requests.
+ * The other, "ring", makes a request for each step, and lets the kernel's workers finish a batch before it waits.
  */
 #include "bench/bare/workloads.h"
 
@@ -12,6 +12,11 @@
 typedef struct job {
     lane lane;
     const char *name;
+    enum {
+        OPEN,
+        WRITE,
+        UNLINK
+    } step;
 } job;
 
 static struct io_uring ring;
@@ -36,25 +41,30 @@ static void run_blocking(void)
     }
 }
 
-/* Only the last request reports, unless another fails or falls short. */
-static bool start_chain(job *self)
+static void prepare_step(job *self)
 {
-    if (!lane_next(&self->lane))
-        return false;
     unsigned slot = (unsigned)(self - jobs);
-    struct io_uring_sqe *steps[4];
-    for (int i = 0; i < 4; i++)
-        steps[i] = io_uring_get_sqe(&ring);
-    io_uring_prep_openat_direct(steps[0], AT_FDCWD, self->name, O_WRONLY | O_CREAT | O_TRUNC, 0666, slot);
-    io_uring_prep_write(steps[1], (int)slot, pattern_at(0), (unsigned)shape.size, 0);
-    steps[1]->flags = IOSQE_FIXED_FILE | IOSQE_ASYNC;
-    io_uring_prep_close_direct(steps[2], slot);
-    io_uring_prep_unlinkat(steps[3], AT_FDCWD, self->name, 0);
-    for (int i = 0; i < 3; i++) {
-        steps[i]->flags |= IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS;
-        io_uring_sqe_set_data(steps[i], NULL);
+    struct io_uring_sqe *request = io_uring_get_sqe(&ring);
+    if (self->step == OPEN) {
+        io_uring_prep_openat_direct(request, AT_FDCWD, self->name, O_WRONLY | O_CREAT | O_TRUNC, 0666, slot);
+    } else if (self->step == WRITE) {
+        io_uring_prep_write(request, (int)slot, pattern_at(0), (unsigned)shape.size, 0);
+        request->flags = IOSQE_FIXED_FILE | IOSQE_ASYNC;
+    } else {
+        io_uring_prep_close_direct(request, slot);
+        io_uring_sqe_set_data(request, NULL);
+        request->flags = IOSQE_CQE_SKIP_SUCCESS;
+        request = io_uring_get_sqe(&ring);
+        io_uring_prep_unlinkat(request, AT_FDCWD, self->name, 0);
     }
-    io_uring_sqe_set_data(steps[3], self);
+    io_uring_sqe_set_data(request, self);
+}
+
+static bool start_step(job *self)
+{
+    if (self->step == OPEN && !lane_next(&self->lane))
+        return false;
+    prepare_step(self);
     return true;
 }
 
@@ -62,13 +72,15 @@ static void run_on_ring(void)
 {
     uint64_t in_flight = 0;
     for (uint64_t i = 0; i < shape.count; i++)
-        in_flight += start_chain(&jobs[i]);
+        in_flight += start_step(&jobs[i]);
     while (in_flight > 0) {
+        yield_to_workers(&ring);
         io_uring_submit_and_wait(&ring, 1);
         for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring, &done) == 0; io_uring_cqe_seen(&ring, done)) {
             job *self = io_uring_cqe_get_data(done);
-            CHECK(self && done->res == 0);
-            in_flight -= !start_chain(self);
+            CHECK(self && done->res == (self->step == WRITE ? (int)shape.size : 0));
+            self->step = self->step == UNLINK ? OPEN : self->step + 1;
+            in_flight -= !start_step(self);
         }
     }
 }

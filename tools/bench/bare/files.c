@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <liburing.h>
+#include <sched.h>
 
 typedef struct job {
     lane lane;
@@ -40,12 +41,20 @@ static bool start_next(job *self, void (*prepare)(job *, struct io_uring_sqe *))
     return true;
 }
 
-static void run(void (*prepare)(job *, struct io_uring_sqe *), bool (*is_right)(job *, int result))
+void yield_to_workers(struct io_uring *own)
+{
+    io_uring_submit(own);
+    sched_yield();
+}
+
+static void run(void (*prepare)(job *, struct io_uring_sqe *), bool (*is_right)(job *, int result), bool needs_workers)
 {
     uint64_t in_flight = 0;
     for (uint64_t i = 0; i < shape.count; i++)
         in_flight += start_next(&jobs[i], prepare);
     while (in_flight > 0) {
+        if (needs_workers)
+            yield_to_workers(&ring);
         io_uring_submit_and_wait(&ring, 1);
         for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring, &done) == 0; io_uring_cqe_seen(&ring, done)) {
             job *self = io_uring_cqe_get_data(done);
@@ -68,7 +77,7 @@ static bool read_is_right(job *self, int result)
 
 void run_read(void)
 {
-    run(prepare_read, read_is_right);
+    run(prepare_read, read_is_right, false);
 }
 
 /* Open, read and close as one chain on a direct descriptor, for a file whose size is known. Only the close reports. */
@@ -93,7 +102,7 @@ static bool whole_read_is_right(job *self, int result)
 
 void run_read_whole(void)
 {
-    run(prepare_whole_read, whole_read_is_right);
+    run(prepare_whole_read, whole_read_is_right, false);
 }
 
 static void prepare_stat(job *self, struct io_uring_sqe *request)
@@ -109,5 +118,5 @@ static bool stat_is_right(job *self, int result)
 
 void run_stat(void)
 {
-    run(prepare_stat, stat_is_right);
+    run(prepare_stat, stat_is_right, true);
 }

@@ -11,6 +11,9 @@ int listen_plainly(void);
 /** Pins this thread to the server's CPU, and opens a ring for it. */
 void open_ring(struct io_uring *ring, unsigned entries);
 
+/** Submits, and lets the kernel's workers on this CPU finish the batch, so that no completion preempts them. */
+void yield_to_workers(struct io_uring *own);
+
 void serve_echo_on_ring(void);
 void serve_http_on_ring(void);
 void serve_https_on_ring(void);
