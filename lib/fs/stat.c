@@ -161,14 +161,18 @@ static void finish_path(gyre_op *op, int status)
     gyre__file_op_finish(op, status);
 }
 
+static gyre__target target_of(const stat_op *self)
+{
+    return (gyre__target){gyre__place_fd(self->base.at), self->base.at.path, self->flags};
+}
+
 static void look_up_own_path(gyre_op *op, int status)
 {
     const stat_op *self = gyre_op_state(op);
-    gyre__target target = {gyre__place_fd(self->base.at), self->base.at.path, self->flags};
     if (status < 0)
         finish_path(op, status);
     else
-        gyre__stat_path(op, target, self->info, look_up_own_path, finish_path);
+        gyre__stat_path(op, target_of(self), self->info, look_up_own_path, finish_path);
 }
 
 /* If no worker can be started, a lookup may still have the answer. */
@@ -188,8 +192,7 @@ static void stat_own_path(gyre_op *op, int status)
         return;
     }
     self->base.mount = &self->crowd->unknown;
-    ask_worker(op, (gyre__target){gyre__place_fd(self->base.at), self->base.at.path, self->flags}, self->info,
-               on_crowd_answer);
+    ask_worker(op, target_of(self), self->info, on_crowd_answer);
 }
 
 static int ask_path(gyre_loop *loop, gyre__place at, int flags, gyre_stat *info, gyre_cancel *cancel, gyre_cb *cb,

@@ -1,4 +1,4 @@
-/* The submission queue, and the one system call. */
+/* The submission queue, and the system call that submits and waits. */
 #include "ring/state.h"
 
 #include "base/probe.h"
