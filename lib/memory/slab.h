@@ -70,7 +70,7 @@ static inline bool gyre__slab_can_trim(const gyre__slab *slab)
  */
 bool gyre__slab_trim(gyre__slab *slab);
 
-void *gyre__slab_refill(gyre__slab *slab, size_t size_class);
+__attribute__((cold)) void *gyre__slab_refill(gyre__slab *slab, size_t size_class);
 void *gyre__slab_take_large(gyre__slab *slab, size_t size);
 void gyre__slab_give_large(gyre__slab *slab, void *object, size_t size);
 

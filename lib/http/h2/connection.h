@@ -174,8 +174,9 @@ void gyre__h2_tend(gyre__h2_request *self);
 
 void gyre__h2_begin_head(gyre__h2_connection *connection);
 
-/** @return 0, or -EMSGSIZE for a block so far past the limit that it is not worth decoding. */
-int gyre__h2_add_field(gyre__h2_connection *self, gyre__span name, gyre__span value);
+/** nghttp2's callback for a field of a head or of trailers. */
+int gyre__h2_on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_text, size_t name_bytes,
+                      const uint8_t *value_text, size_t value_bytes, uint8_t flags, void *connection);
 
 /** @return The block's request, or NULL if memory ran out or the connection has too many. */
 gyre__h2_request *gyre__h2_end_head(gyre__h2_head *head, bool has_body);
@@ -215,8 +216,11 @@ int gyre__h2_write_data(nghttp2_session *session, nghttp2_frame *frame, const ui
 
 /* literals.c */
 
-/** As gyre__h2_put_fields(), but encodes the fields that it can into the request's `literals`. */
-nghttp2_nv *gyre__h2_put_literals(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *fields, size_t count);
+/**
+ * As gyre__h2_put_fields(), for the response's date, its length unless that is empty, and its other fields. It encodes
+ * those that it can into the request's `literals`.
+ */
+nghttp2_nv *gyre__h2_put_head(gyre__h2_request *self, nghttp2_nv *start, gyre__span date, gyre__span length);
 
 /* stream.c */
 

@@ -1,8 +1,6 @@
 /* nghttp2's session, and its callbacks. They run no handler. */
 #include "http/h2/connection.h"
 
-#include "http/trailers.h"
-
 enum {
     /* Each stream's own window bounds memory, so this one need not: a stream that is not read must not block others. */
     CONNECTION_WINDOW_BYTES = 16 << 20
@@ -26,19 +24,6 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
         gyre__h2_begin_head(arg);
     return 0;
-}
-
-static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_text, size_t name_bytes,
-                    const uint8_t *value_text, size_t value_bytes, uint8_t flags, void *arg)
-{
-    (void)flags;
-    gyre__span name = {(const char *)name_text, name_bytes}, value = {(const char *)value_text, value_bytes};
-    if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-        return callback_result(gyre__h2_add_field(arg, name, value));
-    gyre__h2_request *request = find_request(session, frame->hd.stream_id);
-    if (request && gyre__http_keep_field(&request->base, &request->base.trailers, name, value) == 0)
-        return 0;
-    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 /* Newer versions of nghttp2 would drop such a field and serve the request without it. */
@@ -136,7 +121,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 static int create_session(connection *self, nghttp2_session_callbacks *callbacks, nghttp2_option *options)
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, gyre__h2_on_field);
     nghttp2_session_callbacks_set_on_invalid_header_callback2(callbacks, on_invalid_field);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);

@@ -1,6 +1,8 @@
 /* Building a request from its header block, field by field. nghttp2 has checked their syntax, order and lengths. */
 #include "http/h2/connection.h"
 
+#include "http/trailers.h"
+
 #include <stdlib.h>
 
 enum {
@@ -140,13 +142,14 @@ static bool take_field(gyre__h2_head *head, gyre__span name, gyre__span value)
     return keep(head, &name) && keep(head, &value) && append(head, name, value);
 }
 
-int gyre__h2_add_field(gyre__h2_connection *self, gyre__span name, gyre__span value)
+/* A block that is far past the limit is not worth decoding, and ends the connection. */
+static int add_field(gyre__h2_connection *self, gyre__span name, gyre__span value)
 {
     gyre__h2_head *head = &self->head;
     size_t limit_bytes = self->server->options.head_limit_bytes;
     head->decoded_bytes += name.size + value.size + strlen(": \r\n");
     if (head->decoded_bytes > limit_bytes + GYRE__HTTP_MAX_HEAD_BYTES)
-        return -EMSGSIZE;
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (!head->request)
         return 0;
     if (value.size > TARGET_LIMIT_BYTES && gyre__span_is_exactly(name, ":path"))
@@ -156,6 +159,19 @@ int gyre__h2_add_field(gyre__h2_connection *self, gyre__span name, gyre__span va
     else if (!head->request->refusal && !take_field(head, name, value))
         gyre__h2_drop_head(head);
     return 0;
+}
+
+int gyre__h2_on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_text, size_t name_bytes,
+                      const uint8_t *value_text, size_t value_bytes, uint8_t flags, void *connection)
+{
+    (void)flags;
+    gyre__span name = {(const char *)name_text, name_bytes}, value = {(const char *)value_text, value_bytes};
+    if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        return add_field(connection, name, value);
+    gyre__h2_request *request = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+    if (request && gyre__http_keep_field(&request->base, &request->base.trailers, name, value) == 0)
+        return 0;
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 static int interpret(gyre__h2_head *head, bool has_body)

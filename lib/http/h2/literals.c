@@ -9,42 +9,81 @@ enum {
     /* An index from 15 up continues in a second byte, and a size from 127 up would too (RFC 7541, 5.1 and 6.2.2). */
     INDEX_PREFIX = 15,
     VALUE_LIMIT_BYTES = 126,
+    LITERAL_HEAD_BYTES = 3,
+    FIELD_FRAMING_BYTES = 12,   /* The most that HPACK adds to a field. */
+    ONE_FRAME_BYTES = 15 << 10, /* It leaves space for the status and the literals. */
 };
 
-/* @return The name's place in the static table (RFC 7541, appendix A), or 0 if it is not one of these as spelt here. */
-static inline int static_index(gyre__span name)
+/* Places in the static table (RFC 7541, appendix A). */
+enum {
+    ACCEPT_RANGES = 18,
+    CONTENT_LENGTH = 28,
+    CONTENT_TYPE = 31,
+    DATE = 33,
+    ETAG = 34,
+    LAST_MODIFIED = 44,
+    VARY = 59,
+};
+
+/* @return 0 if the name is not one of these as spelt here. */
+static int static_index(gyre__span name)
 {
-    if (gyre__span_is_exactly(name, "Accept-Ranges"))
-        return 18;
-    if (gyre__span_is_exactly(name, "Content-Length"))
-        return 28;
     if (gyre__span_is_exactly(name, "Content-Type"))
-        return 31;
-    if (gyre__span_is_exactly(name, "Date"))
-        return 33;
+        return CONTENT_TYPE;
     if (gyre__span_is_exactly(name, "ETag"))
-        return 34;
-    if (gyre__span_is_exactly(name, "Last-Modified"))
-        return 44;
-    return gyre__span_is_exactly(name, "Vary") ? 59 : 0;
+        return ETAG;
+    if (gyre__span_is_exactly(name, "Vary"))
+        return VARY;
+    if (gyre__span_is_exactly(name, "Accept-Ranges"))
+        return ACCEPT_RANGES;
+    return gyre__span_is_exactly(name, "Last-Modified") ? LAST_MODIFIED : 0;
 }
 
-nghttp2_nv *gyre__h2_put_literals(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *fields, size_t count)
+static char *put_literal(char *text, int index, gyre__span value)
 {
-    char *text = self->literals + self->literal_bytes;
-    const char *end = self->literals + sizeof self->literals;
-    for (const gyre_http_field *field = fields; field < fields + count; field++) {
+    *text++ = INDEX_PREFIX;
+    *text++ = (char)(index - INDEX_PREFIX);
+    *text++ = (char)value.size;
+    return gyre__put_span(text, value);
+}
+
+/* A value that is empty or needs trimming is left to gyre__h2_put_fields(). */
+static bool suits_a_literal(gyre__span value, size_t space_bytes)
+{
+    return value.size > 0 && value.size <= VALUE_LIMIT_BYTES && LITERAL_HEAD_BYTES + value.size <= space_bytes &&
+           value.data[0] > ' ' && value.data[value.size - 1] > ' ';
+}
+
+/* Literals can be added only to a header block that is sure to fit in one frame. */
+GYRE__RARE static nghttp2_nv *put_long_head(const gyre_http_request *request, nghttp2_nv *at, gyre__span date,
+                                            gyre__span length)
+{
+    *at++ = gyre__h2_field(gyre__span_of("date"), date);
+    if (length.size > 0)
+        *at++ = gyre__h2_field(gyre__span_of("content-length"), length);
+    return gyre__h2_put_fields(at, request->response_fields, request->response_field_count);
+}
+
+nghttp2_nv *gyre__h2_put_head(gyre__h2_request *self, nghttp2_nv *start, gyre__span date, gyre__span length)
+{
+    char *text = put_literal(self->literals, DATE, date);
+    if (length.size > 0)
+        text = put_literal(text, CONTENT_LENGTH, length);
+    nghttp2_nv *at = start;
+    size_t other_bytes = 0;
+    const gyre_http_field *field = self->base.response_fields;
+    for (const gyre_http_field *end = field + self->base.response_field_count; field < end; field++) {
         int index = static_index(gyre__http_name(field));
-        gyre__span value = gyre__span_trim(gyre__http_value(field));
-        if (index == 0 || value.size > VALUE_LIMIT_BYTES || 3 + value.size > (size_t)(end - text)) {
+        gyre__span value = gyre__http_value(field);
+        if (index && suits_a_literal(value, (size_t)(self->literals + sizeof self->literals - text))) {
+            text = put_literal(text, index, value);
+        } else {
+            other_bytes += FIELD_FRAMING_BYTES + field->name_bytes + value.size;
             at = gyre__h2_put_fields(at, field, 1);
-            continue;
         }
-        *text++ = INDEX_PREFIX;
-        *text++ = (char)(index - INDEX_PREFIX);
-        *text++ = (char)value.size;
-        text = gyre__put_span(text, value);
     }
+    if (other_bytes > ONE_FRAME_BYTES)
+        return put_long_head(&self->base, start, date, length);
     self->literal_bytes = (uint32_t)(text - self->literals);
     return at;
 }

@@ -3,9 +3,7 @@
 
 enum {
     USUAL_FIELDS = 32,
-    FIELD_FRAMING_BYTES = 12,   /* The most that HPACK adds to a field. */
-    ONE_FRAME_BYTES = 15 << 10, /* It leaves space for the server's own fields. */
-    OWN_FIELDS = 3,             /* The status, the date and the length. */
+    OWN_FIELDS = 3, /* The status, the date and the length. */
 };
 
 /* By default nghttp2 finishes one response before it starts the next. */
@@ -78,21 +76,13 @@ static int send_whole(gyre__h2_request *self, gyre__span body)
     return 0;
 }
 
-static gyre__span number_text(char *text, uint64_t number)
+static gyre__span number_text(char text[static GYRE__NUMBER_BYTES], uint64_t number)
 {
-    return (gyre__span){text, (size_t)(gyre__put_number(text, number) - text)};
-}
-
-/* Literals can be added only to a header block that is sure to fit in one frame. */
-static nghttp2_nv *put_head(gyre__h2_request *self, nghttp2_nv *at, const gyre_http_field *own, size_t own_count)
-{
-    const gyre_http_field *fields = self->base.response_fields;
-    size_t count = self->base.response_field_count, field_bytes = count * FIELD_FRAMING_BYTES;
-    for (size_t i = 0; i < count; i++)
-        field_bytes += fields[i].name_bytes + fields[i].value_bytes;
-    if (field_bytes > ONE_FRAME_BYTES)
-        return gyre__h2_put_fields(gyre__h2_put_fields(at, own, own_count), fields, count);
-    return gyre__h2_put_literals(self, gyre__h2_put_literals(self, at, own, own_count), fields, count);
+    char *end = text + GYRE__NUMBER_BYTES, *at = end;
+    do
+        *--at = (char)('0' + number % 10);
+    while (number /= 10);
+    return (gyre__span){at, (size_t)(end - at)};
 }
 
 static int submit_head(gyre__h2_request *self, nghttp2_nv *fields, uint64_t size, bool has_data)
@@ -102,11 +92,9 @@ static int submit_head(gyre__h2_request *self, nghttp2_nv *fields, uint64_t size
     fields[0] = gyre__h2_field(gyre__span_of(":status"), number_text(status, (uint64_t)request->status));
     fields[0].flags = NGHTTP2_NV_FLAG_NO_COPY_NAME;
     bool has_length = request->status != 204 && request->status != 304 && size != GYRE_HTTP_UNKNOWN_SIZE;
-    gyre_http_field own[] = {
-        gyre__http_field("Date", (gyre__span){gyre__http_server_date(self->connection->server), GYRE__HTTP_DATE_BYTES}),
-        gyre__http_field("Content-Length", number_text(length, has_length ? size : 0)),
-    };
-    nghttp2_nv *end = put_head(self, fields + 1, own, 1 + (size_t)has_length);
+    gyre__span date = {gyre__http_server_date(self->connection->server), GYRE__HTTP_DATE_BYTES};
+    nghttp2_nv *end =
+        gyre__h2_put_head(self, fields + 1, date, has_length ? number_text(length, size) : (gyre__span){0});
     nghttp2_data_provider data = {.source.ptr = self, .read_callback = measure_data};
     return gyre__h2_status(nghttp2_submit_response(self->connection->session, self->id, fields, (size_t)(end - fields),
                                                    has_data ? &data : NULL));
