@@ -9,18 +9,51 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    /* Freeing this much takes under half a millisecond. */
+    LARGE_RESULT_BYTES = 4 << 20
+};
+
 struct gyre__postgres_call {
     gyre_mailbox *mailbox;
     gyre__postgres_call_fn *done; /* Only the loop's thread touches this. */
     void *arg;
     PGcancel *cancel;
     PGconn *connection;
+    gyre__postgres_transfer transfer;
     char conninfo[];
 };
 
+static void *clear(void *result)
+{
+    PQclear(result);
+    return NULL;
+}
+
+void gyre__postgres_clear(PGresult *result)
+{
+    if (PQresultMemorySize(result) < LARGE_RESULT_BYTES || gyre__thread_start(NULL, NULL, clear, result) < 0)
+        PQclear(result);
+}
+
+static void *finish(void *connection)
+{
+    PQfinish(connection);
+    return NULL;
+}
+
+void gyre__postgres_finish_large(PGconn *connection)
+{
+    if (connection && gyre__thread_start(NULL, NULL, finish, connection) < 0)
+        PQfinish(connection);
+}
+
 static void free_call(gyre__postgres_call *self)
 {
-    PQfinish(self->connection);
+    for (size_t i = 0; i < self->transfer.count; i++)
+        gyre__postgres_clear(self->transfer.results[i]);
+    free(self->transfer.results);
+    gyre__postgres_finish_large(self->connection);
     PQfreeCancel(self->cancel);
     free(self);
 }
@@ -29,8 +62,9 @@ static void on_loop(void *arg)
 {
     gyre__postgres_call *self = arg;
     if (self->done) {
-        self->done(self->arg, self->connection);
+        self->done(self->arg, self->connection, &self->transfer);
         self->connection = NULL;
+        self->transfer.count = 0;
     }
     free_call(self);
 }
@@ -65,6 +99,8 @@ static void *run(void *arg)
     pthread_setname_np(pthread_self(), "gyre-postgres");
     if (self->cancel)
         PQcancel(self->cancel, error, sizeof error);
+    else if (self->connection)
+        self->transfer = gyre__postgres_transfer_some(self->connection);
     else
         self->connection = connect_to(self->conninfo);
     int status = 0;
@@ -76,34 +112,41 @@ static void *run(void *arg)
     return NULL;
 }
 
-static gyre__postgres_call *start(gyre_loop *loop, const char *conninfo, PGcancel *cancel, gyre__postgres_call_fn *done,
-                                  void *arg)
+static gyre__postgres_call *start(gyre_loop *loop, const gyre__postgres_call *model, const char *conninfo)
 {
     size_t size = strlen(conninfo) + 1;
     gyre__postgres_call *self = malloc(sizeof *self + size);
-    if (!self) {
-        PQfreeCancel(cancel);
+    if (!self)
         return NULL;
-    }
-    *self = (gyre__postgres_call){gyre_mailbox_retain(gyre_loop_mailbox(loop)), done, arg, cancel, NULL};
+    *self = *model;
+    self->mailbox = gyre_mailbox_retain(gyre_loop_mailbox(loop));
     memcpy(self->conninfo, conninfo, size);
     if (gyre__thread_start(NULL, NULL, run, self) == 0)
         return self;
     gyre_mailbox_release(self->mailbox);
-    free_call(self);
+    free(self);
     return NULL;
 }
 
 gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninfo, gyre__postgres_call_fn *done,
                                             void *arg)
 {
-    return start(loop, conninfo, NULL, done, arg);
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg}, conninfo);
 }
 
-gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done, void *arg)
+gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gyre__postgres_call_fn *done, void *arg)
 {
-    PGcancel *cancel = PQgetCancel(connection);
-    return cancel ? start(loop, "", cancel, done, arg) : NULL;
+    gyre__postgres_call *call =
+        cancel ? start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .cancel = cancel}, "") : NULL;
+    if (!call)
+        PQfreeCancel(cancel);
+    return call;
+}
+
+gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
+                                                   void *arg)
+{
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .connection = connection}, "");
 }
 
 void gyre__postgres_call_abandon(gyre__postgres_call *call)

@@ -1,27 +1,42 @@
 /*
- * The two calls of libpq that block. Connecting resolves names and reads password and certificate files even in its
- * non-blocking form, and cancelling has no such form before libpq 17. Each call gets a thread that ends with it, since
- * on the CPU pool a silent server would hold up other jobs.
+ * The calls of libpq that would hold up the loop. Connecting resolves names and reads password and certificate files
+ * even in its non-blocking form, and cancelling has no such form before libpq 17. A long row is read, copied and freed
+ * in one call each. Each call gets a thread that ends with it. On the CPU pool a silent server would hold up other
+ * jobs, and a result would wait behind them.
  */
 #ifndef GYRE_POSTGRES_BLOCKING_H
 #define GYRE_POSTGRES_BLOCKING_H
 
-#include <gyre/result.h>
+#include "postgres/input.h"
 
-#include <libpq-fe.h>
+#include <gyre/result.h>
 
 typedef struct gyre__postgres_call gyre__postgres_call;
 
-/** Called on the loop when the thread is done. After a connect it takes over `connection`, which may have failed. */
-typedef void gyre__postgres_call_fn(void *arg, PGconn *connection);
+/**
+ * Called on the loop when the thread is done. It takes over `connection`, which may have failed and is NULL after a
+ * cancel, and each of the transfer's results.
+ */
+typedef void gyre__postgres_call_fn(void *arg, PGconn *connection, const gyre__postgres_transfer *transfer);
 
-/** Both return the call, or NULL if it could not start. */
+/** These return the call, or NULL if it could not start. */
 gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninfo, gyre__postgres_call_fn *done,
                                             void *arg);
-gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
-                                           void *arg);
+
+/** Takes over `cancel`, which may be NULL. */
+gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gyre__postgres_call_fn *done, void *arg);
+
+/** Runs gyre__postgres_transfer_some(). A call that has started has the connection until `done`, or closes it. */
+gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
+                                                   void *arg);
 
 /** Lets a call finish by itself, with no callback. It may outlive the loop. `call` may be NULL. */
 void gyre__postgres_call_abandon(gyre__postgres_call *call);
+
+/** As PQclear(), but a large result is freed on a thread. */
+void gyre__postgres_clear(PGresult *result);
+
+/** As PQfinish(), on a thread, for a connection whose buffers may be large. */
+void gyre__postgres_finish_large(PGconn *connection);
 
 #endif

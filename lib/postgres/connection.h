@@ -43,6 +43,14 @@ struct gyre__postgres_connection {
     gyre__statements statements;
     const gyre_postgres_options *options;
     bool statements_stale, is_tcp;
+    bool has_output; /* libpq holds bytes that the socket did not take. */
+
+    /* While a thread has `pq`, the loop must not touch it, and cancels with the spare. */
+    gyre__postgres_call *transfer;
+    PGcancel *spare_cancel;
+    bool has_large_buffers;
+    uint64_t read_bytes; /* What was waiting at the last read. */
+    uint64_t held_bytes; /* At least as much as libpq holds of an incomplete message, or past the loop's limit. */
 
     /* These two describe the result of the first query in `sent`. */
     gyre__meter meter;
@@ -58,6 +66,18 @@ struct gyre__postgres_connection {
     int transaction_failure;
 };
 
+static inline gyre__query *gyre__query_first(const gyre__list *queries)
+{
+    return gyre__list_empty(queries) ? NULL : GYRE__OWNER(queries->next, gyre__query, link);
+}
+
+static inline bool gyre__postgres_has_failed(const PGresult *result)
+{
+    return result && PQresultStatus(result) == PGRES_FATAL_ERROR;
+}
+
+/* connection.c */
+
 /** Takes over `pq`, also on failure. */
 int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_postgres_options *options, bool *changed,
                                      gyre__postgres_connection **connection);
@@ -71,13 +91,27 @@ static inline bool gyre__postgres_connection_idle(const gyre__postgres_connectio
     return gyre__list_empty(&self->unsent) && gyre__list_empty(&self->sent) && !self->cancelling;
 }
 
-/** Sends the queries in `unsent` together. */
-void gyre__postgres_connection_flush(gyre__postgres_connection *connection);
+/** Takes a query off its connection, and calls its `finish`. */
+void gyre__query_leave(gyre__query *query, int status);
+
+/** Cancels what the server is running, unless a cancel is on its way. */
+void gyre__postgres_send_cancel(gyre__postgres_connection *self);
+
+/** Plans a cancel, if the caller of the first query in `sent` has given up. */
+void gyre__postgres_cancel_if_abandoned(gyre__postgres_connection *self);
 
 /**
  * Completes a query's operation at once with `failure`. If the query was sent, it is cancelled on the server unless it
  * ends soon. Its transaction can no longer commit.
  */
 void gyre__query_abandon(gyre__query *query, gyre_result failure);
+
+/* pipeline.c */
+
+/** Puts libpq in pipeline mode, and watches its socket. */
+int gyre__postgres_pipeline_start(gyre__postgres_connection *self);
+
+/** Sends the queries in `unsent` together. */
+void gyre__postgres_connection_flush(gyre__postgres_connection *connection);
 
 #endif

@@ -50,7 +50,7 @@ static int create_query(pool *self, const char *sql, const char *const *paramete
 static void free_query(gyre__query *query)
 {
     pool *self = query->pool;
-    PQclear(query->result);
+    gyre__postgres_clear(query->result);
     gyre_memory_free(self->loop, query);
     if (--self->query_count == 0) {
         gyre_loop_unref(self->loop);
@@ -138,8 +138,9 @@ static void on_connect_failed(pool *self, int status, PGconn *failed)
     fail_waiting(self, status, failed);
 }
 
-static void on_connected(void *arg, PGconn *pq)
+static void on_connected(void *arg, PGconn *pq, const gyre__postgres_transfer *unused)
 {
+    (void)unused;
     pool *self = arg;
     self->connecting = NULL;
     self->changed = true;

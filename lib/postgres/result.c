@@ -1,6 +1,8 @@
 /* The results of queries. */
 #include "postgres/result.h"
 
+#include "postgres/blocking.h"
+
 #include <gyre/postgres.h>
 
 #include <stdlib.h>
@@ -8,7 +10,7 @@
 
 static void release(const gyre_result *result)
 {
-    PQclear(result->data);
+    gyre__postgres_clear(result->data);
 }
 
 /*

@@ -4,6 +4,8 @@
 #include "support/net.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
 
 POSTGRES_SUITE(large);
 
@@ -68,6 +70,76 @@ Test(large, the_limit_also_counts_the_memory_of_short_values)
 {
     limit_results(conninfo);
     expect_refusal(RUN(gyre_postgres_query, pool, "select null, null, null from generate_series(1, 100000)", NULL));
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+}
+
+static double cpu_seconds(clockid_t clock)
+{
+    struct timespec used;
+    OK(clock_gettime(clock, &used));
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+/* The share is about a twentieth. It would be all of it if the loop read the value. */
+Test(large, another_thread_does_most_of_the_work_for_a_long_value)
+{
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    double own = cpu_seconds(CLOCK_THREAD_CPUTIME_ID), all = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
+    gyre_result result = RUN(gyre_postgres_query, pool, "select repeat(repeat('x', 1000), 60000) || 'y'", NULL);
+    own = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - own;
+    all = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - all;
+    OK(result.status);
+    const char *value = gyre_postgres_value(&result, 0, 0);
+    cr_assert_str_eq(value + 60000000 - 1, "xy");
+    gyre_result_release(&result);
+    cr_assert_lt(own, all / 2);
+}
+
+Test(large, long_and_short_values_pass_both_ways_in_order)
+{
+    static const size_t sizes[] = {1, 20000, 40000, 2, 9000000, 3, 300000, 30000, 4};
+    enum {
+        COUNT = sizeof sizes / sizeof *sizes
+    };
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 1});
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    OK(begun.status);
+    char *texts[COUNT];
+    outcome outcomes[COUNT] = {0};
+    for (size_t i = 0; i < COUNT; i++) {
+        texts[i] = memset(calloc(sizes[i] + 1, 1), 'a' + (int)i, sizes[i]);
+        OK(gyre_postgres_query(begun.data, "select $1", (const char *[]){texts[i], NULL}, NULL, record, &outcomes[i]));
+        IS(gyre_loop_run_once(loop, 0), 1);
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        expect_result(wait_for(&outcomes[i]), 0, texts[i]);
+        free(texts[i]);
+    }
+    gyre_result_release(&begun);
+}
+
+Test(large, a_cancel_reaches_a_result_that_keeps_coming)
+{
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 1});
+    gyre_result before = RUN(gyre_postgres_query, pool, "select pg_backend_pid()", NULL);
+    OK(before.status);
+    outcome endless = {0};
+    gyre_cancel *token = new_token();
+    OK(gyre_cancel_after(token, 20 * GYRE_MILLISECOND));
+    OK(gyre_postgres_query(pool, ENDLESS, NULL, token, record, &endless));
+    expect_result(wait_for(&endless), -ETIMEDOUT, "");
+    EXPECT_QUERY(pool, "select pg_backend_pid()", 0, gyre_postgres_value(&before, 0, 0));
+    gyre_result_release(&before);
+}
+
+Test(large, a_pool_can_end_while_a_result_keeps_coming)
+{
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    outcome endless = {0};
+    OK(gyre_postgres_query(pool, ENDLESS, NULL, NULL, record, &endless));
+    OK(RUN(gyre_sleep, loop, 30 * GYRE_MILLISECOND).status);
+    use_pool(conninfo, (gyre_postgres_options){0});
+    expect_result(wait_for(&endless), -ECANCELED, "");
     EXPECT_QUERY(pool, "select 1", 0, "1");
 }
 

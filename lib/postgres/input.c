@@ -1,0 +1,63 @@
+#include "postgres/input.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+enum {
+    QUIET_MS = 1,
+    /* The loop checks the size of a result between two transfers. */
+    ROUND_LIMIT = 256,
+};
+
+/* The reference is weak, since libpq may have been built without OpenSSL. */
+__attribute__((weak)) int SSL_pending(const void *ssl);
+
+/* Bytes that OpenSSL has decrypted and libpq has not yet taken do not make the socket readable. */
+bool gyre__postgres_read(PGconn *pq)
+{
+    for (;;) {
+        if (!PQconsumeInput(pq))
+            return false;
+        const void *ssl = SSL_pending ? PQsslStruct(pq, "OpenSSL") : NULL;
+        if (!ssl || SSL_pending(ssl) == 0)
+            return true;
+    }
+}
+
+/* libpq gives NULL after each command's result. Two in a row mean that it has no more to give. */
+PGresult *gyre__postgres_next_result(PGconn *pq)
+{
+    PGresult *result = NULL;
+    for (int tries = 0; !result && tries < 2 && !PQisBusy(pq); tries++)
+        result = PQgetResult(pq);
+    return result;
+}
+
+static bool collect_results(gyre__postgres_transfer *self, PGconn *pq)
+{
+    for (PGresult *result; (result = gyre__postgres_next_result(pq));) {
+        PGresult **results = reallocarray(self->results, self->count + 1, sizeof(PGresult *));
+        if (!results) {
+            PQclear(result);
+            return false;
+        }
+        self->results = results;
+        results[self->count++] = result;
+        if (PQstatus(pq) == CONNECTION_BAD)
+            return false;
+    }
+    return true;
+}
+
+gyre__postgres_transfer gyre__postgres_transfer_some(PGconn *pq)
+{
+    gyre__postgres_transfer self = {0};
+    for (int round = 1;; round++) {
+        int unwritten = gyre__postgres_read(pq) ? PQflush(pq) : -1;
+        self.has_output = unwritten > 0;
+        self.failed = unwritten < 0 || !collect_results(&self, pq);
+        struct pollfd socket = {PQsocket(pq), self.has_output ? POLLIN | POLLOUT : POLLIN, 0};
+        if (self.failed || self.count > 0 || round == ROUND_LIMIT || poll(&socket, 1, QUIET_MS) <= 0)
+            return self;
+    }
+}
