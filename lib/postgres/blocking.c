@@ -24,8 +24,14 @@ struct gyre__postgres_call {
     char conninfo[];
 };
 
+static void name_thread(void)
+{
+    pthread_setname_np(pthread_self(), "gyre-postgres");
+}
+
 static void *clear(void *result)
 {
+    name_thread();
     PQclear(result);
     return NULL;
 }
@@ -38,6 +44,7 @@ void gyre__postgres_clear(PGresult *result)
 
 static void *finish(void *connection)
 {
+    name_thread();
     PQfinish(connection);
     return NULL;
 }
@@ -96,7 +103,7 @@ static void *run(void *arg)
     gyre__postgres_call *self = arg;
     gyre_mailbox *mailbox = self->mailbox;
     char error[256];
-    pthread_setname_np(pthread_self(), "gyre-postgres");
+    name_thread();
     if (self->cancel)
         PQcancel(self->cancel, error, sizeof error);
     else if (self->connection)

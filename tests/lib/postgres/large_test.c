@@ -132,14 +132,17 @@ Test(large, a_cancel_reaches_a_result_that_keeps_coming)
     gyre_result_release(&before);
 }
 
-Test(large, a_pool_can_end_while_a_result_keeps_coming)
+Test(large, a_loop_can_end_while_a_result_keeps_coming)
 {
     EXPECT_QUERY(pool, "select 1", 0, "1");
     outcome endless = {0};
     OK(gyre_postgres_query(pool, ENDLESS, NULL, NULL, record, &endless));
     OK(RUN(gyre_sleep, loop, 30 * GYRE_MILLISECOND).status);
+    OK(gyre_loop_destroy(loop));
+    pool = NULL;
+    expect_result(endless.result, -ECANCELED, "");
+    OK(gyre_loop_create(NULL, &loop));
     use_pool(conninfo, (gyre_postgres_options){0});
-    expect_result(wait_for(&endless), -ECANCELED, "");
     EXPECT_QUERY(pool, "select 1", 0, "1");
 }
 

@@ -27,7 +27,7 @@ void pool_begin(void)
     use_pool(conninfo, (gyre_postgres_options){0});
 }
 
-/* A connect or cancel that nobody waits for any more has a thread and a socket until it is done. */
+/* A call that nobody waits for any more has a thread and a socket until it is done. */
 static bool has_other_threads(void)
 {
     return run_shell("grep -qs gyre-postgres /proc/%d/task/*/comm", getpid()).status == 0;
