@@ -16,7 +16,7 @@ enum {
 /* The `start` of a free buffer that is in a cold list. */
 #define COLD UINT32_MAX
 
-typedef struct gyre__block {
+typedef struct gyre__buffer_block {
     gyre__link link;
     gyre__entry entry;
     char *memory;

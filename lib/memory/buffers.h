@@ -17,7 +17,7 @@ enum {
 
 typedef struct gyre__buffer {
     gyre__link link; /* In the pool while free, and otherwise in a stream's input list. */
-    struct gyre__block *block;
+    struct gyre__buffer_block *block;
     char *data;
     uint32_t capacity;
     uint32_t references;

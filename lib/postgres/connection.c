@@ -8,7 +8,7 @@ enum {
     CANCEL_LIMIT = 10,
 };
 
-void gyre__query_leave(gyre__query *query, int status)
+void gyre__postgres_finish_query(gyre__query *query, int status)
 {
     gyre__unlink(&query->link);
     query->connection->sent_count -= query->sent;
@@ -50,11 +50,11 @@ void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
             gyre__postgres_clear(query->result);
             query->result = PQmakeEmptyPGresult(with_message, PGRES_FATAL_ERROR);
         }
-        gyre__query_leave(query, status);
+        gyre__postgres_finish_query(query, status);
     }
     for (gyre__query *query; (query = gyre__query_first(&self->unsent));) {
         query->repeatable = status == -ECONNRESET;
-        gyre__query_leave(query, status);
+        gyre__postgres_finish_query(query, status);
     }
     gyre__postgres_call_abandon(self->cancelling);
     self->cancelling = NULL;

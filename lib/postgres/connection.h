@@ -92,7 +92,7 @@ static inline bool gyre__postgres_connection_idle(const gyre__postgres_connectio
 }
 
 /** Takes a query off its connection, and calls its `finish`. */
-void gyre__query_leave(gyre__query *query, int status);
+void gyre__postgres_finish_query(gyre__query *query, int status);
 
 /** Cancels what the server is running, unless a cancel is on its way. */
 void gyre__postgres_send_cancel(gyre__postgres_connection *self);

@@ -75,7 +75,7 @@ static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
     }
     self->meter = (gyre__meter){0};
     self->past_limit = false;
-    gyre__query_leave(query, failed ? -EREMOTEIO : 0);
+    gyre__postgres_finish_query(query, failed ? -EREMOTEIO : 0);
     gyre__postgres_cancel_if_abandoned(self);
     *self->changed |= gyre__list_empty(&self->sent);
 }
@@ -243,7 +243,7 @@ static void cork(const gyre__postgres_connection *self, int on)
 void gyre__postgres_connection_flush(gyre__postgres_connection *self)
 {
     for (gyre__query *query; self->transaction_failure && (query = gyre__query_first(&self->unsent));) {
-        gyre__query_leave(query, self->transaction_failure);
+        gyre__postgres_finish_query(query, self->transaction_failure);
         *self->changed = true;
     }
     if (gyre__list_empty(&self->unsent) || self->transfer)
