@@ -26,7 +26,7 @@ dpkg-deb --fsys-tarfile busybox-static_*.deb | tar -x -C root ./bin/busybox
 # The host's files come by 9p, /tmp is ext4 on a virtio disk, and tests make links and mounts of their own.
 dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x -C "$modules" --transform 's,.*/,,' --wildcards '*/vmlinuz-*' \
     '*/9p*.ko*' '*/netfs/*.ko*' '*/fs/*cache.ko*' '*/virtio*.ko*' '*/ext4.ko*' '*/jbd2.ko*' '*/*crc*.ko*' \
-    '*/dummy.ko*' '*/veth.ko*' '*/sch_*.ko*' '*/fuse.ko*' '*/block/loop.ko*' '*/overlay.ko*'
+    '*/dummy.ko*' '*/veth.ko*' '*/sch_*.ko*' '*/fs/fuse/*.ko*' '*/block/loop.ko*' '*/overlay.ko*'
 mv "$modules"/vmlinuz-* ../vmlinuz
 find "$modules" -name '*.xz' -exec xz -d {} +
 busybox depmod -b root "$release"
