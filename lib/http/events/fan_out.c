@@ -7,7 +7,8 @@
 enum {
     /* These bound a turn, so that a large topic does not hold up the loop, and subscribers can send between turns. */
     WRITES_PER_TURN = 256,
-    BYTES_PER_TURN = 256 << 10,
+    WRITTEN_BYTES_PER_TURN = 2 << 20,
+    BYTES_PER_TURN = 256 << 10, /* Of messages, which is what one subscriber gets. */
 };
 
 typedef struct subscription {
@@ -35,24 +36,26 @@ static gyre__block *block_for(const gyre_topic *topic, gyre__topic_batch *batch,
     return block;
 }
 
-static void serve(gyre_topic *topic, gyre__topic_batch *batch, const subscription *entry)
+/* @return How many bytes it has written. */
+static size_t serve(gyre_topic *topic, gyre__topic_batch *batch, const subscription *entry)
 {
     gyre__subscriber *subscriber = entry->subscriber;
     const gyre__subscriber_type *type = subscriber->type;
     uint64_t first = batch->messages[0]->number;
     uint64_t skipped = entry->first_number > first ? entry->first_number - first : 0;
     if (skipped >= batch->count)
-        return;
+        return 0;
     if (type->queued_bytes(subscriber) > topic->options.backlog_limit_bytes) {
         topic->dropped++;
         type->drop(subscriber, -ENOBUFS);
-        return;
+        return 0;
     }
     gyre__block *block = block_for(topic, batch, type->format);
     if (block)
         type->send(subscriber, block, batch->offsets[type->format][skipped]);
     else
         type->drop(subscriber, -ENOMEM);
+    return block ? block->size : 0;
 }
 
 static void clear_batch(gyre__topic_batch *batch)
@@ -70,7 +73,8 @@ static void clear_batch(gyre__topic_batch *batch)
 static bool serve_some(gyre__topic_shard *shard, gyre__topic_batch *batch)
 {
     size_t bytes_left = gyre__min(BYTES_PER_TURN, shard->topic->options.backlog_limit_bytes / 4 + 1);
-    for (int writes = 0; writes < WRITES_PER_TURN; writes++) {
+    size_t written_bytes = 0;
+    for (int writes = 0; writes < WRITES_PER_TURN && written_bytes < WRITTEN_BYTES_PER_TURN; writes++) {
         if (batch->count == 0) {
             bytes_left -= gyre__min(gyre__topic_take(shard, batch, bytes_left), bytes_left);
             if (batch->count == 0)
@@ -80,7 +84,7 @@ static bool serve_some(gyre__topic_shard *shard, gyre__topic_batch *batch)
         gyre__link *link = gyre__list_pop(&shard->unserved);
         if (link) {
             gyre__list_push(&shard->served, link);
-            serve(shard->topic, batch, GYRE__OWNER(link, subscription, in_shard));
+            written_bytes += serve(shard->topic, batch, GYRE__OWNER(link, subscription, in_shard));
         }
         if (gyre__list_empty(&shard->unserved))
             clear_batch(batch);
@@ -136,7 +140,7 @@ static int subscribe(gyre_topic *topic, gyre_loop *loop, gyre__subscriber *subsc
     if (count == GYRE_TOPIC_SUBSCRIPTION_LIMIT)
         return -ENOBUFS;
     subscription *entry = malloc(sizeof *entry);
-    gyre__block *missed = NULL;
+    gyre__topic_missed missed = {0};
     int status = entry ? gyre__topic_join(topic, loop, last_id, &entry->shard, &entry->first_number, &missed) : -ENOMEM;
     if (status == 0) {
         entry->subscriber = subscriber;
@@ -144,12 +148,16 @@ static int subscribe(gyre_topic *topic, gyre_loop *loop, gyre__subscriber *subsc
         gyre__list_push(&subscriber->subscriptions, &entry->in_subscriber);
         subscriber->leave = leave_all;
         topic->subscribers++;
-        if (missed)
-            subscriber->type->send(subscriber, missed, 0);
+        if (missed.shared)
+            subscriber->type->send(subscriber, missed.shared, missed.offset);
+        /* A send that fails ends the subscriptions. */
+        if (missed.rest && !gyre__list_empty(&subscriber->subscriptions))
+            subscriber->type->send(subscriber, missed.rest, 0);
     } else {
         free(entry);
     }
-    gyre__block_release(missed);
+    gyre__block_release(missed.shared);
+    gyre__block_release(missed.rest);
     return status;
 }
 

@@ -16,7 +16,7 @@ static void put(output *out, const char *data, size_t size)
 }
 
 /* A reader drops one space after the colon, so a value keeps any that it begins with. */
-static void put_field(output *out, const char *name, const char *value, size_t size)
+static inline void put_field(output *out, const char *name, const char *value, size_t size)
 {
     put(out, name, strlen(name));
     put(out, ": ", 2);
@@ -24,14 +24,23 @@ static void put_field(output *out, const char *name, const char *value, size_t s
     put(out, "\n", 1);
 }
 
+static const char *find(const char *at, const char *end, char wanted)
+{
+    return at < end && *at != wanted ? memchr(at, wanted, (size_t)(end - at)) ?: end : at;
+}
+
 /* A reader ends a line at CR, LF or CRLF. Each becomes a new field, so that data cannot make up fields of its own. */
 static void put_lines(output *out, const char *text, size_t size)
 {
-    for (size_t start = 0, end = 0; start <= size; start = ++end) {
-        while (end < size && text[end] != '\n' && text[end] != '\r')
-            end++;
-        put_field(out, "data", text + start, end - start);
-        end += end + 1 < size && text[end] == '\r' && text[end + 1] == '\n';
+    const char *end = text + size, *cr = text, *lf = text;
+    for (;;) {
+        cr = cr > text ? cr : find(text, end, '\r');
+        lf = lf > text ? lf : find(text, end, '\n');
+        const char *line_end = cr < lf ? cr : lf;
+        put_field(out, "data", text, (size_t)(line_end - text));
+        if (line_end == end)
+            return;
+        text = line_end + 1 + (lf == line_end + 1 && lf < end && line_end == cr);
     }
 }
 

@@ -26,6 +26,7 @@ typedef struct event_stream {
     int status;                 /* Why it was ended. */
     bool stopping, sent;        /* `sent`: something was sent since the timer last fired. */
     unsigned stop_checks;
+    gyre__list writes;
     uint64_t queued_bytes;
     gyre__subscriber subscriber;
     gyre_timer *timer;
@@ -35,6 +36,7 @@ typedef struct event_stream {
 } event_stream;
 
 typedef struct pending_write {
+    gyre__link link;
     event_stream *stream;
     gyre__block *block;
     size_t cost_bytes;
@@ -72,6 +74,7 @@ static void on_written(void *arg, const gyre_result *result)
 {
     pending_write done = *(pending_write *)arg;
     event_stream *self = done.stream;
+    gyre__unlink(&((pending_write *)arg)->link);
     gyre_memory_free(self->loop, arg);
     gyre__block_release(done.block);
     self->queued_bytes -= done.cost_bytes;
@@ -95,11 +98,19 @@ static int write_block(event_stream *self, gyre__block *block, size_t offset, gy
         end(self, status);
         return status;
     }
-    *write = (pending_write){self, gyre__block_retain(block), size + sizeof *write + sizeof *block, cb, arg};
+    *write = (pending_write){{0}, self, gyre__block_retain(block), size + sizeof *write + sizeof *block, cb, arg};
+    gyre__list_push(&self->writes, &write->link);
     self->queued_bytes += write->cost_bytes;
     self->sent = true;
     gyre_handle_retain(self);
     return 0;
+}
+
+/* The write that is under way does not count: part of it has left, and its format can make one event pass a limit. */
+static uint64_t waiting_bytes(const event_stream *self)
+{
+    gyre__link *first = gyre__list_first(&self->writes);
+    return first ? self->queued_bytes - GYRE__OWNER(first, pending_write, link)->cost_bytes : 0;
 }
 
 static int write_text(event_stream *self, const char *text)
@@ -154,7 +165,7 @@ static void on_left(void *self, int status)
 
 static uint64_t subscriber_queued_bytes(const gyre__subscriber *subscriber)
 {
-    return GYRE__OWNER(subscriber, event_stream, subscriber)->queued_bytes;
+    return waiting_bytes(GYRE__OWNER(subscriber, event_stream, subscriber));
 }
 
 static void subscriber_send(gyre__subscriber *subscriber, gyre__block *block, size_t offset)
@@ -266,6 +277,7 @@ int gyre_event_stream_open(gyre_http_request *request, const gyre_event_stream_o
     self->loop = gyre_http_loop(request);
     self->request = request;
     memcpy(self->last_id, last_id, id_bytes);
+    gyre__list_init(&self->writes);
     gyre__subscriber_init(&self->subscriber, &subscriber_type);
     status = start(self, options ?: &(gyre_event_stream_options){0});
     if (status < 0) {
@@ -295,7 +307,7 @@ static int check_line(const char *line)
 
 static int write_event(event_stream *self, const gyre_event *event, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    bool below_limit = self->queued_bytes <= GYRE_EVENT_LIMIT_BYTES;
+    bool below_limit = waiting_bytes(self) <= GYRE_EVENT_LIMIT_BYTES;
     gyre__block *block = below_limit ? gyre__block_create(gyre__event_put(NULL, event, false)) : NULL;
     if (!block) {
         end(self, below_limit ? -ENOMEM : -ENOBUFS);

@@ -1,16 +1,14 @@
-/* The part of a topic that threads share: publishing, the history and the list of shards. */
+/* The part of a topic that threads share: publishing, and the list of shards. */
 #include "http/events/topic.h"
 
 #include "base/util.h"
 #include "http/events/format.h"
-#include "http/text.h"
 #include "http/websocket/frame.h"
 
 #include <sys/random.h>
 
 enum {
-    DEFAULT_BACKLOG_LIMIT_BYTES = 4 << 20,
-    ID_BYTES = 2 * GYRE__NUMBER_BYTES + 2,
+    DEFAULT_BACKLOG_LIMIT_BYTES = 4 << 20
 };
 
 static size_t cost_of(const gyre__topic_message *message)
@@ -24,12 +22,11 @@ void gyre__topic_message_release(gyre__topic_message *message)
         free(message);
 }
 
-static void put_id(const gyre_topic *topic, uint64_t number, char id[ID_BYTES])
+void gyre__topic_put_id(const gyre_topic *topic, uint64_t count, char id[GYRE__TOPIC_ID_BYTES])
 {
-    *gyre__put_number(gyre__put(gyre__put_hex(id, topic->epoch), "-"), number) = '\0';
+    *gyre__put_number(gyre__put(gyre__put_hex(id, topic->epoch), "-"), count) = '\0';
 }
 
-/* An ID counts the messages that its client has had. */
 size_t gyre__topic_put(const gyre_topic *topic, const gyre__topic_message *message, gyre__format format, char *out)
 {
     if (format == GYRE__FORMAT_FRAMES) {
@@ -39,8 +36,8 @@ size_t gyre__topic_put(const gyre_topic *topic, const gyre__topic_message *messa
             memcpy(mempcpy(out, header, header_bytes), message->data, message->size);
         return header_bytes + message->size;
     }
-    char id[ID_BYTES];
-    put_id(topic, message->number + 1, id);
+    char id[GYRE__TOPIC_ID_BYTES];
+    gyre__topic_put_id(topic, message->number + 1, id);
     bool binary = message->type == GYRE_MESSAGE_BINARY;
     gyre_event event = {message->data, message->size, binary ? "binary" : NULL,
                         topic->options.history_bytes ? id : NULL};
@@ -187,6 +184,7 @@ static void unlock_and_retire_if_unused(gyre__topic_shard *shard)
     gyre_topic *topic = shard->topic;
     if (!shard->posted && gyre__list_empty(&shard->served) && gyre__list_empty(&shard->unserved)) {
         gyre__unlink(&shard->link);
+        gyre__block_release(shard->history);
         free(shard);
     }
     unlock_and_free_if_unused(topic);
@@ -222,56 +220,18 @@ static gyre__topic_shard *shard_for(gyre_topic *topic, gyre_mailbox *mailbox)
     return shard;
 }
 
-/* Resuming from the history. */
-
-/* @return Whether the history has every message after `id`. If so, `number` is the first of them. */
-static bool can_resume(const gyre_topic *topic, const char *id, uint64_t *number)
-{
-    char expected[ID_BYTES];
-    const char *dash = strchr(id, '-');
-    *number = dash ? strtoull(dash + 1, NULL, 10) : 0;
-    put_id(topic, *number, expected);
-    uint64_t oldest = topic->oldest ? topic->oldest->number : topic->published;
-    return strcmp(id, expected) == 0 && *number >= oldest && *number <= topic->published;
-}
-
-/* A new client gets an ID with no event, so that it can resume even if it is cut off before its first message. */
-static size_t put_missed(const gyre_topic *topic, const char *last_id, char *out)
-{
-    char id[ID_BYTES], line[ID_BYTES + sizeof "id: \n\n"];
-    put_id(topic, topic->published, id);
-    if (!*last_id)
-        return (size_t)(gyre__put(gyre__put(gyre__put(out ?: line, "id: "), id), "\n\n") - (out ?: line));
-    uint64_t number = 0;
-    if (!can_resume(topic, last_id, &number))
-        return gyre__event_put(out, &(gyre_event){.data = "", .type = "gap", .id = id}, false);
-    size_t size = 0;
-    for (const gyre__topic_message *message = topic->oldest; message; message = message->next)
-        if (message->number >= number)
-            size += gyre__topic_put(topic, message, GYRE__FORMAT_EVENTS, out ? out + size : NULL);
-    return size;
-}
-
-static int collect_missed(const gyre_topic *topic, const char *last_id, gyre__block **missed)
-{
-    size_t size = last_id && topic->options.history_bytes ? put_missed(topic, last_id, NULL) : 0;
-    if (size == 0)
-        return 0;
-    *missed = gyre__block_create(size);
-    if (!*missed)
-        return -ENOMEM;
-    put_missed(topic, last_id, (*missed)->data);
-    return 0;
-}
-
 int gyre__topic_join(gyre_topic *topic, gyre_loop *loop, const char *last_id, gyre__topic_shard **shard,
-                     uint64_t *next_number, gyre__block **missed)
+                     uint64_t *next_number, gyre__topic_missed *missed)
 {
     pthread_mutex_lock(&topic->lock);
-    int status = collect_missed(topic, last_id, missed);
-    if (status == 0 && !(*shard = shard_for(topic, gyre_loop_mailbox(loop))))
-        status = -ENOMEM;
     *next_number = topic->published;
-    pthread_mutex_unlock(&topic->lock);
+    *shard = shard_for(topic, gyre_loop_mailbox(loop));
+    int status = *shard ? 0 : -ENOMEM;
+    if (status == 0 && last_id && topic->options.history_bytes)
+        status = gyre__topic_find_missed(*shard, last_id, missed);
+    if (status < 0 && *shard)
+        unlock_and_retire_if_unused(*shard);
+    else
+        pthread_mutex_unlock(&topic->lock);
     return status;
 }

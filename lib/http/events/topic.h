@@ -1,11 +1,12 @@
 /*
  * A topic is one list of messages, which each loop with subscribers walks at its own pace.
  *
- * topic.c has what threads share, under the topic's lock. fan_out.c has what belongs to one loop.
+ * topic.c and history.c have what threads share, under the topic's lock. fan_out.c has what belongs to one loop.
  */
 #ifndef GYRE_EVENTS_TOPIC_H
 #define GYRE_EVENTS_TOPIC_H
 
+#include "http/text.h"
 #include "http/websocket/subscriber.h"
 
 #include <gyre.h>
@@ -15,7 +16,8 @@
 #include <stdatomic.h>
 
 enum {
-    GYRE__TOPIC_BATCH_LIMIT = 64
+    GYRE__TOPIC_BATCH_LIMIT = 64,
+    GYRE__TOPIC_ID_BYTES = 2 * GYRE__NUMBER_BYTES + 2,
 };
 
 typedef struct gyre__topic_message {
@@ -49,7 +51,15 @@ typedef struct gyre__topic_shard {
     /* Only the shard's loop uses these. */
     gyre__list unserved, served; /* Subscriptions, by whether they have had the batch. */
     gyre__topic_batch batch;
+    gyre__block *history; /* The history as events, when it ended before the message `history_end`; or NULL. */
+    uint64_t history_end;
 } gyre__topic_shard;
+
+/** The events that a client gets first: `shared` from `offset` on, and then `rest`. Either block may be NULL. */
+typedef struct gyre__topic_missed {
+    gyre__block *shared, *rest;
+    size_t offset;
+} gyre__topic_missed;
 
 struct gyre_topic {
     gyre_topic_options options;
@@ -69,10 +79,10 @@ struct gyre_topic {
 
 /**
  * Finds or makes the shard of a loop, and tells the number of the next message. Unless `last_id` is NULL, `missed` may
- * get events to send first.
+ * get blocks, also on failure.
  */
 int gyre__topic_join(gyre_topic *topic, gyre_loop *loop, const char *last_id, gyre__topic_shard **shard,
-                     uint64_t *next_number, gyre__block **missed);
+                     uint64_t *next_number, gyre__topic_missed *missed);
 
 /** Frees a shard that has no subscribers, unless a post is on its way to it. */
 void gyre__topic_retire(gyre__topic_shard *shard);
@@ -85,8 +95,16 @@ bool gyre__topic_rest(gyre__topic_shard *shard);
 
 void gyre__topic_message_release(gyre__topic_message *message);
 
+/** Writes the ID that a client has once it has had `count` messages. */
+void gyre__topic_put_id(const gyre_topic *topic, uint64_t count, char id[GYRE__TOPIC_ID_BYTES]);
+
 /** Writes a message in a format, unless `out` is NULL. @return How many bytes it takes. */
 size_t gyre__topic_put(const gyre_topic *topic, const gyre__topic_message *message, gyre__format format, char *out);
+
+/* history.c */
+
+/** Finds what a client with this Last-Event-ID has missed, under the lock. */
+int gyre__topic_find_missed(gyre__topic_shard *shard, const char *last_id, gyre__topic_missed *missed);
 
 /* fan_out.c */
 

@@ -40,6 +40,8 @@ Test(events, text_stays_text)
     gyre_event_stream *events = open_plainly();
     OK(send_event(events, (gyre_event){.data = "a\n\nevent: x\rid: 1\r\n b\r", .type = " t", .id = "7"}));
     expect_text(peer, "id: 7\nevent:  t\ndata: a\ndata: \ndata: event: x\ndata: id: 1\ndata:  b\ndata: \n\n");
+    OK(send_event(events, (gyre_event){.data = "\r\n\n\r\r\na\r\n"}));
+    expect_text(peer, "data: \ndata: \ndata: \ndata: \ndata: a\ndata: \n\n");
     IS(send_event(events, (gyre_event){.data = "", .type = "a\ndata: b"}), -EINVAL);
     IS(send_event(events, (gyre_event){.data = "", .id = "a\r"}), -EINVAL);
     IS(send_event(events, (gyre_event){.data = "\xff"}), -EILSEQ);
@@ -147,6 +149,26 @@ Test(events, a_client_that_falls_behind_its_topic_is_cut_off)
     gyre_topic_destroy(topic);
 }
 
+/* Each empty line takes seven bytes as an event, which is more than the limit and the kernel's buffers together. */
+Test(events, a_message_that_its_format_makes_longer_than_the_limit_cuts_nobody_off)
+{
+    static char lines[3 << 20];
+    gyre_topic *topic = NULL;
+    OK(gyre_topic_create(NULL, &topic));
+    gyre_event_stream *events = open_plainly();
+    OK(gyre_topic_subscribe_events(topic, events));
+    OK(gyre_topic_publish(topic, GYRE_MESSAGE_TEXT, memset(lines, '\n', sizeof lines), sizeof lines));
+    OK(gyre_topic_publish(topic, GYRE_MESSAGE_TEXT, "a", 1));
+    for (int turn = 0; turn < 10; turn++)
+        gyre_loop_run_once(loop, 0);
+    OK(send_event(events, (gyre_event){.data = "b"}));
+    OK(gyre_event_stream_close(events, NULL, NULL));
+    uint64_t size = 0;
+    OK(read_to_end(peer, &size));
+    IS(size, (sizeof lines + 1) * strlen("data: \n") + strlen("\ndata: a\n\ndata: b\n\n"));
+    gyre_topic_destroy(topic);
+}
+
 /* Reads "id: EPOCH-". */
 static void read_epoch(char epoch[32])
 {
@@ -168,7 +190,7 @@ static gyre_event_stream *resume(gyre_topic *topic, gyre_event_stream *old, cons
 
 static void expect_event(const char *epoch, int number, const char *fields)
 {
-    char text[128];
+    char text[160];
     snprintf(text, sizeof text, "id: %s-%d\n%s\n\n", epoch, number, fields);
     expect_text(peer, text);
 }
@@ -200,5 +222,45 @@ Test(events, a_client_that_reconnects_gets_what_it_missed_or_hears_of_the_gap)
     events = resume(topic, events, epoch, 3);
     expect_event(epoch, 4, "event: gap\ndata: ");
     OK(gyre_event_stream_close(events, NULL, NULL));
+    gyre_topic_destroy(topic);
+}
+
+static void publish_numbers(gyre_topic *topic, int first, int last)
+{
+    for (int number = first; number <= last; number++) {
+        char text[80];
+        OK(gyre_topic_publish(topic, GYRE_MESSAGE_TEXT, text, (size_t)sprintf(text, "%060d", number)));
+    }
+}
+
+/* The history holds about 600 of these. Some clients get the loop's copy of it, some their own, and some both. */
+Test(events, clients_resume_from_any_place_in_a_history_that_moves)
+{
+    static const struct {
+        int published, had;
+    } steps[] = {{500, 0},   {500, 1},   {500, 250}, {500, 499}, {510, 100},   {520, 500},
+                 {520, 515}, {900, 450}, {900, 899}, {900, 900}, {2000, 1990}, {2000, 1500}};
+    gyre_topic *topic = NULL;
+    OK(gyre_topic_create(&(gyre_topic_options){.history_bytes = 60000}, &topic));
+    gyre_event_stream *staying = open_plainly();
+    OK(gyre_topic_subscribe_events(topic, staying));
+    char epoch[32], fields[80];
+    read_epoch(epoch);
+    gyre_stream *staying_peer = peer;
+    peer = NULL;
+    gyre_event_stream *events = open_plainly();
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+        publish_numbers(topic, i > 0 ? steps[i - 1].published + 1 : 1, steps[i].published);
+        events = resume(topic, events, epoch, steps[i].had);
+        OK(send_event(events, (gyre_event){.data = "end"}));
+        for (int number = steps[i].had + 1; number <= steps[i].published; number++) {
+            sprintf(fields, "data: %060d", number);
+            expect_event(epoch, number, fields);
+        }
+        expect_text(peer, "data: end\n\n");
+    }
+    OK(gyre_event_stream_close(events, NULL, NULL));
+    OK(gyre_event_stream_close(staying, NULL, NULL));
+    OK(gyre_stream_close(staying_peer, NULL, NULL));
     gyre_topic_destroy(topic);
 }

@@ -164,6 +164,31 @@ Test(topic, ten_thousand_subscribers_get_every_message_while_one_never_reads)
     free(expected);
 }
 
+Test(topic, a_large_message_goes_to_a_few_subscribers_in_each_turn)
+{
+    enum {
+        SUBSCRIBERS = 50,
+        MESSAGE_BYTES = 1 << 20
+    };
+    static char data[MESSAGE_BYTES];
+    gyre_websocket *sockets[SUBSCRIBERS];
+    OK(gyre_topic_create(NULL, &topic));
+    for (size_t i = 0; i < SUBSCRIBERS; i++)
+        sockets[i] = subscribe_sink(false);
+    expected = malloc(MESSAGE_BYTES + 14);
+    expected_bytes = build_frame(expected, BINARY, data, sizeof data, false);
+    OK(gyre_topic_publish(topic, GYRE_MESSAGE_BINARY, data, sizeof data));
+    while (finished < SUBSCRIBERS) {
+        size_t finished_before = finished;
+        gyre_loop_run_once(loop, 0);
+        cr_assert_leq(finished - finished_before, 2);
+    }
+    for (size_t i = 0; i < SUBSCRIBERS; i++)
+        OK(gyre_websocket_abort(sockets[i]) ?: gyre_websocket_close(sockets[i], NULL, NULL));
+    gyre_topic_destroy(topic);
+    free(expected);
+}
+
 /* Loops that each publish, and each have a subscriber with a real client. */
 
 enum {
