@@ -13,6 +13,7 @@
 
 enum {
     MEMORY_LEVEL = 8,
+    TRIAL_BYTES = 1 << 20,
     FIRST_OUTPUT_BYTES = 1024,
     AT_BLOCK_BOUNDARY = 128, /* A bit of zlib's `data_type`. */
 };
@@ -22,19 +23,23 @@ static const Bytef flush_tail[] = {0, 0, 0xff, 0xff};
 
 static const gyre__ws_fault damaged = {-EILSEQ, GYRE_WEBSOCKET_INVALID_DATA, "a compressed message is damaged"};
 
-gyre_result gyre__ws_deflate(void *arg)
+/* @return Whether the output so far is smaller than the input so far. */
+static bool shrinks(z_stream *z, size_t more_bytes)
 {
-    const gyre__ws_job *job = arg;
-    z_stream z = {.next_in = (const Bytef *)job->data, .avail_in = (uInt)job->size, .avail_out = (uInt)job->size};
-    if (deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -(int)job->window_bits, MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
-        return (gyre_result){.status = -ENOMEM};
-    Bytef *output = z.next_out = malloc(job->size);
-    bool fits = output && deflate(&z, Z_SYNC_FLUSH) == Z_OK && z.avail_out > 0;
+    z->avail_in = (uInt)more_bytes;
+    return deflate(z, Z_SYNC_FLUSH) == Z_OK && z->total_out < z->total_in;
+}
+
+/* A large message is given up if its start does not shrink, before the output takes as much memory as the message. */
+size_t gyre__ws_deflate(char *to, const char *from, size_t size, unsigned window_bits)
+{
+    z_stream z = {.next_in = (const Bytef *)from, .avail_out = (uInt)size};
+    z.next_out = (Bytef *)to;
+    if (deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, -(int)window_bits, MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
+        return 0;
+    bool shrank = shrinks(&z, gyre__min(size, TRIAL_BYTES)) && (size <= TRIAL_BYTES || shrinks(&z, size - TRIAL_BYTES));
     deflateEnd(&z);
-    if (fits)
-        return gyre_result_of_memory(output, z.total_out - sizeof flush_tail);
-    free(output);
-    return (gyre_result){.status = -EMSGSIZE};
+    return shrank ? z.total_out - sizeof flush_tail : 0;
 }
 
 typedef struct inflation {
@@ -108,15 +113,16 @@ gyre_result gyre__ws_inflate(void *arg)
 
 /* Without zlib no socket agrees to compression, so these never run. */
 
-gyre_result gyre__ws_deflate(void *job)
+size_t gyre__ws_deflate(char *to, const char *from, size_t size, unsigned window_bits)
 {
-    (void)job;
-    return (gyre_result){.status = -EOPNOTSUPP};
+    (void)to, (void)from, (void)size, (void)window_bits;
+    return 0;
 }
 
 gyre_result gyre__ws_inflate(void *job)
 {
-    return gyre__ws_deflate(job);
+    (void)job;
+    return (gyre_result){.status = -EOPNOTSUPP};
 }
 
 #endif

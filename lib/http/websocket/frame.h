@@ -4,6 +4,9 @@
 
 #include <gyre/websocket.h>
 
+#include <endian.h>
+#include <string.h>
+
 enum {
     GYRE__WS_CONTINUATION = 0,
     GYRE__WS_CLOSE = 8,
@@ -69,7 +72,14 @@ bool gyre__ws_parse(gyre__ws_parser *parser, gyre__ws_input *input, gyre__ws_ite
 /** Writes the header of a final frame, with no mask. `kind` is an opcode and any flags. @return Where it stopped. */
 char *gyre__ws_put_header(char *at, unsigned kind, size_t size);
 
-/** Copies bytes under a mask. `to` may overlap `from` if it comes first. @return The mask for the bytes that follow. */
+/** Adds a mask to the header that runs from `start` to `end`. @return Its new end. */
+static inline char *gyre__ws_put_mask(char *start, char *end, uint32_t mask)
+{
+    start[1] |= (char)GYRE__WS_MASKED;
+    return mempcpy(end, &(uint32_t){htole32(mask)}, GYRE__WS_MASK_BYTES);
+}
+
+/** Copies bytes under a mask. `to` may be `from`, or overlap it from before. @return The mask for the next bytes. */
 uint32_t gyre__ws_copy_masked(char *to, const char *from, size_t size, uint32_t mask);
 
 /** Whether a close frame may have this code. */

@@ -1,38 +1,16 @@
-/* Sending: framing, masking, compressing in order, and pings. */
-#include "base/util.h"
-#include "http/websocket/socket.h"
+/* Sending: messages, control frames and pings. What cannot be written at once goes to queue.c. */
+#include "http/websocket/send.h"
 
-#include <endian.h>
 #include <string.h>
 #include <sys/random.h>
 
 enum {
     /* A send's callback waits until no more than this is queued. */
     BACKPRESSURE_BYTES = 256 << 10,
-    /* A smaller message gains too little from compression to be worth a job on the pool. */
-    COMPRESS_MIN_BYTES = 512,
-    /* A stream copies a write up to this size in any case, so lending it a block gains nothing. */
-    COPY_MAX_BYTES = 2048,
     MASKED_PIECE_BYTES = 4096,
     /* getrandom() never returns less than was asked for, up to this size. */
     MASK_BATCH_BYTES = 256,
-    RAW = 0, /* In place of an opcode: the bytes are whole frames. */
 };
-
-/** What waits in the socket's queue. */
-typedef struct outgoing {
-    gyre__link link;
-    gyre__websocket *socket;
-    unsigned opcode;
-    gyre__block *block;
-    gyre__ws_job job; /* Its bytes are in `block`. */
-    gyre_op *op;      /* Or NULL. */
-} outgoing;
-
-typedef struct block_write {
-    gyre__websocket *socket;
-    gyre__block *block;
-} block_write;
 
 typedef struct sending {
     gyre__websocket *socket;
@@ -57,7 +35,7 @@ int gyre__ws_check_output(const gyre__websocket *self)
 
 /* Writing to the stream. */
 
-static int next_mask(uint32_t *mask)
+inline int gyre__ws_next_mask(uint32_t *mask)
 {
     static _Thread_local uint32_t masks[MASK_BATCH_BYTES / sizeof(uint32_t)];
     static _Thread_local size_t left;
@@ -72,9 +50,8 @@ __attribute__((noinline)) static int write_masked(gyre_stream *stream, unsigned 
 {
     char piece[GYRE__WS_HEADER_LIMIT_BYTES + MASKED_PIECE_BYTES];
     uint32_t mask = 0;
-    int status = next_mask(&mask);
-    char *at = mempcpy(gyre__ws_put_header(piece, kind, size), &(uint32_t){htole32(mask)}, GYRE__WS_MASK_BYTES);
-    piece[1] |= (char)GYRE__WS_MASKED;
+    int status = gyre__ws_next_mask(&mask);
+    char *at = gyre__ws_put_mask(piece, gyre__ws_put_header(piece, kind, size), mask);
     for (size_t done = 0; status == 0 && (at > piece || done < size); at = piece) {
         size_t part = gyre__min(size - done, MASKED_PIECE_BYTES);
         mask = gyre__ws_copy_masked(at, data + done, part, mask);
@@ -98,7 +75,7 @@ static inline int write_frame(gyre__websocket *self, unsigned kind, const char *
  * After the stream has failed to write, the peer's last frames may still be unread, and its close frame among them. So
  * the reading side goes on, and finds either those frames or the failure.
  */
-static int settle(gyre__websocket *self, int status)
+inline int gyre__ws_settle(gyre__websocket *self, int status)
 {
     if (status < 0 && status != -EPIPE && status != -ECONNRESET)
         gyre__ws_cut(self, status, status == -ENOBUFS ? "the peer fell too far behind" : NULL);
@@ -106,32 +83,10 @@ static int settle(gyre__websocket *self, int status)
 }
 
 /* A stream that has reported a failed write to a callback does not report it to the reader too. */
-static void check_stream(gyre__websocket *self)
+void gyre__ws_check_stream(gyre__websocket *self)
 {
     if (!self->closing_stream)
-        settle(self, gyre_stream_write_status(self->stream));
-}
-
-static void on_block_written(void *arg, const gyre_result *result)
-{
-    block_write done = *(block_write *)arg;
-    gyre_memory_free(done.socket->loop, arg);
-    gyre__block_release(done.block);
-    if (result->status < 0)
-        check_stream(done.socket);
-}
-
-static int write_block(gyre__websocket *self, gyre__block *block, const char *data, size_t size)
-{
-    if (size <= COPY_MAX_BYTES)
-        return gyre_write(self->stream, data, size, NULL, NULL, NULL);
-    block_write *write = gyre_memory_alloc(self->loop, sizeof *write);
-    int status = write ? gyre_write(self->stream, data, size, NULL, on_block_written, write) : -ENOMEM;
-    if (status == 0)
-        *write = (block_write){self, gyre__block_retain(block)};
-    else
-        gyre_memory_free(self->loop, write);
-    return status;
+        gyre__ws_settle(self, gyre_stream_write_status(self->stream));
 }
 
 static int check_queue_limit(const gyre__websocket *self)
@@ -139,127 +94,43 @@ static int check_queue_limit(const gyre__websocket *self)
     return gyre__ws_queued_bytes(self) > GYRE_WEBSOCKET_QUEUE_LIMIT_BYTES ? -ENOBUFS : 0;
 }
 
-/* The queue. Its first entry is always on the pool. */
-
-static void on_drained(void *op, const gyre_result *result)
-{
-    gyre_op_complete(op, (gyre_result){.status = result->status});
-}
-
-static void finish_entry(outgoing *entry, int status)
-{
-    gyre__websocket *self = entry->socket;
-    gyre__unlink(&entry->link);
-    self->queue_bytes -= entry->job.size + sizeof *entry;
-    if (entry->op && status == 0)
-        status = gyre_drain(self->stream, BACKPRESSURE_BYTES, gyre_op_token(entry->op), on_drained, entry->op);
-    if (entry->op && status < 0)
-        gyre_op_complete(entry->op, (gyre_result){.status = status});
-    gyre__block_release(entry->block);
-    gyre_memory_free(self->loop, entry);
-}
-
-/* `deflated` is the result of the entry's job, or NULL. A message that could not be compressed is sent as it is. */
-static void write_entry(outgoing *entry, const gyre_result *deflated)
-{
-    gyre__websocket *self = entry->socket;
-    int status = 0;
-    if (self->closing_stream)
-        status = gyre__ws_check_output(self);
-    else if (deflated && deflated->status == 0)
-        status = write_frame(self, entry->opcode | GYRE__WS_COMPRESSED, deflated->data, deflated->count);
-    else if (entry->opcode == RAW)
-        status = write_block(self, entry->block, entry->job.data, entry->job.size);
-    else
-        status = write_frame(self, entry->opcode, entry->job.data, entry->job.size);
-    finish_entry(entry, self->closing_stream ? status : settle(self, status));
-}
-
-static bool compresses(const gyre__websocket *self, unsigned opcode, size_t size)
-{
-    return self->deflate_bits && opcode != RAW && size >= COMPRESS_MIN_BYTES;
-}
-
-static void work_off_queue(gyre__websocket *self);
-
-static void on_deflated(void *arg, const gyre_result *result)
-{
-    gyre__websocket *self = ((outgoing *)arg)->socket;
-    write_entry(arg, result);
-    gyre_result_release(result);
-    work_off_queue(self);
-    if (self->answered)
-        gyre__ws_answer_end(self);
-    gyre_handle_release(self);
-}
-
-static void work_off_queue(gyre__websocket *self)
-{
-    GYRE__EACH (link, &self->queue) {
-        outgoing *entry = GYRE__OWNER(link, outgoing, link);
-        if (compresses(self, entry->opcode, entry->job.size) && !self->closing_stream &&
-            gyre_pool_run(self->loop, gyre__ws_deflate, &entry->job, NULL, on_deflated, entry) == 0) {
-            gyre_handle_retain(self);
-            return;
-        }
-        write_entry(entry, NULL);
-    }
-}
-
-static int enqueue(gyre__websocket *self, unsigned opcode, gyre__block *block, size_t offset, gyre_op *op)
-{
-    outgoing *entry = gyre_memory_alloc(self->loop, sizeof *entry);
-    if (!entry)
-        return -ENOMEM;
-    *entry = (outgoing){.socket = self, .opcode = opcode, .block = gyre__block_retain(block), .op = op};
-    entry->job = (gyre__ws_job){block->data + offset, block->size - offset, .window_bits = self->deflate_bits};
-    bool was_empty = gyre__list_empty(&self->queue);
-    gyre__list_push(&self->queue, &entry->link);
-    self->queue_bytes += entry->job.size + sizeof *entry;
-    if (was_empty)
-        work_off_queue(self);
-    return 0;
-}
-
-GYRE__RARE static int enqueue_copy(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_op *op)
-{
-    gyre__block *block = gyre__block_create(size);
-    if (!block)
-        return -ENOMEM;
-    memcpy(block->data, data, size);
-    int status = enqueue(self, opcode, block, 0, op);
-    gyre__block_release(block);
-    return status;
-}
-
 /* Messages and control frames. */
 
-void gyre__ws_send_control(gyre__websocket *self, unsigned opcode, const char *data, size_t size)
+/* The send's callback takes the drain's place among the loop's callbacks, so that no later send's overtakes it. */
+static void on_drained(void *op, const gyre_result *result)
 {
-    if (opcode == GYRE__WS_CLOSE && !gyre__list_empty(&self->queue))
-        settle(self, enqueue_copy(self, opcode, data, size, NULL));
-    else if (opcode == GYRE__WS_CLOSE)
-        settle(self, write_frame(self, opcode, data, size));
-    else if (!self->output_ended)
-        settle(self, check_queue_limit(self) ?: write_frame(self, opcode, data, size));
+    gyre_op_complete_next(op, (gyre_result){.status = result->status});
 }
 
-static bool must_queue(const gyre__websocket *self, unsigned opcode, size_t size)
+inline int gyre__ws_finish_send(gyre__websocket *self, gyre_op *op)
 {
-    return compresses(self, opcode, size) || !gyre__list_empty(&self->queue);
-}
-
-static inline int send_message(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_op *op)
-{
-    if (must_queue(self, opcode, size))
-        return enqueue_copy(self, opcode, data, size, op);
-    int status = write_frame(self, opcode, data, size);
-    if (status < 0 || !op)
-        return status;
     if (gyre_stream_queued_bytes(self->stream) > BACKPRESSURE_BYTES)
         return gyre_drain(self->stream, BACKPRESSURE_BYTES, gyre_op_token(op), on_drained, op);
     gyre_op_complete(op, (gyre_result){0});
     return 0;
+}
+
+void gyre__ws_send_control(gyre__websocket *self, unsigned opcode, const char *data, size_t size)
+{
+    if (opcode == GYRE__WS_CLOSE && !gyre__list_empty(&self->queue))
+        gyre__ws_settle(self, gyre__ws_enqueue_copy(self, opcode, data, size, NULL));
+    else if (opcode == GYRE__WS_CLOSE)
+        gyre__ws_settle(self, write_frame(self, opcode, data, size));
+    else if (!self->output_ended)
+        gyre__ws_settle(self, check_queue_limit(self) ?: write_frame(self, opcode, data, size));
+}
+
+static bool must_queue(const gyre__websocket *self, size_t size)
+{
+    return gyre__ws_compresses(self, size) || !gyre__list_empty(&self->queue);
+}
+
+static inline int send_message(gyre__websocket *self, unsigned opcode, const char *data, size_t size, gyre_op *op)
+{
+    if (must_queue(self, size))
+        return gyre__ws_enqueue_copy(self, opcode, data, size, op);
+    int status = write_frame(self, opcode, data, size);
+    return status < 0 || !op ? status : gyre__ws_finish_send(self, op);
 }
 
 static void on_sent_at_once(void *arg)
@@ -271,9 +142,9 @@ static void on_sent_at_once(void *arg)
 }
 
 /* A send's callback must not overtake an earlier one's. */
-static bool may_call_back_at_once(const gyre__websocket *self, unsigned opcode, size_t size)
+static bool may_call_back_at_once(const gyre__websocket *self, size_t size)
 {
-    return self->sends == 0 && self->early_callbacks > 0 && !must_queue(self, opcode, size) &&
+    return self->sends == 0 && self->early_callbacks > 0 && !must_queue(self, size) &&
            gyre_stream_queued_bytes(self->stream) + GYRE__WS_HEADER_LIMIT_BYTES + size <= BACKPRESSURE_BYTES;
 }
 
@@ -281,7 +152,7 @@ static int send_at_once(gyre__websocket *self, unsigned opcode, const char *data
 {
     int status = write_frame(self, opcode, data, size) ?: gyre_call_next(self->loop, on_sent_at_once, self);
     if (status < 0)
-        return settle(self, status);
+        return gyre__ws_settle(self, status);
     self->sends++;
     self->early_callbacks--;
     self->send_cb = cb;
@@ -295,7 +166,7 @@ static void on_sent(void *arg, const gyre_result *result)
     gyre_memory_free(done.socket->loop, arg);
     done.socket->sends--;
     if (result->status < 0)
-        check_stream(done.socket);
+        gyre__ws_check_stream(done.socket);
     if (done.cb)
         done.cb(done.arg, result);
 }
@@ -309,7 +180,7 @@ __attribute__((noinline)) static int send_and_wait(gyre__websocket *self, unsign
     if (status == 0) {
         *copy = wait;
         self->sends++;
-        status = settle(self, check_queue_limit(self) ?: send_message(self, opcode, data, size, op));
+        status = gyre__ws_settle(self, check_queue_limit(self) ?: send_message(self, opcode, data, size, op));
         if (status == 0)
             return 0;
         self->sends--;
@@ -330,11 +201,11 @@ int gyre_websocket_send(gyre_websocket *socket, gyre_message_type type, const vo
         status = gyre__ws_check_output(self);
     if (status != 0)
         return status;
-    if (cb && may_call_back_at_once(self, type, size))
+    if (cb && may_call_back_at_once(self, size))
         return gyre_cancel_status(cancel) ?: send_at_once(self, type, data ?: "", size, cb, arg);
     if (cb || cancel)
         return send_and_wait(self, type, data ?: "", size, cancel, (sending){self, cb, arg});
-    return settle(self, check_queue_limit(self) ?: send_message(self, type, data ?: "", size, NULL));
+    return gyre__ws_settle(self, check_queue_limit(self) ?: send_message(self, type, data ?: "", size, NULL));
 }
 
 static void complete_ping(gyre__websocket *self, gyre_result result)
@@ -385,13 +256,12 @@ static uint64_t subscriber_queued_bytes(const gyre__subscriber *subscriber)
 static void subscriber_send(gyre__subscriber *subscriber, gyre__block *block, size_t offset)
 {
     gyre__websocket *self = GYRE__OWNER(subscriber, gyre__websocket, subscriber);
-    settle(self, gyre__list_empty(&self->queue) ? write_block(self, block, block->data + offset, block->size - offset)
-                                                : enqueue(self, RAW, block, offset, NULL));
+    gyre__ws_settle(self, gyre__ws_send_block(self, block, offset));
 }
 
 static void subscriber_drop(gyre__subscriber *subscriber, int status)
 {
-    settle(GYRE__OWNER(subscriber, gyre__websocket, subscriber), status);
+    gyre__ws_settle(GYRE__OWNER(subscriber, gyre__websocket, subscriber), status);
 }
 
 const gyre__subscriber_type gyre__ws_subscriber_type = {GYRE__FORMAT_FRAMES, subscriber_queued_bytes, subscriber_send,

@@ -1,7 +1,8 @@
 /*
- * A WebSocket's state, shared by socket.c (its life and the closing handshake), receive.c and send.c.
+ * A WebSocket's state, shared by socket.c (its life and the closing handshake), receive.c, send.c and queue.c.
  *
- * The handle is retained until the stream has closed, which covers the stream's callbacks, and by each job on the pool.
+ * The handle is retained until the stream has closed, which covers the stream's callbacks, by each job on the pool,
+ * and by a paused queue.
  */
 #ifndef GYRE_WEBSOCKET_SOCKET_H
 #define GYRE_WEBSOCKET_SOCKET_H
@@ -45,6 +46,8 @@ typedef struct gyre__websocket {
     /* Sending. The queue holds what must wait for a message that is being compressed. */
     gyre__list queue;
     uint64_t queue_bytes;
+    bool compressing; /* The first entry is on the pool. */
+    bool paused;      /* The queue has had its share of this turn, and an immediate will resume it. */
     size_t sends;     /* Sends whose callbacks have yet to run. */
     gyre_cb *send_cb; /* Of a send that had nothing to wait for. */
     void *send_arg;
