@@ -52,6 +52,7 @@ int gyre__decoder_create(gyre__exchange *exchange, uint64_t limit_bytes)
         return -ENOMEM;
     *self = (gyre__decoder){.exchange = exchange, .codec = codec, .state = codec->create(), .limit_bytes = limit_bytes};
     drop_coding_fields(exchange->parser.response);
+    exchange->parser.is_decoded = true;
     return self->state ? 0 : -ENOMEM;
 }
 

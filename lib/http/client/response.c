@@ -262,10 +262,11 @@ int gyre__response_gather(parser *self, gyre__span content, uint64_t limit_bytes
 {
     gyre_http_response *response = self->response;
     size_t size = response->body_bytes + content.size;
-    if (gyre__max(size, self->declared_bytes) > limit_bytes)
+    uint64_t expected_bytes = self->is_decoded ? 0 : self->declared_bytes;
+    if (gyre__max(size, expected_bytes) > limit_bytes)
         return gyre__response_refuse(self, -EMSGSIZE, "the response's body is past the limit");
     if (size > self->body_capacity) {
-        size_t likely_bytes = size <= self->declared_bytes ? self->declared_bytes : limit_bytes;
+        size_t likely_bytes = size <= expected_bytes ? expected_bytes : limit_bytes;
         size_t capacity = gyre__min(gyre__max(size, 2 * self->body_capacity), likely_bytes);
         char *body = realloc(self->body_capacity ? response->body : NULL, capacity + 1);
         if (!body)

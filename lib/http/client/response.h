@@ -26,6 +26,7 @@ typedef struct gyre__response_parser {
     char *trailer_text;
     size_t trailer_bytes;
     bool begun, complete, keeps_alive;
+    bool is_decoded;   /* The body is decompressed before it is gathered, so `declared_bytes` is not its size. */
     const char *fault; /* Why the response was refused. */
 } gyre__response_parser;
 

@@ -84,6 +84,16 @@ Test(decompress, the_limits_count_decoded_bytes)
     OK(close_stream(stream));
 }
 
+Test(decompress, a_body_that_grew_when_it_was_compressed_may_fill_the_limit)
+{
+    size_t size = compress("z.gzipSync(large, {level: 0})");
+    cr_assert_gt(size, FILE_BYTES);
+    use_client((gyre_http_client_options){.body_limit_bytes = FILE_BYTES});
+    expect_pattern_body(fetch_coded("gzip", size), FILE_BYTES, 0);
+    use_client((gyre_http_client_options){.body_limit_bytes = FILE_BYTES - 1});
+    FAILS(fetch_coded("gzip", size), -EMSGSIZE, "response's body");
+}
+
 Test(decompress, a_call_that_does_not_ask_gets_the_body_as_it_was_sent)
 {
     outcome pending = {0};
