@@ -15,6 +15,8 @@ enum {
     BATCH_BYTES = 64 << 10,
     /* Less than this fits in one packet as it is. */
     SMALLEST_BYTES = 1024,
+    /* A piece that takes small writes grows to the write limit divided by this. */
+    PIECES_PER_LIMIT = 256,
 };
 
 typedef struct compressor {
@@ -25,7 +27,7 @@ typedef struct compressor {
     void *guard; /* A handle that frees the encoder if the loop ends before the request does. */
 
     gyre__list waiting, gathered; /* Writes that have bytes left, and those whose last bytes are in the batch. */
-    size_t copied_bytes;
+    size_t held_bytes;            /* The sum of their capacities. */
     void *batch;
     size_t batch_bytes;
     gyre__http_step step;
@@ -33,13 +35,14 @@ typedef struct compressor {
     bool is_busy, is_ended;
 } compressor;
 
-/* One write of the handler. */
+/* One write of the handler, or the copied bytes of several in a row. */
 typedef struct piece {
     gyre__link link;
     gyre_op *op;
     gyre_file *file;
     const char *data;
     uint64_t offset, size, taken_bytes;
+    size_t capacity; /* Of `copy`. It is 0 if the bytes are borrowed or in a file. */
     char copy[];
 } piece;
 
@@ -74,8 +77,7 @@ static void complete_all(compressor *self, gyre__list *pieces, int status)
             gyre_op_complete(done->op, (gyre_result){.status = status, .count = status == 0 ? done->size : 0});
         if (done->file)
             gyre_file_close(done->file, NULL, NULL);
-        if (done->data == done->copy)
-            self->copied_bytes -= done->size;
+        self->held_bytes -= done->capacity;
         gyre_memory_free(self->request->loop, done);
     }
 }
@@ -235,11 +237,12 @@ static int keep_file(gyre_loop *loop, gyre_file *file, gyre_file **kept)
 static int add_piece(compressor *self, const piece *asked, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_loop *loop = self->request->loop;
-    size_t copy_bytes = asked->data && !cb && !gyre__http_is_lent(self->request, asked->data) ? asked->size : 0;
-    piece *added = gyre_memory_alloc(loop, sizeof *added + copy_bytes);
+    bool is_copied = asked->data && !cb && !gyre__http_is_lent(self->request, asked->data);
+    size_t capacity = is_copied ? gyre__max(asked->size, asked->capacity) : 0;
+    piece *added = gyre_memory_alloc(loop, sizeof *added + capacity);
     if (!added)
         return -ENOMEM;
-    *added = (piece){.data = asked->data, .offset = asked->offset, .size = asked->size};
+    *added = (piece){.data = asked->data, .offset = asked->offset, .size = asked->size, .capacity = capacity};
     int status = schedule(self);
     if (status == 0 && cb)
         status = gyre_op_begin(loop, sizeof(compressor *), on_cancel, cancel, cb, arg, &added->op);
@@ -253,21 +256,39 @@ static int add_piece(compressor *self, const piece *asked, gyre_cancel *cancel, 
     }
     if (cb)
         *(compressor **)gyre_op_state(added->op) = self;
-    if (copy_bytes > 0)
-        added->data = memcpy(added->copy, asked->data, copy_bytes);
-    self->copied_bytes += copy_bytes;
+    if (is_copied)
+        added->data = memcpy(added->copy, asked->data, asked->size);
+    self->held_bytes += capacity;
     gyre__list_push(&self->waiting, &added->link);
     return 0;
+}
+
+/* A copy fills the last piece before it starts another. A lone write gets an exact fit, and pieces in a row double. */
+static int add_copy(compressor *self, const char *data, size_t size)
+{
+    bool is_first = gyre__list_empty(&self->waiting);
+    piece *last = is_first ? NULL : GYRE__OWNER(gyre__list_last(&self->waiting), piece, link);
+    size_t capacity = is_first ? 0 : last->capacity, space = capacity > 0 ? capacity - last->size : 0;
+    size_t limit_bytes = self->request->write_limit_bytes ?: GYRE__HTTP_WRITE_LIMIT_BYTES;
+    if (gyre__add_clamped(self->held_bytes - space, size) > limit_bytes)
+        return -ENOBUFS;
+    size_t appended = gyre__min(size, space);
+    if (appended > 0) {
+        memcpy(last->copy + last->size, data, appended);
+        last->size += appended;
+    }
+    if (appended == size)
+        return 0;
+    piece rest = {.data = data + appended, .size = size - appended};
+    rest.capacity = gyre__min(2 * capacity, limit_bytes / PIECES_PER_LIMIT);
+    return add_piece(self, &rest, NULL, NULL, NULL);
 }
 
 static int write_bytes(gyre_http_request *request, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb,
                        void *arg)
 {
     compressor *self = compressor_of(request);
-    if (!cb &&
-        gyre__add_clamped(self->copied_bytes, size) > (request->write_limit_bytes ?: GYRE__HTTP_WRITE_LIMIT_BYTES))
-        return -ENOBUFS;
-    return add_piece(self, &(piece){.data = data, .size = size}, cancel, cb, arg);
+    return cb ? add_piece(self, &(piece){.data = data, .size = size}, cancel, cb, arg) : add_copy(self, data, size);
 }
 
 static int write_file(gyre_http_request *request, gyre_file *file, uint64_t offset, uint64_t size, gyre_cancel *cancel,

@@ -3,6 +3,7 @@
 #include "support/site.h"
 
 #include <gyre/http_compress.h>
+#include <gyre/http_request.h>
 
 #include <stdlib.h>
 
@@ -166,6 +167,59 @@ Test(compress, writes_with_no_callback_have_a_limit)
         OK(gyre_http_write(request, zeros, sizeof zeros, NULL, NULL, NULL));
     IS(gyre_http_write(request, zeros, 1, NULL, NULL, NULL), -ENOBUFS);
     IS(gyre_http_end(request), -ENOBUFS);
+}
+
+static uint64_t count_allocations(void)
+{
+    gyre_stats stats;
+    OK(gyre_loop_read_stats(loop, &stats));
+    return stats.allocations;
+}
+
+Test(compress, tiny_and_empty_writes_fill_the_limit_with_few_allocations)
+{
+    enum {
+        LIMIT_BYTES = 100000
+    };
+    serve((gyre_http_server_options){0});
+    gyre_http_request *request = begin_for(new_client());
+    OK(gyre_http_set_write_limit(request, LIMIT_BYTES));
+    uint64_t before = count_allocations();
+    int status = 0;
+    for (int i = 0; i < 2 * LIMIT_BYTES && status == 0; i++)
+        status = gyre_http_write(request, "a", i % 2, NULL, NULL, NULL);
+    OK(status);
+    cr_assert_lt(count_allocations(), before + 300);
+    IS(gyre_http_write(request, "a", 1, NULL, NULL, NULL), -ENOBUFS);
+    IS(gyre_http_end(request), -ENOBUFS);
+}
+
+static void expect_success(void *arg, const gyre_result *result)
+{
+    (void)arg;
+    OK(result->status);
+}
+
+Test(compress, copied_and_borrowed_writes_of_any_size_keep_their_order)
+{
+    static char body[2000000];
+    fill_pattern(body, sizeof body, 0);
+    write_pattern_file("expected", sizeof body);
+    serve((gyre_http_server_options){0});
+    uint64_t seed = 1;
+    for (size_t way = 0; way < WAYS; way++) {
+        gyre_http_request *request = start_curl(way);
+        OK(gyre_http_begin(request, 200, sizeof body));
+        for (size_t at = 0, size = 0; at < sizeof body; at += size) {
+            size = random_below(&seed, 1 << random_below(&seed, 14));
+            size = size < sizeof body - at ? size : sizeof body - at;
+            OK(gyre_http_write(request, body + at, size, NULL, random_below(&seed, 50) ? NULL : expect_success, NULL));
+            if (random_below(&seed, 200) == 0)
+                run_a_little();
+        }
+        OK(gyre_http_end(request));
+        expect_download(way, "expected");
+    }
 }
 
 Test(compress, only_what_is_accepted_and_worth_it_is_compressed)
