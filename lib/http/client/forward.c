@@ -1,5 +1,6 @@
 #include "http/client/forward.h"
 
+#include "http/client/hop_names.h"
 #include "http/client/words.h"
 #include "http/fields.h"
 
@@ -19,12 +20,12 @@ typedef struct forwarding {
     size_t count;
 } forwarding;
 
-static bool goes_end_to_end(const gyre__http_fields *fields, const gyre_http_field *field, bool has_connection)
+static bool goes_end_to_end(const gyre_http_field *field, const gyre__hop_names *hop_names)
 {
     gyre__span name = gyre__http_name(field);
     return !gyre__is_hop_by_hop(name) && !gyre__span_is(name, "content-length") &&
            !gyre__span_is(name, "proxy-authorization") && !gyre__span_is(name, "proxy-authenticate") &&
-           !(has_connection && gyre__http_lists(fields, "connection", field->name));
+           !(hop_names->header && gyre__hop_names_include(hop_names, field));
 }
 
 static bool is_forwarding_field(const gyre_http_field *field)
@@ -110,10 +111,14 @@ static int list_headers(forwarding *self)
         return -ENOMEM;
     if (options->keep_host && *gyre_http_host(self->request))
         add(self, "Host", gyre_http_host(self->request));
-    bool has_connection = gyre__http_find(&self->fields, "connection", NULL);
+    gyre__hop_names hop_names = {.header = gyre__http_find(&self->fields, "connection", NULL)};
+    if (hop_names.header && gyre__hop_names_parse(&self->fields, &hop_names) < 0)
+        return -ENOMEM;
     for (const gyre_http_field *field = self->fields.items; field < self->fields.items + self->fields.count; field++)
-        if (goes_end_to_end(&self->fields, field, has_connection) && is_passed_up(self, field))
+        if (goes_end_to_end(field, &hop_names) && is_passed_up(self, field))
             add(self, field->name, field->value);
+    if (hop_names.index)
+        gyre__hop_names_free(&hop_names);
     if (gyre__http_lists(&self->fields, "te", "trailers"))
         add(self, "TE", "trailers");
     add_forwarding_fields(self, (char *)(self->headers + capacity));
@@ -194,10 +199,14 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response)
 {
     gyre__http_fields fields = {(gyre_http_field *)response->headers, (uint32_t)response->header_count};
-    bool has_connection = gyre__http_find(&fields, "connection", NULL);
+    gyre__hop_names hop_names = {.header = gyre__http_find(&fields, "connection", NULL)};
+    if (hop_names.header && gyre__hop_names_parse(&fields, &hop_names) < 0)
+        return -ENOMEM;
     int status = gyre_http_omit_default_type(request);
     for (const gyre_http_field *field = fields.items; status == 0 && field < fields.items + fields.count; field++)
-        if (goes_end_to_end(&fields, field, has_connection) && !gyre__span_is(gyre__http_name(field), "date"))
+        if (goes_end_to_end(field, &hop_names) && !gyre__span_is(gyre__http_name(field), "date"))
             status = gyre_http_add_header(request, field->name, field->value);
+    if (hop_names.index)
+        gyre__hop_names_free(&hop_names);
     return status;
 }

@@ -62,6 +62,37 @@ Test(relay, hop_by_hop_fields_are_dropped_and_forwarding_fields_are_added)
     cr_assert_not_null(strstr(answer.head, "Set-Cookie: a\r\nSet-Cookie: b\r\n"));
 }
 
+static void expect_odd_fields(const char *head, int count)
+{
+    for (int i = 0; i < count; i++)
+        IS(strstr(head, url("\nField-%d: v\r", i)) != NULL, i % 2);
+    cr_assert_null(strcasestr(head, "Long"));
+}
+
+#define LONG_NAME(first) first "ong-0123456789-0123456789-0123456789-0123456789-0123456789-0123456789-" first
+
+Test(relay, long_and_repeated_connection_headers_drop_exactly_the_fields_that_they_name)
+{
+    enum {
+        COUNT = 60
+    };
+    char lines[4096];
+    int size = sprintf(lines, "Connection: ,a,a,," LONG_NAME("l") "\r\n" LONG_NAME("L") ": v\r\nconnection: Field-");
+    for (int i = 0; i < COUNT; i += 2)
+        size += sprintf(lines + size, ", fIELD-%d ,field-0", i);
+    for (int i = 0; i < COUNT; i++)
+        size += sprintf(lines + size, "\r\nField-%d: v", i);
+    say(down, "GET / HTTP/1.1\r\nHost: a\r\n%s\r\n\r\n", lines);
+    gyre_stream *up = pick_up();
+    expect_odd_fields(hear_request(up), COUNT);
+    say(up, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n%s\r\n\r\n", lines);
+    expect_odd_fields(hear(down).head, COUNT);
+    say(down, "GET / HTTP/1.1\r\nHost: a\r\nConnection: a\r\nField-0: v\r\nField-1: v\r\nConnection: field-0\r\n\r\n");
+    expect_odd_fields(hear_request(up), 2);
+    say(up, FINE);
+    GIVES(hear(down), 200, "fine");
+}
+
 Test(relay, options_keep_the_host_trust_earlier_hops_and_replace_headers)
 {
     options = (gyre_http_relay_options){to, .headers = &(gyre_http_pair){"X-User", "ann"}, 1, true, true};
