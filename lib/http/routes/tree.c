@@ -116,7 +116,9 @@ static void compare_below(const comparison *self, const node *at, size_t depth, 
     if (segment.kind == GYRE__HTTP_REST) {
         compare_descendants(self, at, relation | WIDER);
     } else if (segment.kind == GYRE__HTTP_WILDCARD) {
-        for (const node *child = at->children; child; child = child->sibling)
+        bool continues = depth + 1 < self->pattern->count;
+        for (const node *child = continues ? at->branches : at->children; child;
+             child = continues ? child->next_branch : child->sibling)
             if (child == at->wildcard || child->literal.size > 0)
                 compare_below(self, child, depth + 1, relation | (child == at->wildcard ? 0 : WIDER));
     } else {
@@ -143,6 +145,17 @@ static node *child_for(node *parent, gyre__http_segment segment)
     return gyre__table_insert(&parent->literals, &child->entry, hash) == 0 ? child : NULL;
 }
 
+/* The caller then gives the child a child of its own, or a route for the rest of the path. */
+static node *branch_for(node *parent, gyre__http_segment segment)
+{
+    node *child = child_for(parent, segment);
+    if (child && !child->children && !child->rest) {
+        child->next_branch = parent->branches;
+        parent->branches = child;
+    }
+    return child;
+}
+
 int gyre__http_tree_add(gyre__http_tree *tree, route *added, gyre__http_conflict *conflict)
 {
     const gyre__http_pattern *pattern = &added->pattern;
@@ -155,7 +168,7 @@ int gyre__http_tree_add(gyre__http_tree *tree, route *added, gyre__http_conflict
         return -EEXIST;
     bool has_rest = pattern->segments[pattern->count - 1].kind == GYRE__HTTP_REST;
     for (size_t i = 0; at && i < pattern->count - has_rest; i++)
-        at = child_for(at, pattern->segments[i]);
+        at = i + 1 < pattern->count ? branch_for(at, pattern->segments[i]) : child_for(at, pattern->segments[i]);
     if (!at)
         return -ENOMEM;
     route **list = has_rest ? &at->rest : &at->ending;

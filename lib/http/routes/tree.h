@@ -26,9 +26,10 @@ typedef struct gyre__http_node {
     gyre__span literal;
     gyre__table literals;
     struct gyre__http_node *wildcard;
-    struct gyre__http_node *children, *sibling; /* All of the literals and the wildcard. */
-    gyre__http_route *ending;                   /* The routes whose path ends here. */
-    gyre__http_route *rest;                     /* The routes that match every path below. */
+    struct gyre__http_node *children, *sibling;     /* All of the literals and the wildcard. */
+    struct gyre__http_node *branches, *next_branch; /* Those children that some route's path continues past. */
+    gyre__http_route *ending;                       /* The routes whose path ends here. */
+    gyre__http_route *rest;                         /* The routes that match every path below. */
 } gyre__http_node;
 
 /** A zeroed tree is empty. It borrows its routes. */

@@ -93,6 +93,15 @@ Test(router, a_conflict_is_refused_with_both_patterns)
     expect_refused(ROUTES(NAMED("GET /"), NAMED("/index.html")), -EEXIST, "\"GET /\" and \"/index.html\"");
 }
 
+Test(router, a_wildcard_conflicts_with_a_route_below_one_that_came_earlier)
+{
+    expect_refused(ROUTES(NAMED("/a"), NAMED("/b/c"), NAMED("/a/{id}"), NAMED("/d"), NAMED("/{lang}/page")), -EEXIST,
+                   "\"/a/{id}\" and \"/{lang}/page\"");
+    expect_refused(ROUTES(NAMED("/a"), NAMED("/a/"), NAMED("/a/b"), NAMED("/b/c"), NAMED("/{lang}/page")), -EEXIST,
+                   "\"/a/\" and \"/{lang}/page\"");
+    expect_refused(ROUTES(NAMED("/a"), NAMED("/b/c"), NAMED("GET /{page}")), -EEXIST, "\"/a\" and \"GET /{page}\"");
+}
+
 Test(router, a_malformed_route_is_refused_with_its_cause)
 {
     static const char *const cases[][2] = {
