@@ -62,19 +62,6 @@ int gyre__http_context_open(gyre_http_request *request, gyre__http_context **con
     return *context ? 0 : -ENOMEM;
 }
 
-const char *gyre__http_value_named(const gyre__http_fields *values, const char *name)
-{
-    if (!values || !name)
-        return NULL;
-    gyre__span wanted = gyre__span_of(name);
-    for (uint32_t i = 0; i < values->count; i++) {
-        const gyre_http_field *field = &values->items[i];
-        if (gyre__span_equals(gyre__http_name(field), wanted))
-            return memchr(field->value, '\0', field->value_bytes) ? NULL : field->value;
-    }
-    return NULL;
-}
-
 static void on_token_fired(void *arg, int status)
 {
     gyre_http_request *request = arg;

@@ -32,7 +32,4 @@ int gyre__http_context_open(gyre_http_request *request, gyre__http_context **con
 /** Responds with `status` in the handler's place. The handler's reads and responses then fail with `error`. */
 void gyre__http_give_up(gyre_http_request *request, int error, int status);
 
-/** @return The first value with exactly this name, or NULL if there is none or it has a NUL in it. */
-const char *gyre__http_value_named(const gyre__http_fields *values, const char *name);
-
 #endif

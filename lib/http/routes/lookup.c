@@ -1,5 +1,6 @@
 /* Finding the values of a request's query, cookies and form. Each list is parsed when it is first asked for. */
 #include "http/routes/context.h"
+#include "http/routes/search.h"
 
 #include <gyre/http_form.h>
 
@@ -11,7 +12,7 @@ static void finish(gyre_http_request *request, gyre__http_values *values, int to
         gyre__http_give_up(request, status, status == -EMSGSIZE ? too_many_status : 503);
 }
 
-static const gyre__http_fields *query_of(gyre_http_request *request)
+static gyre__http_values *query_of(gyre_http_request *request)
 {
     gyre__http_context *context = NULL;
     if (gyre__http_context_open(request, &context) != 0)
@@ -20,10 +21,10 @@ static const gyre__http_fields *query_of(gyre_http_request *request)
         gyre__http_values_add_encoded(&context->query, gyre__span_of(request->query));
         finish(request, &context->query, 414);
     }
-    return &context->query.fields;
+    return &context->query;
 }
 
-static const gyre__http_fields *cookies_of(gyre_http_request *request)
+static gyre__http_values *cookies_of(gyre_http_request *request)
 {
     gyre__http_context *context = NULL;
     if (gyre__http_context_open(request, &context) != 0)
@@ -33,26 +34,26 @@ static const gyre__http_fields *cookies_of(gyre_http_request *request)
             gyre__http_values_add_cookies(&context->cookies, gyre__http_value(field));
         finish(request, &context->cookies, 431);
     }
-    return &context->cookies.fields;
+    return &context->cookies;
 }
 
-static const gyre__http_fields *form_of(gyre_http_request *request)
+static gyre__http_values *form_of(gyre_http_request *request)
 {
     gyre__http_context *context = NULL;
-    return gyre__http_context_open(request, &context) == 0 && context->form.finished ? &context->form.fields : NULL;
+    return gyre__http_context_open(request, &context) == 0 && context->form.finished ? &context->form : NULL;
 }
 
-static const gyre_http_field *list(const gyre__http_fields *fields, size_t *count)
+static const gyre_http_field *list(const gyre__http_values *values, size_t *count)
 {
     if (count)
-        *count = fields ? fields->count : 0;
-    return fields ? fields->items : NULL;
+        *count = values ? values->fields.count : 0;
+    return values ? values->fields.items : NULL;
 }
 
 const char *gyre_http_query_value(gyre_http_request *request, const char *name)
 {
     request = gyre_stamp_object(request);
-    return gyre__http_value_named(query_of(request), name);
+    return gyre__http_values_search(query_of(request), name);
 }
 
 const gyre_http_field *gyre_http_query_values(gyre_http_request *request, size_t *count)
@@ -64,7 +65,7 @@ const gyre_http_field *gyre_http_query_values(gyre_http_request *request, size_t
 const char *gyre_http_cookie(gyre_http_request *request, const char *name)
 {
     request = gyre_stamp_object(request);
-    return gyre__http_value_named(cookies_of(request), name);
+    return gyre__http_values_search(cookies_of(request), name);
 }
 
 const gyre_http_field *gyre_http_cookies(gyre_http_request *request, size_t *count)
@@ -76,7 +77,7 @@ const gyre_http_field *gyre_http_cookies(gyre_http_request *request, size_t *cou
 const char *gyre_http_form_value(gyre_http_request *request, const char *name)
 {
     request = gyre_stamp_object(request);
-    return gyre__http_value_named(form_of(request), name);
+    return gyre__http_values_search(form_of(request), name);
 }
 
 const gyre_http_field *gyre_http_form_values(gyre_http_request *request, size_t *count)

@@ -3,6 +3,7 @@
 #include "http/path.h"
 #include "http/routes/context.h"
 #include "http/routes/router.h"
+#include "http/routes/search.h"
 
 #include <gyre/http_request.h>
 

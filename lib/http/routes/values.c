@@ -137,8 +137,18 @@ int gyre__http_values_finish(values *self)
     return self->status;
 }
 
+void gyre__http_values_drop_index(values *self)
+{
+    if (!self->index)
+        return;
+    gyre__table_free(&self->index->table);
+    free(self->index);
+    self->index = NULL;
+}
+
 void gyre__http_values_free(values *self)
 {
+    gyre__http_values_drop_index(self);
     free(self->text);
     free(self->fields.items);
 }

@@ -2,11 +2,18 @@
 #ifndef GYRE_HTTP_ROUTES_VALUES_H
 #define GYRE_HTTP_ROUTES_VALUES_H
 
+#include "base/table.h"
 #include "http/fields.h"
 
 enum {
     GYRE__HTTP_VALUE_LIMIT = 10000
 };
+
+/** It holds the first field with each name. An entry has the same position as its field. */
+typedef struct gyre__http_value_index {
+    gyre__table table;
+    gyre__entry entries[];
+} gyre__http_value_index;
 
 /** A zeroed list is empty. After a failure the calls that add to it do nothing. */
 typedef struct gyre__http_values {
@@ -17,7 +24,9 @@ typedef struct gyre__http_values {
     bool finished;
     bool in_value;
     uint8_t escape_bytes; /* How many of the last bytes of `text` may be the start of an escape. */
-    char *text;           /* Each name and value, with a NUL after it. */
+    uint8_t scan_count;   /* Searches that were made without an index. */
+    gyre__http_value_index *index;
+    char *text; /* Each name and value, with a NUL after it. */
     size_t size, capacity;
     size_t start; /* Of the name or value under way. */
 } gyre__http_values;
@@ -35,6 +44,7 @@ void gyre__http_values_add_cookies(gyre__http_values *values, gyre__span header)
 /** Ends the field under way, and makes `fields` usable. @return The list's status. */
 int gyre__http_values_finish(gyre__http_values *values);
 
+void gyre__http_values_drop_index(gyre__http_values *values);
 void gyre__http_values_free(gyre__http_values *values);
 
 #endif

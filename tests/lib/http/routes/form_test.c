@@ -91,6 +91,33 @@ Test(form, a_look_up_gives_the_first_value_and_never_one_cut_at_a_nul)
     OK(gyre_http_respond_status(request, 200));
 }
 
+Test(form, every_look_up_in_a_long_form_gives_the_first_value)
+{
+    enum {
+        NAME_COUNT = 4000
+    };
+    static char body[NAME_COUNT * 32];
+    int size = sprintf(body, "=bare&user=admin%%00x&user=guest&b%%00=3");
+    for (int i = 0; i < 2 * NAME_COUNT; i++)
+        size += sprintf(body + size, "&f%d=%d", i % NAME_COUNT, i);
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    say(client, POST("/") ENCODED "Content-Length: %d\r\n\r\n%s", size, body);
+    gyre_http_request *request = next_request();
+    IS(RUN(gyre_http_read_form, request).count, 2 * NAME_COUNT + 4);
+    for (int i = 0; i < NAME_COUNT; i++) {
+        char name[16];
+        sprintf(name, "f%d", i);
+        SAME(gyre_http_form_value(request, name), name + 1);
+    }
+    SAME(gyre_http_form_value(request, ""), "bare");
+    cr_assert_null(gyre_http_form_value(request, "F1"));
+    cr_assert_null(gyre_http_form_value(request, "user"));
+    cr_assert_null(gyre_http_form_value(request, "b"));
+    cr_assert_null(gyre_http_form_value(request, NULL));
+    OK(gyre_http_respond_status(request, 200));
+}
+
 Test(form, cookies_are_as_they_were_set)
 {
     serve_values();
