@@ -191,7 +191,8 @@ int gyre_http_begin(gyre_http_request *request, int status, uint64_t size);
 /**
  * Writes part of the body, as gyre_write() and gyre_write_file() do. Waiting for the callback gives backpressure.
  *
- * @return 0, -EINVAL before gyre_http_begin(), -EMSGSIZE past the size given there, or the connection's failure.
+ * @return 0, -EINVAL before gyre_http_begin(), -EMSGSIZE past the size given there, -ENOBUFS past the write limit, or
+ *   the connection's failure.
  */
 int gyre_http_write(gyre_http_request *request, const void *data, size_t size, gyre_cancel *cancel, gyre_cb *cb,
                     void *arg);

@@ -1,4 +1,4 @@
-/* Checking UTF-8 as RFC 3629 defines it: no overlong forms, no surrogates, and nothing past U+10FFFF. */
+/* Checking that a message, or the part of it that has arrived, is UTF-8. */
 #ifndef GYRE_WEBSOCKET_UTF8_H
 #define GYRE_WEBSOCKET_UTF8_H
 

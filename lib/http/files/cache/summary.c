@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "base/util.h"
+#include "http/utf8.h"
 
 #include <gyre/buffer.h>
 #include <gyre/op.h>
@@ -18,10 +19,8 @@ enum {
 /** What is known after the pieces so far. */
 typedef struct progress {
     gyre__http_scan_depth depth;
-    uint64_t offset, hash;
-    bool is_gzip, has_escape, has_multibyte, is_invalid;
-    uint8_t continuations;   /* How many bytes the current character still needs. */
-    uint8_t lowest, highest; /* The valid range of the next byte. */
+    uint64_t offset, hash, utf8_state;
+    bool is_gzip, has_escape, has_multibyte;
 } progress;
 
 typedef struct scan {
@@ -71,32 +70,12 @@ uint64_t gyre__http_hash_content(const void *data, size_t size)
     return hash;
 }
 
-/* The ranges exclude overlong forms, surrogates and code points past U+10FFFF (RFC 3629, section 4). */
-static void check_byte(progress *self, uint8_t byte)
+static void check_text(progress *self, const char *text, size_t size)
 {
-    if (self->continuations > 0) {
-        self->is_invalid = byte < self->lowest || byte > self->highest;
-        self->continuations--;
-        self->lowest = 0x80;
-        self->highest = 0xbf;
-    } else if (byte >= 0x80) {
-        self->has_multibyte = true;
-        self->is_invalid = byte < 0xc2 || byte > 0xf4;
-        self->continuations = byte < 0xe0 ? 1 : byte < 0xf0 ? 2 : 3;
-        self->lowest = byte == 0xe0 ? 0xa0 : byte == 0xf0 ? 0x90 : 0x80;
-        self->highest = byte == 0xed ? 0x9f : byte == 0xf4 ? 0x8f : 0xbf;
-    }
-}
-
-static void check_text(progress *self, const uint8_t *at, size_t size)
-{
-    const uint64_t high_bits = UINT64_C(0x8080808080808080);
-    self->has_escape = self->has_escape || memchr(at, ESCAPE, size);
-    for (const uint8_t *end = at + size; at < end && !self->is_invalid;) {
-        while (self->continuations == 0 && end - at > 16 && !((word_at(at) | word_at(at + 8)) & high_bits))
-            at += 16;
-        check_byte(self, *at++);
-    }
+    size_t ascii_bytes = self->has_multibyte ? 0 : gyre__ascii_bytes(text, size);
+    self->has_escape = self->has_escape || memchr(text, ESCAPE, size);
+    self->has_multibyte |= ascii_bytes < size;
+    self->utf8_state = gyre__utf8_run(self->utf8_state, text + ascii_bytes, size - ascii_bytes);
 }
 
 /* The first piece is the short one, so that the last piece always includes the whole tail. */
@@ -111,7 +90,7 @@ static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, 
         self->is_gzip = size >= 18 && piece[0] == 0x1f && (piece_bytes == 1 || piece[1] == 0x8b);
     if (self->depth == GYRE__HTTP_SCAN_HASH)
         self->hash = mix(self->hash, gyre__http_hash_content(piece, piece_bytes));
-    check_text(self, piece, piece_bytes);
+    check_text(self, (const char *)piece, piece_bytes);
     self->offset += piece_bytes;
 }
 
@@ -119,7 +98,7 @@ static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, 
 static gyre__http_summary finish(const progress *self, const uint8_t *end)
 {
     bool is_complete = self->depth != GYRE__HTTP_SCAN_TAIL;
-    bool is_valid = is_complete && !self->is_invalid && self->continuations == 0;
+    bool is_valid = is_complete && self->utf8_state == GYRE__UTF8_WHOLE;
     return (gyre__http_summary){
         .hash = self->hash,
         .read_seconds = time(NULL),
@@ -133,7 +112,7 @@ static gyre__http_summary finish(const progress *self, const uint8_t *end)
 gyre__http_summary gyre__http_summarize(const void *data, size_t size)
 {
     const uint8_t *bytes = data;
-    progress state = {.depth = GYRE__HTTP_SCAN_HASH};
+    progress state = {.depth = GYRE__HTTP_SCAN_HASH, .utf8_state = GYRE__UTF8_WHOLE};
     while (state.offset < size)
         add_piece(&state, bytes + state.offset, next_piece_bytes(&state, size), size);
     return finish(&state, bytes + size);
@@ -177,7 +156,8 @@ int gyre__http_scan_file(gyre_loop *loop, gyre_file *file, uint64_t size, gyre__
     if (status < 0)
         return status;
     scan *self = gyre_op_state(op);
-    *self = (scan){.file = file, .size = size, .summary = summary, .progress.depth = depth};
+    *self = (scan){.file = file, .size = size, .summary = summary};
+    self->progress = (progress){.depth = depth, .utf8_state = GYRE__UTF8_WHOLE};
     self->progress.offset = depth == GYRE__HTTP_SCAN_TAIL ? size - GYRE__HTTP_TAIL_BYTES : 0;
     status = gyre_buffer_create(loop, PIECE_BYTES, &self->buffer);
     if (status == 0 && (status = read_piece(op)) < 0)
