@@ -1,12 +1,14 @@
 #include "postgres/input.h"
 
+#include <gyre/timer.h>
+
 #include <poll.h>
 #include <stdlib.h>
 
 enum {
     QUIET_MS = 1,
     /* The loop checks the size of a result between two transfers. */
-    ROUND_LIMIT = 256,
+    TRANSFER_NS = 4000000,
 };
 
 /* The reference is weak, since libpq may have been built without OpenSSL. */
@@ -52,12 +54,12 @@ static bool collect_results(gyre__postgres_transfer *self, PGconn *pq)
 gyre__postgres_transfer gyre__postgres_transfer_some(PGconn *pq)
 {
     gyre__postgres_transfer self = {0};
-    for (int round = 1;; round++) {
+    for (uint64_t end_ns = gyre_now_ns() + TRANSFER_NS;;) {
         int unwritten = gyre__postgres_read(pq) ? PQflush(pq) : -1;
         self.has_output = unwritten > 0;
         self.failed = unwritten < 0 || !collect_results(&self, pq);
         struct pollfd socket = {PQsocket(pq), self.has_output ? POLLIN | POLLOUT : POLLIN, 0};
-        if (self.failed || self.count > 0 || round == ROUND_LIMIT || poll(&socket, 1, QUIET_MS) <= 0)
+        if (self.failed || self.count > 0 || gyre_now_ns() >= end_ns || poll(&socket, 1, QUIET_MS) <= 0)
             return self;
     }
 }

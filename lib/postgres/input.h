@@ -19,7 +19,7 @@ bool gyre__postgres_read(PGconn *pq);
 /** @return The next result that is complete, or NULL. */
 PGresult *gyre__postgres_next_result(PGconn *pq);
 
-/** Reads and writes until there are results, or the socket is quiet, or a few megabytes have passed. */
+/** Reads and writes until there are results, or the socket is quiet, or a few milliseconds have passed. */
 gyre__postgres_transfer gyre__postgres_transfer_some(PGconn *pq);
 
 #endif

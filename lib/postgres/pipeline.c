@@ -186,6 +186,8 @@ static bool start_transfer(gyre__postgres_connection *self)
         return false;
     self->spare_cancel = self->spare_cancel ?: PQgetCancel(self->pq);
     self->has_large_buffers = true;
+    if (!self->meter.running)
+        gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
     self->transfer = gyre__postgres_start_transfer(self->loop, self->pq, on_transferred, self);
     return self->transfer != NULL;
 }

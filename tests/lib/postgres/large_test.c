@@ -152,7 +152,15 @@ static void forward_to_database(void *client)
     gyre_result server = gyre_await(gyre_connect, loop, &address);
     OK(server.status);
     OK(gyre_pipe(client, server.stream, NULL, NULL, NULL));
-    gyre_await(gyre_pipe, server.stream, client);
+    size_t unpaused_bytes = 0;
+    for (gyre_result in; (in = gyre_await(gyre_read, server.stream)).count > 0;) {
+        if (gyre_await(gyre_write, client, in.data, in.count).status < 0)
+            break;
+        if ((unpaused_bytes += in.count) >= LIMIT_BYTES) {
+            unpaused_bytes = 0;
+            gyre_fiber_sleep(20 * GYRE_MILLISECOND);
+        }
+    }
     OK(gyre_stream_close(client, NULL, NULL));
     OK(gyre_stream_close(server.stream, NULL, NULL));
 }
@@ -165,7 +173,7 @@ static void on_client(void *listener, const gyre_result *result)
     OK(gyre_accept(listener, NULL, on_client, listener));
 }
 
-/* libpq reads a long row for as long as its bytes keep coming. Through a proxy on the same loop, it has to pause. */
+/* libpq reads a long row for as long as its bytes keep coming, so a proxy makes them pause. */
 Test(large, one_row_far_past_the_limit_costs_only_its_connection)
 {
     gyre_address address;
