@@ -3,8 +3,10 @@
 #include "base/thread.h"
 
 #include <gyre/mailbox.h>
+#include <gyre/pool.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,7 +22,9 @@ struct gyre__postgres_call {
     void *arg;
     PGcancel *cancel;
     PGconn *connection;
+    PGconn *borrowed; /* For a transfer. */
     gyre__postgres_transfer transfer;
+    atomic_int references; /* One for the thread and its post, and one for the caller until `done` or abandoning. */
     char conninfo[];
 };
 
@@ -42,16 +46,22 @@ void gyre__postgres_clear(PGresult *result)
         PQclear(result);
 }
 
-static void *finish(void *connection)
+static gyre_result finish(void *connection)
 {
-    name_thread();
     PQfinish(connection);
-    return NULL;
+    return (gyre_result){0};
 }
 
-void gyre__postgres_finish_large(PGconn *connection)
+/* A loop that ends cancels the jobs that have not started. */
+static void on_finished(void *connection, const gyre_result *result)
 {
-    if (connection && gyre__thread_start(NULL, NULL, finish, connection) < 0)
+    if (result->status < 0)
+        PQfinish(connection);
+}
+
+void gyre__postgres_finish_large(gyre_loop *loop, PGconn *connection)
+{
+    if (gyre_pool_run(loop, finish, connection, NULL, on_finished, connection) < 0)
         PQfinish(connection);
 }
 
@@ -60,9 +70,15 @@ static void free_call(gyre__postgres_call *self)
     for (size_t i = 0; i < self->transfer.count; i++)
         gyre__postgres_clear(self->transfer.results[i]);
     free(self->transfer.results);
-    gyre__postgres_finish_large(self->connection);
+    PQfinish(self->connection);
     PQfreeCancel(self->cancel);
     free(self);
+}
+
+static void release_call(gyre__postgres_call *self)
+{
+    if (--self->references == 0)
+        free_call(self);
 }
 
 static void on_loop(void *arg)
@@ -72,8 +88,9 @@ static void on_loop(void *arg)
         self->done(self->arg, self->connection, &self->transfer);
         self->connection = NULL;
         self->transfer.count = 0;
+        self->references--;
     }
-    free_call(self);
+    release_call(self);
 }
 
 static void ignore_notice(void *arg, const char *message)
@@ -106,29 +123,31 @@ static void *run(void *arg)
     name_thread();
     if (self->cancel)
         PQcancel(self->cancel, error, sizeof error);
-    else if (self->connection)
-        self->transfer = gyre__postgres_transfer_some(self->connection);
+    else if (self->borrowed)
+        self->transfer = gyre__postgres_transfer_some(self->borrowed);
     else
         self->connection = connect_to(self->conninfo);
     int status = 0;
     while ((status = gyre_mailbox_post(mailbox, on_loop, self)) == -ENOBUFS)
         usleep(1000);
     if (status < 0)
-        free_call(self);
+        release_call(self);
     gyre_mailbox_release(mailbox);
     return NULL;
 }
 
-static gyre__postgres_call *start(gyre_loop *loop, const gyre__postgres_call *model, const char *conninfo)
+static gyre__postgres_call *start(gyre_loop *loop, const gyre__postgres_call *model, const char *conninfo,
+                                  pthread_t *thread)
 {
     size_t size = strlen(conninfo) + 1;
     gyre__postgres_call *self = malloc(sizeof *self + size);
     if (!self)
         return NULL;
     *self = *model;
+    self->references = model->done ? 2 : 1;
     self->mailbox = gyre_mailbox_retain(gyre_loop_mailbox(loop));
     memcpy(self->conninfo, conninfo, size);
-    if (gyre__thread_start(NULL, NULL, run, self) == 0)
+    if (gyre__thread_start(thread, NULL, run, self) == 0)
         return self;
     gyre_mailbox_release(self->mailbox);
     free(self);
@@ -138,26 +157,28 @@ static gyre__postgres_call *start(gyre_loop *loop, const gyre__postgres_call *mo
 gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninfo, gyre__postgres_call_fn *done,
                                             void *arg)
 {
-    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg}, conninfo);
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg}, conninfo, NULL);
 }
 
 gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gyre__postgres_call_fn *done, void *arg)
 {
     gyre__postgres_call *call =
-        cancel ? start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .cancel = cancel}, "") : NULL;
+        cancel ? start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .cancel = cancel}, "", NULL) : NULL;
     if (!call)
         PQfreeCancel(cancel);
     return call;
 }
 
 gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
-                                                   void *arg)
+                                                   void *arg, pthread_t *thread)
 {
-    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .connection = connection}, "");
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .borrowed = connection}, "", thread);
 }
 
 void gyre__postgres_call_abandon(gyre__postgres_call *call)
 {
-    if (call)
-        call->done = NULL;
+    if (!call)
+        return;
+    call->done = NULL;
+    release_call(call);
 }

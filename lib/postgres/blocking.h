@@ -11,11 +11,13 @@
 
 #include <gyre/result.h>
 
+#include <pthread.h>
+
 typedef struct gyre__postgres_call gyre__postgres_call;
 
 /**
- * Called on the loop when the thread is done. It takes over `connection`, which may have failed and is NULL after a
- * cancel, and each of the transfer's results.
+ * Called on the loop when the thread is done. It takes over `connection`, which a connect gives even if it has failed,
+ * and each of the transfer's results.
  */
 typedef void gyre__postgres_call_fn(void *arg, PGconn *connection, const gyre__postgres_transfer *transfer);
 
@@ -26,9 +28,12 @@ gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninf
 /** Takes over `cancel`, which may be NULL. */
 gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gyre__postgres_call_fn *done, void *arg);
 
-/** Runs gyre__postgres_transfer_some(). A call that has started has the connection until `done`, or closes it. */
+/**
+ * Runs gyre__postgres_transfer_some(). The call borrows the connection until `done`, or until `thread` is joined. The
+ * caller must join it in any case, since a thread that has used OpenSSL must not end while the process exits.
+ */
 gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
-                                                   void *arg);
+                                                   void *arg, pthread_t *thread);
 
 /** Lets a call finish by itself, with no callback. It may outlive the loop. `call` may be NULL. */
 void gyre__postgres_call_abandon(gyre__postgres_call *call);
@@ -36,7 +41,7 @@ void gyre__postgres_call_abandon(gyre__postgres_call *call);
 /** As PQclear(), but a large result is freed on a thread. */
 void gyre__postgres_clear(PGresult *result);
 
-/** As PQfinish(), on a thread, for a connection whose buffers may be large. */
-void gyre__postgres_finish_large(PGconn *connection);
+/** As PQfinish(), on the CPU pool, for a connection whose buffers may be large. */
+void gyre__postgres_finish_large(gyre_loop *loop, PGconn *connection);
 
 #endif

@@ -23,32 +23,41 @@ static gyre__postgres_call *start_cancel(gyre__postgres_connection *self, gyre__
     return gyre__postgres_cancel(self->loop, cancel || self->transfer ? cancel : PQgetCancel(self->pq), done, self);
 }
 
+void gyre__postgres_join_thread(gyre__postgres_connection *self)
+{
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    self->has_thread = false;
+}
+
 static void close_libpq(gyre__postgres_connection *self)
 {
-    if (self->transfer)
-        gyre__postgres_call_abandon(self->transfer);
-    else if (self->has_large_buffers)
-        gyre__postgres_finish_large(self->pq);
+    if (self->has_large_buffers)
+        gyre__postgres_finish_large(self->loop, self->pq);
     else
         PQfinish(self->pq);
     PQfreeCancel(self->spare_cancel);
-    self->transfer = NULL;
     self->pq = NULL;
 }
 
-/* Rows whose Sync has not arrived are discarded, because the statement may not have committed. */
+/*
+ * Rows whose Sync has not arrived are discarded, because the statement may not have committed. A transfer is under way
+ * here only if the loop is ending or the server ignores cancels, and it does not wait for the server.
+ */
 void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
 {
     if (!self->pq)
         return;
+    gyre__postgres_join_thread(self);
+    gyre__postgres_call_abandon(self->transfer);
+    self->transfer = NULL;
     gyre__query *running = gyre__query_first(&self->sent);
     if (running && status == -ECANCELED && !self->cancelling)
         start_cancel(self, NULL);
-    PGconn *with_message = status == -ECONNRESET && !self->transfer ? self->pq : NULL;
     for (gyre__query *query; (query = gyre__query_first(&self->sent));) {
         if (!gyre__postgres_has_failed(query->result)) {
             gyre__postgres_clear(query->result);
-            query->result = PQmakeEmptyPGresult(with_message, PGRES_FATAL_ERROR);
+            query->result = PQmakeEmptyPGresult(status == -ECONNRESET ? self->pq : NULL, PGRES_FATAL_ERROR);
         }
         gyre__postgres_finish_query(query, status);
     }

@@ -48,7 +48,8 @@ struct gyre__postgres_connection {
     /* While a thread has `pq`, the loop must not touch it, and cancels with the spare. */
     gyre__postgres_call *transfer;
     PGcancel *spare_cancel;
-    bool has_large_buffers;
+    pthread_t thread; /* Of the latest transfer. */
+    bool has_thread, has_large_buffers;
     uint64_t read_bytes; /* What was waiting at the last read. */
     uint64_t held_bytes; /* At least as much as libpq holds of an incomplete message, or past the loop's limit. */
 
@@ -93,6 +94,9 @@ static inline bool gyre__postgres_connection_idle(const gyre__postgres_connectio
 
 /** Takes a query off its connection, and calls its `finish`. */
 void gyre__postgres_finish_query(gyre__query *query, int status);
+
+/** Waits for the end of the latest transfer's thread, unless that has been done. */
+void gyre__postgres_join_thread(gyre__postgres_connection *self);
 
 /** Cancels what the server is running, unless a cancel is on its way. */
 void gyre__postgres_send_cancel(gyre__postgres_connection *self);

@@ -15,6 +15,7 @@ enum {
     PAUSE_LIMIT_NS = 250000,
     /* Once libpq holds 32 KiB of a message, one call reads on for as long as bytes keep coming. */
     LOOP_INPUT_LIMIT_BYTES = 28 << 10,
+    LARGE_BUFFER_BYTES = 16 << 20, /* Freeing this much takes a millisecond. */
     EVENTS = GYRE_POLL_READABLE | GYRE_POLL_PEER_ENDED | GYRE_POLL_UNREF,
 };
 
@@ -33,6 +34,7 @@ static void refuse_result(gyre__query *query)
 static bool limit_partial_result(gyre__postgres_connection *self)
 {
     uint64_t bytes = gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
+    self->has_large_buffers |= bytes > LARGE_BUFFER_BYTES;
     if (bytes <= self->options->result_limit_bytes)
         return true;
     if (!self->past_limit) {
@@ -90,6 +92,7 @@ static void take_result(gyre__postgres_connection *self, gyre__query *query, PGr
         preparing->ready = true;
     else if (preparing)
         gyre__statement_remove(&self->statements, preparing);
+    self->has_large_buffers |= PQresultMemorySize(result) > LARGE_BUFFER_BYTES;
     if (PQntuples(result) > 0 && PQresultMemorySize(result) > self->options->result_limit_bytes)
         refuse_result(query);
     if (kind == PGRES_PIPELINE_SYNC || kind == PGRES_PIPELINE_ABORTED || gyre__postgres_has_failed(query->result)) {
@@ -185,11 +188,12 @@ static bool start_transfer(gyre__postgres_connection *self)
     if (gyre_poller_set(self->poller, 0) < 0)
         return false;
     self->spare_cancel = self->spare_cancel ?: PQgetCancel(self->pq);
-    self->has_large_buffers = true;
+    gyre__postgres_join_thread(self);
     if (!self->meter.running)
         gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
-    self->transfer = gyre__postgres_start_transfer(self->loop, self->pq, on_transferred, self);
-    return self->transfer != NULL;
+    self->transfer = gyre__postgres_start_transfer(self->loop, self->pq, on_transferred, self, &self->thread);
+    self->has_thread = self->transfer != NULL;
+    return self->has_thread;
 }
 
 static void on_ready(void *arg, int events)

@@ -75,17 +75,22 @@ int gyre__topic_find_missed(gyre__topic_shard *shard, const char *last_id, gyre_
     uint64_t number = 0;
     if (!can_resume(topic, last_id, &number))
         return (missed->rest = format_notice(topic, !*last_id)) ? 0 : -ENOMEM;
-    const gyre__topic_message *rest = find_message(topic, number > shard->history_end ? number : shard->history_end);
+    bool is_covered = number >= shard->history_start && number < shard->history_end;
+    const gyre__topic_message *rest = find_message(topic, is_covered ? shard->history_end : number);
     if (put_from(topic, rest, NULL) > OWN_COPY_LIMIT_BYTES) {
-        gyre__block *history = format_from(topic, topic->oldest);
+        /* Clients that each need a little more than the one before must not each cause a new copy. */
+        const gyre__topic_message *first = number < shard->history_start ? topic->oldest : find_message(topic, number);
+        gyre__block *history = format_from(topic, first);
         if (!history)
             return -ENOMEM;
         gyre__block_release(shard->history);
         shard->history = history;
+        shard->history_start = first->number;
         shard->history_end = topic->published;
+        is_covered = true;
         rest = NULL;
     }
-    if (number < shard->history_end) {
+    if (is_covered) {
         missed->shared = gyre__block_retain(shard->history);
         missed->offset = offset_of(topic, shard->history, number);
     }

@@ -51,8 +51,8 @@ typedef struct gyre__topic_shard {
     /* Only the shard's loop uses these. */
     gyre__list unserved, served; /* Subscriptions, by whether they have had the batch. */
     gyre__topic_batch batch;
-    gyre__block *history; /* The history as events, when it ended before the message `history_end`; or NULL. */
-    uint64_t history_end;
+    gyre__block *history; /* The messages from `history_start` up to `history_end` as events, or NULL. */
+    uint64_t history_start, history_end;
 } gyre__topic_shard;
 
 /** The events that a client gets first: `shared` from `offset` on, and then `rest`. Either block may be NULL. */

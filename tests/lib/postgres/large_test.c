@@ -132,8 +132,19 @@ Test(large, a_cancel_reaches_a_result_that_keeps_coming)
     gyre_result_release(&before);
 }
 
+static void end_slowly(void *state)
+{
+    (void)state;
+    usleep(50000);
+}
+
+/* The slow handles let the thread finish after the loop's mailbox has closed, and before the pool has ended. */
 Test(large, a_loop_can_end_while_a_result_keeps_coming)
 {
+    static const gyre_handle_type slow = {.name = "slow", .abort = end_slowly};
+    OK(gyre_handle_create(loop, &slow, 1, &(void *){NULL}));
+    use_pool(conninfo, (gyre_postgres_options){0});
+    OK(gyre_handle_create(loop, &slow, 1, &(void *){NULL}));
     EXPECT_QUERY(pool, "select 1", 0, "1");
     outcome endless = {0};
     OK(gyre_postgres_query(pool, ENDLESS, NULL, NULL, record, &endless));

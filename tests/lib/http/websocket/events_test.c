@@ -238,8 +238,8 @@ Test(events, clients_resume_from_any_place_in_a_history_that_moves)
 {
     static const struct {
         int published, had;
-    } steps[] = {{500, 0},   {500, 1},   {500, 250}, {500, 499}, {510, 100},   {520, 500},
-                 {520, 515}, {900, 450}, {900, 899}, {900, 900}, {2000, 1990}, {2000, 1500}};
+    } steps[] = {{500, 200}, {500, 300}, {500, 0},   {500, 1},   {500, 250}, {500, 499},   {510, 100},
+                 {520, 500}, {520, 515}, {900, 450}, {900, 899}, {900, 900}, {2000, 1990}, {2000, 1500}};
     gyre_topic *topic = NULL;
     OK(gyre_topic_create(&(gyre_topic_options){.history_bytes = 60000}, &topic));
     gyre_event_stream *staying = open_plainly();
