@@ -44,12 +44,16 @@ static void remove_input(gyre_stream *stream, gyre__buffer *buffer)
     gyre__buffer_release(pool_of(stream), buffer);
 }
 
-/* Makes the first buffer hold `size` bytes of the input. Capacities double, so a message that grows is copied twice. */
+/*
+ * Makes the first buffer hold `size` bytes of the input. Capacities double, so a message that grows is copied twice. A
+ * new buffer also takes what follows, or a reader that pushes back each partial record would get one record at a time.
+ */
 static int gather(gyre_stream *stream, size_t size)
 {
     gyre__buffer *first = GYRE__OWNER(stream->input.next, gyre__buffer, link);
     if (first->capacity - first->start < size) {
-        first = gyre__buffer_take(pool_of(stream), size);
+        size_t waiting_bytes = gyre__min(stream->input_bytes, GYRE__RECEIVE_BYTES);
+        first = gyre__buffer_take(pool_of(stream), gyre__max(size, waiting_bytes));
         if (!first)
             return -ENOMEM;
         gyre__link_after(&stream->input, &first->link);

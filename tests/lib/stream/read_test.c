@@ -88,6 +88,29 @@ Test(read, pushed_back_bytes_come_first)
     finish();
 }
 
+Test(read, pushing_back_each_partial_record_keeps_the_reads_large)
+{
+    enum {
+        RECORD_BYTES = 211,
+        TOTAL_BYTES = sizeof data / RECORD_BYTES * RECORD_BYTES
+    };
+    gyre_stream *sender;
+    stream_pair(&sender, &stream);
+    fill_pattern(data, TOTAL_BYTES, 0);
+    OK(gyre_write(sender, data, TOTAL_BYTES, NULL, NULL, NULL));
+    size_t read_count = 0;
+    for (size_t done = 0, rest = 0; done < TOTAL_BYTES; read_count++) {
+        gyre_result in = RUN(gyre_read_at_least, stream, rest + 1);
+        expect_pattern(in.data, in.count, done);
+        rest = in.count % RECORD_BYTES;
+        done += in.count - rest;
+        OK(gyre_stream_unread(stream, rest));
+    }
+    cr_assert_lt(read_count, 200);
+    OK(gyre_stream_close(sender, NULL, NULL));
+    OK(close_stream(stream));
+}
+
 Test(read, a_message_can_grow_in_one_piece_up_to_the_limit)
 {
     gyre_stream *sender;
