@@ -65,9 +65,10 @@ static gyre_loop *allocate_loop(const gyre_loop_options *options)
     gyre_loop *loop = calloc(1, sizeof *loop);
     if (!loop)
         return NULL;
-    gyre__list *lists[] = {&loop->ticks,      &loop->microtasks,   &loop->flushes,         &loop->ready,
-                           &loop->immediates, &loop->closes,       &loop->hooks,           &loop->extensions,
-                           &loop->ops,        &loop->open_handles, &loop->closing_handles, &loop->retained_handles};
+    gyre__list *lists[] = {&loop->ticks,           &loop->microtasks, &loop->flushes,      &loop->postponed_flushes,
+                           &loop->ready,           &loop->immediates, &loop->closes,       &loop->hooks,
+                           &loop->extensions,      &loop->ops,        &loop->open_handles, &loop->closing_handles,
+                           &loop->retained_handles};
     for (size_t i = 0; i < GYRE__COUNT(lists); i++)
         gyre__list_init(lists[i]);
     gyre__slab_init(&loop->slab);

@@ -43,8 +43,10 @@ struct gyre_loop {
 
     /* Queues of tasks. */
     gyre__list ticks, microtasks;
-    gyre__list flushes; /* These run before the next submission, and call no user's callback. */
-    gyre__list ready;   /* These run in the I/O phase. */
+    gyre__list flushes;           /* These run before the next submission, and call no user's callback. */
+    gyre__list postponed_flushes; /* Large sends that go first in the next turn. */
+    uint64_t bulk_bytes;          /* The most that this turn's large sends can move. */
+    gyre__list ready;             /* These run in the I/O phase. */
     gyre__list immediates, closes;
 
     gyre__list hooks;

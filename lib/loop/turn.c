@@ -98,6 +98,9 @@ static void gather_requests(gyre_loop *loop)
         run_first(loop, &due);
         end_callback(loop);
     }
+    loop->bulk_bytes = 0;
+    gyre__list_append(&due, &loop->postponed_flushes);
+    run_all(loop, &due);
     run_all(loop, &loop->flushes);
     /* A stream's driver may have queued a tick, and there may be no later callback after which it would run. */
     if (gyre__has_ticks(loop)) {
@@ -112,7 +115,7 @@ static bool has_work(const gyre_loop *loop)
 {
     return gyre__has_ticks(loop) || !gyre__list_empty(&loop->ready) || !gyre__list_empty(&loop->immediates) ||
            !gyre__list_empty(&loop->closes) || !gyre__list_empty(&loop->flushes) ||
-           gyre__mailbox_has_mail(loop->mailbox);
+           !gyre__list_empty(&loop->postponed_flushes) || gyre__mailbox_has_mail(loop->mailbox);
 }
 
 static bool is_alive(const gyre_loop *loop)

@@ -12,7 +12,6 @@ enum {
     /* Each step of a file range scans the segments ahead of it, so a run of tiny ranges is sent in groups. */
     MAX_SEGMENTS_AHEAD = 64,
     RANGE_LIMIT = 1 << 16,
-    MAX_SEND_BYTES = 1 << 30,
 };
 
 static gyre_loop *loop_of(const gyre__writer *writer)
@@ -189,12 +188,12 @@ bool gyre__segments_start_range(gyre__writer *writer)
     return false;
 }
 
-static size_t count_pieces(const gyre__writer *writer)
+static size_t count_pieces(const gyre__writer *writer, uint64_t limit_bytes)
 {
     size_t count = 0;
     uint64_t bytes = 0;
     GYRE__EACH (link, &writer->segments) {
-        if (count == MAX_PIECES || bytes >= MAX_SEND_BYTES || (count > 0 && gyre__segment_at(link)->attachment))
+        if (count == MAX_PIECES || bytes >= limit_bytes || (count > 0 && gyre__segment_at(link)->attachment))
             break;
         bytes += gyre__segment_at(link)->size;
         count++;
@@ -202,9 +201,9 @@ static size_t count_pieces(const gyre__writer *writer)
     return count;
 }
 
-uint64_t gyre__segments_describe(gyre__writer *writer)
+uint64_t gyre__segments_describe(gyre__writer *writer, uint64_t limit_bytes)
 {
-    size_t count = count_pieces(writer);
+    size_t count = count_pieces(writer, limit_bytes);
     struct iovec *pieces = count > GYRE__INLINE_PIECES ? gyre__take(loop_of(writer), count * sizeof *pieces) : NULL;
     if (!pieces) {
         pieces = writer->inline_pieces;
@@ -214,7 +213,7 @@ uint64_t gyre__segments_describe(gyre__writer *writer)
     gyre__link *link = writer->segments.next;
     for (size_t i = 0; i < count; i++, link = link->next) {
         const gyre__segment *segment = gyre__segment_at(link);
-        pieces[i] = (struct iovec){(void *)segment->data, gyre__min(segment->size, MAX_SEND_BYTES - bytes)};
+        pieces[i] = (struct iovec){(void *)segment->data, gyre__min(segment->size, limit_bytes - bytes)};
         bytes += pieces[i].iov_len;
     }
     writer->message = (struct msghdr){.msg_iov = pieces, .msg_iovlen = count};

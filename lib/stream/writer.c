@@ -3,6 +3,11 @@
 
 enum {
     WAITER_LIMIT = 1 << 20,
+    BULK_MIN_BYTES = 16 << 10,
+    BULK_BYTES_PER_TURN = 8 << 20,
+    LEAST_SHARE_BYTES = 64 << 10,
+    LARGEST_SHARE_BYTES = 4 << 20, /* By default a socket's buffer takes no more than this. */
+    MAX_SEND_BYTES = 1 << 30,
 };
 
 static gyre_loop *loop_of(const gyre__writer *writer)
@@ -96,13 +101,13 @@ static void retire(gyre__writer *writer)
     gyre__stream_continue_close(stream);
 }
 
-static void start_send(gyre__writer *writer)
+static void start_send(gyre__writer *writer, uint64_t limit_bytes)
 {
     writer->step = GYRE__STEP_REQUEST;
     if (gyre__segments_start_range(writer))
         return;
     writer->step = GYRE__STEP_SEND;
-    writer->step_end = writer->sent + gyre__segments_describe(writer);
+    writer->step_end = writer->sent + gyre__segments_describe(writer, limit_bytes);
     writer->stream->driver->send(gyre__for_driver(writer->stream), writer->message.msg_iov, writer->message.msg_iovlen);
 }
 
@@ -123,9 +128,29 @@ static bool shutdown_is_due(const gyre_stream *stream)
     return stream->shut_down && !stream->shutdown_sent && stream->write_status == 0;
 }
 
+/*
+ * Borrowed bytes cost their caller nothing, so one turn could be asked to send gigabytes of them. Other bytes never
+ * wait: they were copied or read at a similar cost, and holding them back would bring the write limit closer. A share
+ * follows the size of the last send, so that slow peers do not use up the turn with bytes that they will not take.
+ *
+ * @return How much the next send may move, or 0 if it must wait for the next turn.
+ */
+static uint64_t take_share_of_turn(gyre__writer *writer)
+{
+    gyre_loop *loop = loop_of(writer);
+    uint64_t borrowed_bytes = writer->queued - writer->sent - writer->held_bytes;
+    bool keeps_writes_whole = writer->stream->has_no_peer || writer->stream->atomic_writes;
+    if (borrowed_bytes < BULK_MIN_BYTES || writer->range_count > 0 || keeps_writes_whole)
+        return MAX_SEND_BYTES;
+    if (loop->bulk_bytes >= BULK_BYTES_PER_TURN)
+        return 0;
+    uint64_t share_bytes = gyre__max(2 * (uint64_t)writer->last_sent_bytes ?: LARGEST_SHARE_BYTES, LEAST_SHARE_BYTES);
+    loop->bulk_bytes += gyre__min(borrowed_bytes, share_bytes);
+    return share_bytes + writer->held_bytes;
+}
+
 static void flush(gyre_loop *loop, gyre__task *task)
 {
-    (void)loop;
     gyre__writer *writer = GYRE__OWNER(task, gyre__writer, flush);
     gyre_stream *stream = writer->stream;
     release_reached_waiters(writer);
@@ -134,7 +159,11 @@ static void flush(gyre_loop *loop, gyre__task *task)
         writer->step = GYRE__STEP_SYNC;
         stream->driver->sync(gyre__for_driver(stream));
     } else if (writer->sent < writer->queued) {
-        start_send(writer);
+        uint64_t limit_bytes = take_share_of_turn(writer);
+        if (limit_bytes > 0)
+            start_send(writer, gyre__min(limit_bytes, MAX_SEND_BYTES));
+        else
+            gyre__queue(&loop->postponed_flushes, task, flush);
     } else if (shutdown_is_due(stream)) {
         start_shutdown(writer);
     } else {
@@ -327,6 +356,7 @@ void gyre_stream_sent(gyre_stream *stream, int status, size_t count)
     gyre__segments_consume(writer, count);
     if (count > 0) {
         stream->synced = false;
+        writer->last_sent_bytes = (uint32_t)gyre__min(count, LARGEST_SHARE_BYTES / 2);
         writer->last_send = loop_of(writer)->moved_bytes;
     }
     if (status == 0 && step == GYRE__STEP_SYNC) {

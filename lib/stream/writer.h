@@ -68,6 +68,7 @@ struct gyre__writer {
     uint64_t step_end;   /* The step under way uses bytes up to here, so a cancel before it must wait. */
     uint64_t held_bytes; /* In segments with a buffer. */
     uint64_t last_send;  /* The loop's count of bytes moved after the last send. It identifies that send. */
+    uint32_t last_sent_bytes;
     uint32_t waiter_count, range_count;
     gyre__timer linger;
     gyre_progress progress;
@@ -200,8 +201,8 @@ void gyre__segments_truncate(gyre__writer *writer, uint64_t offset);
 /** Lets a range near the front start a step. @return Whether it did. */
 bool gyre__segments_start_range(gyre__writer *writer);
 
-/** Points the writer's message at the first segments, up to a range. @return How many bytes that is. */
-uint64_t gyre__segments_describe(gyre__writer *writer);
+/** Points the writer's message at the first segments, up to a range or the limit. @return How many bytes that is. */
+uint64_t gyre__segments_describe(gyre__writer *writer, uint64_t limit_bytes);
 void gyre__segments_forget(gyre__writer *writer);
 
 #endif

@@ -93,6 +93,36 @@ Test(write, those_of_one_turn_leave_in_one_request)
     close_both(0);
 }
 
+Test(write, large_ones_share_the_turns_and_hold_up_no_small_one)
+{
+    enum {
+        COUNT = 12
+    };
+    gyre_stream *senders[COUNT], *readers[COUNT];
+    outcome written[COUNT] = {0}, small = {0};
+    connect_narrowly();
+    for (int i = 0; i < COUNT; i++)
+        stream_pair(&senders[i], &readers[i]);
+    run_a_little();
+    uint64_t before = stats().submissions;
+    for (int i = 0; i < COUNT; i++)
+        OK(gyre_write(senders[i], data, LARGE, NULL, record, &written[i]));
+    OK(gyre_write(a, data, 5000, NULL, record, &small));
+    IS(gyre_loop_run_once(loop, 0), 1);
+    IS(small.result.count, 5000);
+    IS(stats().submissions - before, 3);
+    OK(gyre_stream_abort(senders[COUNT - 1]));
+    IS(wait_for(&written[COUNT - 1]).status, -ECONNABORTED);
+    for (int i = 0; i < COUNT - 1; i++) {
+        expect_pattern_from(readers[i], LARGE, 0);
+        IS(wait_for(&written[i]).count, LARGE);
+    }
+    for (int i = 0; i < COUNT; i++)
+        OK(gyre_stream_close(senders[i], NULL, NULL) ?: gyre_stream_close(readers[i], NULL, NULL));
+    expect_pattern_from(b, 5000, 0);
+    close_both(0);
+}
+
 Test(write, two_thousand_pieces_are_one_write)
 {
     enum {
