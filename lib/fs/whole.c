@@ -1,4 +1,5 @@
 /* Reading and writing whole files. Reading one that is cached on a local file system takes no worker. */
+#include "base/free.h"
 #include "fs/compound.h"
 
 #include <unistd.h>
@@ -17,16 +18,21 @@ typedef struct load {
     size_t stated_bytes; /* What stat said, or 0 for a file that does not know. */
 } load;
 
+static void release_contents(const gyre_result *result)
+{
+    gyre__free(result->data, result->count);
+}
+
 static void finish(gyre_op *op, int status)
 {
     load *self = gyre_op_state(op);
     if (status < 0) {
-        free(self->data);
+        gyre__free(self->data, self->capacity);
         gyre__compound_finish(op, status);
         return;
     }
     self->data[self->size] = '\0';
-    gyre__compound_complete(op, gyre_result_of_memory(self->data, self->size));
+    gyre__compound_complete(op, (gyre_result){.data = self->data, .count = self->size, .release = release_contents});
 }
 
 /* The buffer has one byte more than is expected. That byte reveals a longer file, or else holds the final NUL. */

@@ -4,6 +4,8 @@
  */
 #include "memory/slab.h"
 
+#include "base/free.h"
+
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -271,5 +273,5 @@ void gyre__slab_give_large(gyre__slab *slab, void *object, size_t size)
     gyre__unlink(&self->link);
     slab->count--;
     slab->large_bytes -= self->size;
-    free(self);
+    gyre__free(self, self->size);
 }

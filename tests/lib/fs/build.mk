@@ -1,0 +1,3 @@
+# free_test.c sees which thread frees a huge block.
+
+$(BUILD)/tests/fs: private LINK += -Wl,--wrap=free
