@@ -3,6 +3,7 @@
 #include "crypto/openssl.h"
 
 #include <gyre/handle.h>
+#include <gyre/loop.h>
 #include <gyre/op.h>
 #include <gyre/pool.h>
 
@@ -11,8 +12,12 @@
 #include <string.h>
 
 enum {
-    INLINE_LIMIT_BYTES = 16 << 10
+    INLINE_LIMIT_BYTES = 16 << 10,
+    TURN_LIMIT_BYTES = 256 << 10,
 };
+
+/* What this thread's digesters have hashed on the loop since one of them last waited for the end of a turn. */
+static _Thread_local size_t inline_bytes;
 
 /* While a job is on the pool, the loop's thread touches only `op` and `status`. */
 typedef struct digester {
@@ -85,10 +90,31 @@ static void on_computed(void *arg, const gyre_result *result)
     gyre_handle_release(self);
 }
 
+static void complete_piece(void *op)
+{
+    inline_bytes = 0;
+    gyre_op_complete(op, (gyre_result){.count = *(size_t *)gyre_op_state(op)});
+}
+
+/* Past the limit, the callback waits for the next turn, so that feeding piece after piece does not hold the loop. */
+static void compute_inline(digester *self, gyre_loop *loop)
+{
+    gyre_result result = compute(self);
+    inline_bytes += self->size;
+    if (inline_bytes >= TURN_LIMIT_BYTES && result.status == 0 && !self->out &&
+        gyre_immediate(loop, complete_piece, self->op) == 0) {
+        *(size_t *)gyre_op_state(self->op) = self->size;
+        self->op = NULL;
+        gyre_handle_release(self);
+    } else {
+        on_computed(self, &result);
+    }
+}
+
 static int begin(digester *self, const void *data, size_t size, void *out, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre_loop *loop = gyre_handle_loop(self);
-    int status = self->op ? -EBUSY : self->status ?: gyre_op_begin(loop, 0, NULL, cancel, cb, arg, &self->op);
+    int status = self->op ? -EBUSY : self->status ?: gyre_op_begin(loop, sizeof size, NULL, cancel, cb, arg, &self->op);
     if (status != 0)
         return status;
     self->data = data;
@@ -96,8 +122,7 @@ static int begin(digester *self, const void *data, size_t size, void *out, gyre_
     self->out = out;
     gyre_handle_retain(self);
     if (self->started && size <= INLINE_LIMIT_BYTES) {
-        gyre_result result = compute(self);
-        on_computed(self, &result);
+        compute_inline(self, loop);
         return 0;
     }
     status = gyre_pool_run(loop, compute, self, gyre_op_token(self->op), on_computed, self);

@@ -75,6 +75,27 @@ Test(digester, only_a_small_piece_is_hashed_on_the_loop)
     IS(gyre_digester_finish(digester, out, NULL, record, &refused), -EBADF);
 }
 
+static void feed_until_done(void *pieces, const gyre_result *result)
+{
+    OK(result->status);
+    IS(result->count, 16384);
+    if (++*(int *)pieces < 200)
+        OK(gyre_digester_update(digester, data, 16384, NULL, feed_until_done, pieces));
+}
+
+Test(digester, a_turn_hashes_a_bounded_run_of_small_pieces)
+{
+    OK(gyre_digester_create(loop, GYRE_SHA256, &digester));
+    int pieces = 0;
+    OK(gyre_digester_update(digester, data, 16384, NULL, feed_until_done, &pieces));
+    while (pieces < 200) {
+        int before = pieces;
+        gyre_loop_run_once(loop, GYRE_SECOND);
+        cr_assert_leq(pieces - before, 16);
+    }
+    expect_digest(run_shell("printf %%s $(head -c %d /dev/zero | sha256sum | cut -d' ' -f1)", 200 * 16384).output);
+}
+
 Test(digester, never_gives_a_digest_that_leaves_a_piece_out)
 {
     outcome pending = {0};
