@@ -1,6 +1,7 @@
 /* Parsing resolv.conf and the hosts file. */
 #include "dns/files.h"
 
+#include "base/free.h"
 #include "base/util.h"
 
 #include <stdio.h>
@@ -124,6 +125,24 @@ static int compare_hosts(const void *first, const void *second)
     return strcmp(a->name, b->name) ?: (a->name > b->name) - (a->name < b->name);
 }
 
+static int compare_addresses(const void *first, const void *second)
+{
+    const gyre__host *a = first, *b = second;
+    return memcmp(&a->ip, &b->ip, sizeof a->ip) ?: (a->name > b->name) - (a->name < b->name);
+}
+
+/* The entries must still be in the file's order. A blocking list repeats one address, which is kept once. */
+static int index_addresses(gyre__hosts *self)
+{
+    if (!(self->by_address = calloc(self->count + 1, sizeof *self->by_address)))
+        return -ENOMEM;
+    for (size_t i = 0; i < self->count; i++)
+        if (i == 0 || !IN6_ARE_ADDR_EQUAL(&self->entries[i].ip, &self->entries[i - 1].ip))
+            self->by_address[self->address_count++] = self->entries[i];
+    qsort(self->by_address, self->address_count, sizeof *self->by_address, compare_addresses);
+    return 0;
+}
+
 gyre_result gyre__hosts_parse(void *hosts)
 {
     gyre__hosts *self = hosts;
@@ -140,13 +159,15 @@ gyre_result gyre__hosts_parse(void *hosts)
                 self->entries[self->count++] =
                     (gyre__host){gyre__dns_normalize(name), word, gyre__dns_mapped(&address)};
     }
+    int status = index_addresses(self);
     qsort(self->entries, self->count, sizeof *self->entries, compare_hosts);
-    return (gyre_result){0};
+    return (gyre_result){.status = status};
 }
 
 void gyre__hosts_free(gyre__hosts *self)
 {
-    free(self->entries);
+    gyre__free(self->entries, self->count * sizeof *self->entries);
+    gyre__free(self->by_address, self->address_count * sizeof *self->by_address);
     free(self->text);
     *self = (gyre__hosts){0};
 }
@@ -170,8 +191,15 @@ size_t gyre__hosts_find_name(const gyre__hosts *self, const char *name, const gy
 const char *gyre__hosts_find_address(const gyre__hosts *self, const struct in6_addr *ip)
 {
     const char *name = NULL;
-    for (const gyre__host *host = self->entries; host < self->entries + self->count; host++)
-        if (IN6_ARE_ADDR_EQUAL(&host->ip, ip) && (!name || host->name < name))
-            name = host->name;
+    for (size_t start = 0, end = self->address_count; start < end;) {
+        size_t middle = start + (end - start) / 2;
+        int order = memcmp(&self->by_address[middle].ip, ip, sizeof *ip);
+        if (order == 0)
+            name = self->by_address[middle].name;
+        if (order < 0)
+            start = middle + 1;
+        else
+            end = middle;
+    }
     return name;
 }

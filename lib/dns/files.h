@@ -28,11 +28,12 @@ typedef struct gyre__host {
     struct in6_addr ip; /* An IPv4 address is mapped. */
 } gyre__host;
 
-/** The entries are sorted by name, and then by their position in the file. */
+/** `entries` is sorted by name and `by_address` by address, and each of them then by position in the file. */
 typedef struct gyre__hosts {
     char *text;
     gyre__host *entries;
-    size_t count;
+    gyre__host *by_address; /* Only the first of each run of entries that have the same address. */
+    size_t count, address_count;
 } gyre__hosts;
 
 /** Fills in `hosts` from its `text`, which may be NULL. It is a gyre_job_fn, and fails only with -ENOMEM. */

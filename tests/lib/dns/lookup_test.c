@@ -132,6 +132,23 @@ Test(lookup, the_hosts_file_and_literals_need_no_server)
     IS(count_silent_queries(), 0);
 }
 
+Test(lookup, an_address_has_the_first_name_of_its_first_line)
+{
+    static char hosts[200000];
+    char *end = hosts, address[32], name[32];
+    for (int line = 0; line < 4000; line++)
+        end += sprintf(end, "192.0.2.%d n%d.test alias.test\n", line / 2 * 37 % 100 * 2, 9999 - line);
+    use_resolver(open_silent_server(), "", hosts, (gyre_resolver_options){.timeout_ns = GYRE_MILLISECOND});
+    for (int line = 0; line < 200; line += 2) {
+        sprintf(address, "192.0.2.%d", line / 2 * 37 % 100 * 2);
+        sprintf(name, "n%d.test", 9999 - line);
+        expect_name(address, name);
+    }
+    IS(name_of("192.0.1.255").status, -ETIMEDOUT);
+    IS(name_of("192.0.2.1").status, -ETIMEDOUT);
+    IS(name_of("192.0.2.199").status, -ETIMEDOUT);
+}
+
 Test(lookup, text_that_is_no_name_is_refused)
 {
     use_resolver(open_silent_server(), "", "", defaults);
