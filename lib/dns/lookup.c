@@ -5,6 +5,7 @@
 
 enum {
     MAX_LOOKUPS = 65536,
+    SLICE_LOOKUPS = 512,
     MAX_NAME_BYTES = 253,
     NO_NAME_GRACE_MS = 250,
 };
@@ -249,9 +250,24 @@ static void start(lookup *self)
         search(self);
 }
 
+static void start_next_slice(void *arg)
+{
+    gyre__resolver *resolver = arg;
+    resolver->between_slices = false;
+    if (!gyre__list_empty(&resolver->new_lookups))
+        gyre__resolver_refresh(resolver);
+    gyre_handle_release(resolver);
+}
+
 void gyre__lookups_start(gyre__resolver *resolver)
 {
-    for (gyre__link *link; (link = gyre__list_pop(&resolver->new_lookups));) {
+    for (size_t count = 0; !gyre__list_empty(&resolver->new_lookups); count++) {
+        if (count == SLICE_LOOKUPS && gyre_immediate(resolver->loop, start_next_slice, resolver) == 0) {
+            resolver->between_slices = true;
+            gyre_handle_retain(resolver);
+            return;
+        }
+        gyre__link *link = gyre__list_pop(&resolver->new_lookups);
         gyre__list_push(&resolver->started_lookups, link);
         start(GYRE__OWNER(link, lookup, link));
     }

@@ -65,8 +65,9 @@ static void on_file_checked(gyre__resolver *self, int status)
     if (status == 0) {
         self->fresh_until_ns = gyre_now_ns() + GYRE_SECOND;
         gyre__lookups_start(self);
+    } else {
+        gyre__lookups_fail(&self->new_lookups, status);
     }
-    gyre__lookups_fail(&self->new_lookups, status);
     gyre_handle_release(self);
 }
 
@@ -140,6 +141,8 @@ static void check_file(gyre__resolver *self, gyre__dns_file *file)
 
 void gyre__resolver_refresh(gyre__resolver *self)
 {
+    if (self->between_slices)
+        return;
     if (gyre_now_ns() < self->fresh_until_ns) {
         gyre__lookups_start(self);
     } else if (!self->checking) {

@@ -43,6 +43,7 @@ typedef struct gyre__resolver {
 
     gyre__list new_lookups, started_lookups; /* New look-ups wait until the files have been checked. */
     size_t lookup_count;
+    bool between_slices; /* An immediate will start more of the new look-ups. */
 
     gyre__table queries; /* All the queries in the next three lists, by name. */
     gyre__list queued, active, cached;
@@ -68,7 +69,7 @@ typedef struct gyre__dns_waiter {
 
 int gyre__resolver_of(const gyre_resolver *handle, gyre__resolver **resolver);
 
-/** Calls gyre__lookups_start(), at once or after checking the files for changes. */
+/** Calls gyre__lookups_start(), at once or after checking the files for changes. Between slices it does nothing. */
 void gyre__resolver_refresh(gyre__resolver *resolver);
 
 /* lookup.c */
@@ -79,6 +80,8 @@ void gyre__resolver_refresh(gyre__resolver *resolver);
  */
 int gyre__resolve(gyre__resolver *resolver, const char *name, uint16_t port, int family, gyre_cb *on_early,
                   gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/** Starts the new look-ups, a slice in each turn. */
 void gyre__lookups_start(gyre__resolver *resolver);
 void gyre__lookups_fail(gyre__list *lookups, int status);
 void gyre__lookup_on_answer(gyre__dns_waiter *waiter, const gyre__dns_answer *answer);

@@ -257,6 +257,29 @@ Test(lookup, a_crowd_of_look_ups_waits_its_turn)
     IS(answers, 1000);
 }
 
+/* A look-up that has started has its answer from the hosts file, so only the others can still be cancelled. */
+Test(lookup, look_ups_that_waited_for_the_files_start_a_slice_in_each_turn)
+{
+    use_resolver(open_silent_server(), "", "192.0.2.1 box.test\n", defaults);
+    static outcome found[5000];
+    for (int i = 0; i < 4990; i++)
+        OK(gyre_resolve(resolver, "box.test", 80, AF_INET, NULL, record, &found[i]));
+    while (!found[0].calls)
+        gyre_loop_run_once(loop, GYRE_SECOND);
+    for (int i = 4990; i < 5000; i++)
+        OK(gyre_resolve(resolver, "box.test", 80, AF_INET, NULL, record, &found[i]));
+    OK(gyre_resolver_destroy(resolver));
+    resolver = NULL;
+    int answers = 0;
+    for (int i = 0; i < 5000; i++) {
+        gyre_result result = wait_for(&found[i]);
+        IS(result.status == 0 || result.status == -ECANCELED, true);
+        answers += result.status == 0;
+        gyre_result_release(&result);
+    }
+    cr_assert(answers >= 512 && answers <= 1024, "%d", answers);
+}
+
 Test(lookup, past_the_limit_a_look_up_is_refused)
 {
     use_resolver(open_silent_server(), "", "", defaults);
