@@ -42,6 +42,7 @@ static const char *cause_of(int status)
            : status == -EAGAIN  ? "the name servers failed or could not be reached"
            : status == -EBADMSG ? "the name server's response is malformed"
            : status == -EILSEQ  ? "the name is not ASCII: give its \"xn--\" form"
+           : status == -EFBIG   ? "resolv.conf is over 1 MiB, or the hosts file is over 64 MiB"
                                 : NULL;
 }
 

@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 enum {
-    FILE_LIMIT_BYTES = 64 << 20,
+    HOSTS_LIMIT_BYTES = 64 << 20,
+    SETTINGS_LIMIT_BYTES = 1 << 20, /* resolv.conf is parsed on the loop. */
     PARSE_ON_LOOP_BYTES = 64 << 10,
 };
 
@@ -125,8 +126,9 @@ static void on_file_seen(void *arg, const gyre_result *result)
         file->seen_version = (gyre_stat){0};
     bool current = (file->loaded && same_version(&file->seen_version, &file->loaded_version)) ||
                    (file == &self->hosts_file && share_hosts(self, NULL));
+    size_t limit_bytes = file == &self->hosts_file ? HOSTS_LIMIT_BYTES : SETTINGS_LIMIT_BYTES;
     int status =
-        current ? 0 : gyre_path_read(self->loop, NULL, file->path, FILE_LIMIT_BYTES, self->cancel, on_file_read, self);
+        current ? 0 : gyre_path_read(self->loop, NULL, file->path, limit_bytes, self->cancel, on_file_read, self);
     if (current || status < 0)
         on_file_checked(self, status);
 }

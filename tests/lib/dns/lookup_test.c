@@ -181,6 +181,18 @@ Test(lookup, changed_files_are_read_again_and_a_missing_one_is_an_error)
     IS(count_silent_queries(), 0);
 }
 
+Test(lookup, resolv_conf_has_a_lower_limit_than_the_hosts_file)
+{
+    use_resolver(open_silent_server(), "", "192.0.2.1 box.test\n", defaults);
+    OK(truncate("hosts", 2 << 20));
+    OK(truncate("resolv.conf", (1 << 20) + 1));
+    gyre_result refused = RUN(gyre_resolve, resolver, "box.test", 80, AF_INET);
+    IS(refused.status, -EFBIG);
+    cr_assert_not_null(strstr(gyre_result_explain(&refused), "resolv.conf is over 1 MiB"));
+    OK(truncate("resolv.conf", 1 << 20));
+    expect_addresses("box.test", AF_INET, "192.0.2.1:80");
+}
+
 Test(lookup, a_silent_server_times_out_after_its_attempts)
 {
     use_resolver(open_silent_server(), "options attempts:3", "",
