@@ -81,8 +81,7 @@ Test(harness, another_build_takes_the_place_of_the_peers)
     cr_assert_null(strstr(run.output, "FAILED: gyre"));
     cr_assert_null(strstr(run.output, "| libuv"));
     run = run_program(ARGS(bench, "echo-tool", "--slices", "1", "--slice-ms", "5", "--against", "old build"));
-    expect_in(run.output, "other build");
-    cr_assert_null(strstr(run.output, "| other build"), "a program that the other build lacks has a figure");
+    expect_in(run.output, "| other build     |       skipped |");
     run = run_program(ARGS(bench, "pool-256", "--against", "old build/bench"));
     IS(run.status, 2);
     expect_in(run.errors, "is not the build directory");

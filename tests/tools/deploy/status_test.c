@@ -175,6 +175,9 @@ Test(status, cpus_chooses_the_number_of_loops_and_their_place)
     snprintf(cpu, sizeof cpu, "%d", number);
     snprintf(line, sizeof line, "%d\n", number);
     program server = start_server(ARGS(TOOL("gyre-echo"), "--port", "0", "--cpus", cpu));
+    /* The thread for fiber dumps is not pinned, and names itself once it runs. */
+    while (run_shell("grep -qs gyre-dump /proc/%d/task/*/comm", server.pid).status != 0)
+        usleep(1000);
     SAME(run_shell("grep -L gyre-dump /proc/%d/task/*/status | xargs sed -n 's/^Cpus_allowed_list:.//p'", server.pid)
              .output,
          line);
