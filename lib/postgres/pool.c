@@ -159,10 +159,21 @@ static void on_connected(void *arg, PGconn *pq, const gyre__postgres_transfer *u
     self->connection_count++;
 }
 
+static bool is_free(const connection *one)
+{
+    return one->pq && !one->reserved && gyre__postgres_connection_idle(one);
+}
+
+/* If the loop was held up, the queries may only have been gathering, and a connection is free for them. */
 static void grow(void *arg)
 {
     pool *self = arg;
     self->growing = false;
+    GYRE__EACH (link, &self->connections)
+        if (is_free(GYRE__OWNER(link, connection, link))) {
+            self->changed = true;
+            return;
+        }
     self->connecting = gyre__postgres_connect(self->loop, self->conninfo, on_connected, self);
     if (!self->connecting) {
         self->changed = true;
@@ -243,7 +254,7 @@ static void dispatch(pool *self)
     bool gathers = false;
     GYRE__EACH (link, &self->connections) {
         connection *one = GYRE__OWNER(link, connection, link);
-        if (one->pq && !one->reserved && gyre__postgres_connection_idle(one) && recycle(self, one) && !gathers)
+        if (is_free(one) && recycle(self, one) && !gathers)
             take_batch(self, one);
         gyre__postgres_connection_flush(one);
         gathers |= batch_is_recent && !one->reserved && !gyre__postgres_connection_idle(one);

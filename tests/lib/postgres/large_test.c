@@ -242,7 +242,11 @@ Test(large, a_query_just_behind_a_slow_one_takes_an_idle_connection)
     gyre_cancel *token = new_token();
     OK(gyre_postgres_query(pool, "select pg_sleep(100)", NULL, token, record, &slow));
     IS(gyre_loop_run_once(loop, 0), 1);
-    EXPECT_QUERY(pool, "select 1", 0, "1");
+    outcome quick = {0};
+    OK(gyre_postgres_query(pool, "select 1", NULL, NULL, record, &quick));
+    IS(gyre_loop_run_once(loop, 0), 1);
+    usleep(10000); /* A loop that is held up for longer than the wait for another connection needs none. */
+    expect_result(wait_for(&quick), 0, "1");
     cr_assert_str_eq(
         ask_database("select count(*) from pg_stat_activity where application_name = '' and datname = 'postgres'"),
         "2");
