@@ -8,7 +8,8 @@
 #include "fd/local.h"
 
 enum {
-    MAX_LINKS = 16
+    MAX_LINKS = 16,
+    MAX_REQUESTS = MAX_LINKS + 1,
 };
 
 typedef struct chain_link {
@@ -17,16 +18,39 @@ typedef struct chain_link {
 } chain_link;
 
 typedef struct gyre__chain {
-    chain_link links[MAX_LINKS];
-    unsigned count, pending;
-    int result; /* The bytes written, or the failure if there are none. */
+    chain_link links[MAX_LINKS], cancel;
+    unsigned count, finished;
+    int result; /* The bytes written, or the first write's failure. */
 } chain;
+
+static void end_if_finished(gyre_stream *stream)
+{
+    chain *self = gyre__local_of(stream)->chain;
+    if (self->finished < self->count || gyre__request_busy(&self->cancel.request))
+        return;
+    int result = self->result;
+    gyre__ring_unreserve(gyre__stream_loop(stream)->ring, MAX_REQUESTS);
+    gyre__give(gyre__stream_loop(stream), self, sizeof *self);
+    gyre__local_of(stream)->chain = NULL;
+    gyre__descriptor_end_send(stream, result);
+}
+
+/* The kernel cannot find a linked request that it has not started yet, so the cancel is repeated until none is left. */
+static void on_cancel_done(gyre__request *request, int result, unsigned flags)
+{
+    (void)result, (void)flags;
+    gyre_stream *stream = GYRE__OWNER(request, chain_link, request)->stream;
+    gyre__chain_cancel(stream);
+    end_if_finished(stream);
+}
 
 void gyre__chain_cancel(gyre_stream *stream)
 {
     chain *self = gyre__local_of(stream)->chain;
-    for (unsigned i = 0; self && i < self->count; i++)
-        gyre__ring_cancel(gyre__stream_loop(stream)->ring, &self->links[i].request);
+    for (unsigned i = 0; self && i < self->count && !gyre__request_busy(&self->cancel.request); i++)
+        if (gyre__request_busy(&self->links[i].request))
+            gyre__ring_start_cancel(gyre__stream_loop(stream)->ring, &self->cancel.request, &self->links[i].request,
+                                    on_cancel_done);
 }
 
 static void on_written(gyre__request *request, int result, unsigned flags)
@@ -35,34 +59,25 @@ static void on_written(gyre__request *request, int result, unsigned flags)
     gyre_stream *stream = GYRE__OWNER(request, chain_link, request)->stream;
     chain *self = gyre__local_of(stream)->chain;
     if (result > 0)
-        self->result = (self->result > 0 ? self->result : 0) + result;
-    else if (self->result == -ECANCELED)
+        self->result += result;
+    else if (request == &self->links[0].request)
         self->result = result;
-    if (--self->pending > 0) {
-        /* The kernel cannot cancel a linked request that it has not started yet. */
-        if (result > 0 && gyre__writer_interrupted(stream->writer))
-            gyre__chain_cancel(stream);
-        return;
-    }
-    result = self->result;
-    gyre__ring_unreserve(gyre__stream_loop(stream)->ring, MAX_LINKS);
-    gyre__give(gyre__stream_loop(stream), self, sizeof *self);
-    gyre__local_of(stream)->chain = NULL;
-    gyre__descriptor_end_send(stream, result);
+    self->finished++;
+    end_if_finished(stream);
 }
 
 bool gyre__chain_start(gyre_stream *stream, const struct iovec *pieces, size_t count)
 {
     gyre_loop *loop = gyre__stream_loop(stream);
-    if (gyre__ring_reserve(loop->ring, MAX_LINKS) < 0)
+    if (gyre__ring_reserve(loop->ring, MAX_REQUESTS) < 0)
         return false;
     chain *self = gyre__local_of(stream)->chain = gyre__take(loop, sizeof *self);
     if (!self) {
-        gyre__ring_unreserve(loop->ring, MAX_LINKS);
+        gyre__ring_unreserve(loop->ring, MAX_REQUESTS);
         return false;
     }
     unsigned links = gyre__ring_begin_chain(loop->ring, (unsigned)gyre__min(count, MAX_LINKS));
-    *self = (chain){.count = links, .pending = links, .result = -ECANCELED};
+    *self = (chain){.cancel.stream = stream, .count = links};
     for (unsigned i = 0; i < links; i++) {
         gyre__sqe write = {
             .opcode = IORING_OP_WRITE,

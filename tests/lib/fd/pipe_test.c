@@ -1,5 +1,6 @@
 #include "support/net.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -113,6 +114,48 @@ Test(local_pipe, an_abort_ends_short_writes_that_wait_for_a_blocking_one)
     OK(gyre_stream_abort(writer));
     IS(close_stream(writer), -ECONNABORTED);
     close(ends[0]);
+}
+
+enum {
+    MOST_WOKEN_READS = 24
+};
+
+static void abort_behind_woken_reads(int free_pages, int read_count)
+{
+    static char page[PIPE_BUF];
+    gyre_stream *readers[MOST_WOKEN_READS], *writer = NULL;
+    outcome reads[MOST_WOKEN_READS] = {0}, closed = {0};
+    int peers[MOST_WOKEN_READS], ends[2];
+    OK(pipe2(ends, O_CLOEXEC | O_NONBLOCK));
+    for (int i = fcntl(ends[1], F_GETPIPE_SZ) / PIPE_BUF; i > free_pages; i--)
+        IS(write(ends[1], page, sizeof page), sizeof page);
+    OK(gyre_stream_adopt(loop, ends[1], &writer));
+    for (int i = 0; i < read_count; i++) {
+        readers[i] = stream_with_peer(&peers[i]);
+        OK(gyre_read(readers[i], NULL, record, &reads[i]));
+    }
+    OK(gyre_loop_run_once(loop, 0) < 0);
+    for (int i = 0; i < read_count; i++)
+        IS(write(peers[i], "x", 1), 1);
+    for (int i = 0; i < free_pages + 2; i++)
+        OK(gyre_write(writer, page, sizeof page, NULL, NULL, NULL));
+    IS(gyre_loop_run_once(loop, 0), 1);
+    OK(gyre_stream_abort(writer));
+    OK(gyre_stream_close(writer, record, &closed));
+    IS(wait_for(&closed).status, -ECONNABORTED);
+    for (int i = 0; i < read_count; i++) {
+        close(peers[i]);
+        OK(close_stream(readers[i]));
+    }
+    close(ends[0]);
+}
+
+/* The reads use up the deferred work that the kernel runs in one call, so a turn can end between two linked writes. */
+Test(local_pipe, an_abort_ends_a_linked_write_that_the_kernel_has_yet_to_start)
+{
+    for (int free_pages = 1; free_pages <= 3; free_pages++)
+        for (int read_count = 0; read_count <= MOST_WOKEN_READS; read_count += 4)
+            abort_behind_woken_reads(free_pages, read_count);
 }
 
 Test(local_pipe, a_named_one_waits_for_its_first_writer)
