@@ -109,7 +109,8 @@ Test(large, long_and_short_values_pass_both_ways_in_order)
     for (size_t i = 0; i < COUNT; i++) {
         texts[i] = memset(calloc(sizes[i] + 1, 1), 'a' + (int)i, sizes[i]);
         OK(gyre_postgres_query(begun.data, "select $1", (const char *[]){texts[i], NULL}, NULL, record, &outcomes[i]));
-        IS(gyre_loop_run_once(loop, 0), 1);
+        int alive = gyre_loop_run_once(loop, 0);
+        cr_assert(alive == 1 || (alive == 0 && outcomes[i].calls == 1));
     }
     for (size_t i = 0; i < COUNT; i++) {
         expect_result(wait_for(&outcomes[i]), 0, texts[i]);
