@@ -85,6 +85,7 @@ static int add_routes(gyre_http_router *router, const gyre_http_route *routes, s
     int status = router->unmatched && router->redirect ? 0 : -ENOMEM;
     for (size_t i = 0; status == 0 && i < count; i++)
         status = add_route(router, &routes[i], wrappers, error);
+    gyre__http_tree_finish(&router->tree);
     return status;
 }
 

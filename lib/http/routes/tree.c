@@ -2,6 +2,10 @@
 
 #include "base/list.h"
 
+enum {
+    UNMERGED_LIMIT = 8 /* Up to this many literals are compared one by one. */
+};
+
 typedef gyre__http_node node;
 typedef gyre__http_route route;
 
@@ -68,6 +72,75 @@ const route *gyre__http_tree_find(const gyre__http_tree *tree, const char *host,
     return found ?: find_below(&tree->any_host, path, search->adds_slash, search);
 }
 
+/* Building. */
+
+static node *child_for(node *parent, gyre__http_segment segment)
+{
+    bool is_literal = segment.kind == GYRE__HTTP_LITERAL;
+    node *child = is_literal ? find_literal(parent, segment.text) : parent->wildcard;
+    if (child || !(child = calloc(1, sizeof *child)))
+        return child;
+    child->sibling = parent->children;
+    parent->children = child;
+    if (!is_literal)
+        return parent->wildcard = child;
+    child->literal = segment.text;
+    uint64_t hash = gyre__hash_bytes(segment.text.data, segment.text.size);
+    return gyre__table_insert(&parent->literals, &child->entry, hash) == 0 ? child : NULL;
+}
+
+static int insert_copy(node *at, const route *original, size_t depth);
+
+/* `at` is where the route's first `depth` segments lead. The route is linked in last, so a failure leaves it out. */
+static int insert(node *at, route *added, size_t depth)
+{
+    for (; at && depth < added->pattern.count; depth++) {
+        gyre__http_segment segment = added->pattern.segments[depth];
+        if (segment.kind == GYRE__HTTP_REST)
+            break;
+        bool is_merged = at->merged && segment.kind == GYRE__HTTP_LITERAL && segment.text.size > 0;
+        if (is_merged && insert_copy(at->merged, added, depth + 1) < 0)
+            return -ENOMEM;
+        at = child_for(at, segment);
+    }
+    if (!at)
+        return -ENOMEM;
+    route **list = depth < added->pattern.count ? &at->rest : &at->ending;
+    added->next = *list;
+    *list = added;
+    return 0;
+}
+
+static int insert_copy(node *at, const route *original, size_t depth)
+{
+    route *copy = malloc(sizeof *copy);
+    int status = copy ? insert(at, memcpy(copy, original, sizeof *copy), depth) : -ENOMEM;
+    if (status < 0)
+        free(copy);
+    return status;
+}
+
+static int copy_subtree(node *to, const node *from, size_t depth)
+{
+    int status = 0;
+    for (const route *each = from->ending; each && status == 0; each = each->next)
+        status = insert_copy(to, each, depth);
+    for (const route *each = from->rest; each && status == 0; each = each->next)
+        status = insert_copy(to, each, depth);
+    for (const node *child = from->children; child && status == 0; child = child->sibling)
+        status = copy_subtree(to, child, depth);
+    return status;
+}
+
+static int merge_literals(node *at, size_t depth)
+{
+    at->merged = calloc(1, sizeof *at->merged);
+    int status = at->merged ? 0 : -ENOMEM;
+    for (const node *child = at->children; child && status == 0; child = child->sibling)
+        status = child->literal.size > 0 ? copy_subtree(at->merged, child, depth + 1) : 0;
+    return status;
+}
+
 /* Finding conflicts. Only the branches that share a request with the new pattern are visited. */
 
 /* How the new pattern compares with the routes at a place in the tree. Both or neither is a conflict. */
@@ -79,6 +152,7 @@ enum {
 typedef struct comparison {
     const gyre__http_pattern *pattern;
     gyre__http_conflict *conflict;
+    int status;
 } comparison;
 
 static void compare_methods(const comparison *self, const route *routes, unsigned path_relation)
@@ -103,7 +177,20 @@ static void compare_descendants(const comparison *self, const node *at, unsigned
     }
 }
 
-static void compare_below(const comparison *self, const node *at, size_t depth, unsigned relation)
+static void compare_below(comparison *self, node *at, size_t depth, unsigned relation);
+
+/* The new pattern has a wildcard at `depth`. */
+static void compare_literals(comparison *self, node *at, size_t depth, unsigned relation)
+{
+    if (!at->merged && at->literals.count > UNMERGED_LIMIT && self->status == 0)
+        self->status = merge_literals(at, depth);
+    compare_below(self, at->merged, depth + 1, relation);
+    for (node *child = at->merged ? NULL : at->children; child; child = child->sibling)
+        if (child->literal.size > 0)
+            compare_below(self, child, depth + 1, relation);
+}
+
+static void compare_below(comparison *self, node *at, size_t depth, unsigned relation)
 {
     if (!at)
         return;
@@ -116,44 +203,13 @@ static void compare_below(const comparison *self, const node *at, size_t depth, 
     if (segment.kind == GYRE__HTTP_REST) {
         compare_descendants(self, at, relation | WIDER);
     } else if (segment.kind == GYRE__HTTP_WILDCARD) {
-        bool continues = depth + 1 < self->pattern->count;
-        for (const node *child = continues ? at->branches : at->children; child;
-             child = continues ? child->next_branch : child->sibling)
-            if (child == at->wildcard || child->literal.size > 0)
-                compare_below(self, child, depth + 1, relation | (child == at->wildcard ? 0 : WIDER));
+        compare_literals(self, at, depth, relation | WIDER);
+        compare_below(self, at->wildcard, depth + 1, relation);
     } else {
         compare_below(self, find_literal(at, segment.text), depth + 1, relation);
         if (segment.text.size > 0)
             compare_below(self, at->wildcard, depth + 1, relation | NARROWER);
     }
-}
-
-/* Building. */
-
-static node *child_for(node *parent, gyre__http_segment segment)
-{
-    bool is_literal = segment.kind == GYRE__HTTP_LITERAL;
-    node *child = is_literal ? find_literal(parent, segment.text) : parent->wildcard;
-    if (child || !(child = calloc(1, sizeof *child)))
-        return child;
-    child->sibling = parent->children;
-    parent->children = child;
-    if (!is_literal)
-        return parent->wildcard = child;
-    child->literal = segment.text;
-    uint64_t hash = gyre__hash_bytes(segment.text.data, segment.text.size);
-    return gyre__table_insert(&parent->literals, &child->entry, hash) == 0 ? child : NULL;
-}
-
-/* The caller then gives the child a child of its own, or a route for the rest of the path. */
-static node *branch_for(node *parent, gyre__http_segment segment)
-{
-    node *child = child_for(parent, segment);
-    if (child && !child->children && !child->rest) {
-        child->next_branch = parent->branches;
-        parent->branches = child;
-    }
-    return child;
 }
 
 int gyre__http_tree_add(gyre__http_tree *tree, route *added, gyre__http_conflict *conflict)
@@ -163,34 +219,59 @@ int gyre__http_tree_add(gyre__http_tree *tree, route *added, gyre__http_conflict
     if (pattern->host.size > 0)
         at = child_for(&tree->hosts, (gyre__http_segment){GYRE__HTTP_LITERAL, pattern->host});
     *conflict = (gyre__http_conflict){0};
-    compare_below(&(comparison){pattern, conflict}, at, 0, 0);
-    if (conflict->other)
-        return -EEXIST;
-    bool has_rest = pattern->segments[pattern->count - 1].kind == GYRE__HTTP_REST;
-    for (size_t i = 0; at && i < pattern->count - has_rest; i++)
-        at = i + 1 < pattern->count ? branch_for(at, pattern->segments[i]) : child_for(at, pattern->segments[i]);
-    if (!at)
-        return -ENOMEM;
-    route **list = has_rest ? &at->rest : &at->ending;
-    added->next = *list;
-    *list = added;
-    return 0;
+    comparison compared = {.pattern = pattern, .conflict = conflict};
+    compare_below(&compared, at, 0, 0);
+    return compared.status ?: conflict->other ? -EEXIST : insert(at, added, 0);
 }
 
-static void free_descendants(node *at)
+/* Freeing. */
+
+static void free_copies(route *copies)
 {
-    for (node *child; (child = at->children);) {
+    for (route *copy; (copy = copies); free(copy))
+        copies = copy->next;
+}
+
+static void free_node(node *at, bool has_copies);
+
+static void free_below(node *at, bool has_copies)
+{
+    for (node *child; (child = at->children); free_node(child, has_copies))
         at->children = child->sibling;
-        free_descendants(child);
-        free(child);
-    }
+    free_node(at->merged, true);
     gyre__table_free(&at->literals);
+}
+
+static void free_node(node *at, bool has_copies)
+{
+    if (!at)
+        return;
+    free_below(at, has_copies);
+    if (has_copies) {
+        free_copies(at->ending);
+        free_copies(at->rest);
+    }
+    free(at);
+}
+
+static void free_merged(node *at)
+{
+    free_node(at->merged, true);
+    at->merged = NULL;
+    for (node *child = at->children; child; child = child->sibling)
+        free_merged(child);
 }
 
 /* NOLINTEND(misc-no-recursion) */
 
+void gyre__http_tree_finish(gyre__http_tree *tree)
+{
+    free_merged(&tree->hosts);
+    free_merged(&tree->any_host);
+}
+
 void gyre__http_tree_free(gyre__http_tree *tree)
 {
-    free_descendants(&tree->hosts);
-    free_descendants(&tree->any_host);
+    free_below(&tree->hosts, false);
+    free_below(&tree->any_host, false);
 }

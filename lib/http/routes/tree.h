@@ -26,10 +26,15 @@ typedef struct gyre__http_node {
     gyre__span literal;
     gyre__table literals;
     struct gyre__http_node *wildcard;
-    struct gyre__http_node *children, *sibling;     /* All of the literals and the wildcard. */
-    struct gyre__http_node *branches, *next_branch; /* Those children that some route's path continues past. */
-    gyre__http_route *ending;                       /* The routes whose path ends here. */
-    gyre__http_route *rest;                         /* The routes that match every path below. */
+    struct gyre__http_node *children, *sibling; /* All of the literals and the wildcard. */
+    gyre__http_route *ending;                   /* The routes whose path ends here. */
+    gyre__http_route *rest;                     /* The routes that match every path below. */
+
+    /*
+     * NULL, or one subtree with copies of the routes below all the literals that a wildcard matches. A new pattern with
+     * a wildcard here is compared with that, and not with each literal in turn.
+     */
+    struct gyre__http_node *merged;
 } gyre__http_node;
 
 /** A zeroed tree is empty. It borrows its routes. */
@@ -44,6 +49,9 @@ typedef struct gyre__http_conflict {
 
 /** @return 0, -ENOMEM, or -EEXIST with `conflict` set. */
 int gyre__http_tree_add(gyre__http_tree *tree, gyre__http_route *route, gyre__http_conflict *conflict);
+
+/** Frees what only adding needs. */
+void gyre__http_tree_finish(gyre__http_tree *tree);
 
 void gyre__http_tree_free(gyre__http_tree *tree);
 

@@ -137,3 +137,18 @@ Test(http, a_route_never_takes_a_fault_for_a_missing_value)
 {
     sweep(route_two_forms, NULL, free_router);
 }
+
+static int make_routes_that_are_merged(void)
+{
+    static const char *const patterns[] = {"/a/x", "/b/x", "/c/x", "/d/x",     "/e/x", "/f/x",
+                                           "/g/x", "/h/x", "/i/x", "/{any}/y", "/j/x"};
+    gyre_http_route routes[sizeof patterns / sizeof *patterns + 1] = {0};
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+        routes[i] = (gyre_http_route){.pattern = patterns[i], .handler = show_values};
+    return gyre_http_router_create(routes, NULL, NULL, &router);
+}
+
+Test(http, a_router_that_runs_out_of_memory_while_it_looks_for_conflicts_leaks_nothing)
+{
+    sweep(make_routes_that_are_merged, NULL, free_router);
+}

@@ -102,6 +102,49 @@ Test(router, a_wildcard_conflicts_with_a_route_below_one_that_came_earlier)
     expect_refused(ROUTES(NAMED("/a"), NAMED("/b/c"), NAMED("GET /{page}")), -EEXIST, "\"/a\" and \"GET /{page}\"");
 }
 
+static int status_of(const gyre_http_route *routes)
+{
+    gyre_http_router *made = NULL;
+    int status = gyre_http_router_create(routes, NULL, NULL, &made);
+    gyre_http_router_destroy(made);
+    return status;
+}
+
+static void put_random_pattern(char *at, uint64_t *seed)
+{
+    static const char *const methods[] = {"", "GET ", "HEAD ", "PUT "}, *const ends[] = {"/", "/{$}", "", "", "", ""};
+    at = stpcpy(at, methods[random_below(seed, 4)]);
+    for (int depth = (int)random_below(seed, 3); depth >= 0; depth--)
+        at += random_below(seed, 5) == 0 ? sprintf(at, "/{w%d}", depth)
+                                         : sprintf(at, "/%c", 'a' + (int)random_below(seed, 16));
+    stpcpy(at, ends[random_below(seed, 6)]);
+}
+
+/* A table of two is never large enough for its literals to be merged, so the pairs check the merging. */
+Test(router, a_large_table_has_a_conflict_exactly_when_two_of_its_routes_have)
+{
+    enum {
+        TRIES = 200
+    };
+    int refused = 0, accepted = 0;
+    for (uint64_t round = 1; round <= 8; round++) {
+        static char patterns[TRIES][32];
+        gyre_http_route routes[TRIES + 1] = {0};
+        uint64_t seed = round;
+        for (int attempt = 0, count = 0; attempt < TRIES; attempt++) {
+            put_random_pattern(patterns[count], &seed);
+            routes[count] = (gyre_http_route)NAMED(patterns[count]);
+            int expected = 0;
+            for (int i = 0; i < count && expected == 0; i++)
+                expected = status_of(ROUTES(routes[i], routes[count]));
+            cr_assert_eq(status_of(routes), expected, "round %d, pattern %s", (int)round, patterns[count]);
+            count += expected == 0;
+            *(expected == 0 ? &accepted : &refused) += 1;
+        }
+    }
+    cr_assert(accepted > 400 && refused > 400, "%d accepted and %d refused", accepted, refused);
+}
+
 Test(router, a_malformed_route_is_refused_with_its_cause)
 {
     static const char *const cases[][2] = {
