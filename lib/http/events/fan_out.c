@@ -13,6 +13,7 @@ enum {
 
 typedef struct subscription {
     gyre__link in_shard, in_subscriber;
+    gyre__entry by_subscriber;
     gyre__subscriber *subscriber;
     gyre__topic_shard *shard;
     uint64_t first_number; /* Earlier messages may still be on their way to the shard. */
@@ -108,9 +109,11 @@ static void end_subscription(subscription *entry)
     gyre__topic_shard *shard = entry->shard;
     gyre__unlink(&entry->in_shard);
     gyre__unlink(&entry->in_subscriber);
+    gyre__table_remove(&shard->by_subscriber, &entry->by_subscriber);
+    entry->subscriber->subscription_count--;
     free(entry);
     shard->topic->subscribers--;
-    if (gyre__list_empty(&shard->served) && gyre__list_empty(&shard->unserved))
+    if (shard->by_subscriber.count == 0)
         gyre__topic_retire(shard);
 }
 
@@ -120,38 +123,50 @@ static void leave_all(gyre__subscriber *subscriber)
         end_subscription(GYRE__OWNER(link, subscription, in_subscriber));
 }
 
-/* `count` gets how many subscriptions come before it. */
-static subscription *find(const gyre_topic *topic, const gyre__subscriber *subscriber, size_t *count)
+static uint64_t hash_of(const gyre__subscriber *subscriber)
 {
-    GYRE__EACH (link, &subscriber->subscriptions) {
-        subscription *entry = GYRE__OWNER(link, subscription, in_subscriber);
-        if (entry->shard->topic == topic)
-            return entry;
-        ++*count;
+    return gyre__hash_number((uintptr_t)subscriber);
+}
+
+static subscription *find(gyre_topic *topic, gyre_loop *loop, const gyre__subscriber *subscriber)
+{
+    const gyre__topic_shard *shard = gyre__topic_find_shard(topic, loop);
+    gyre__entry *found = shard ? gyre__table_find(&shard->by_subscriber, hash_of(subscriber), NULL) : NULL;
+    return found ? GYRE__OWNER(found, subscription, by_subscriber) : NULL;
+}
+
+static int begin_subscription(subscription *entry, gyre__subscriber *subscriber)
+{
+    gyre__topic_shard *shard = entry->shard;
+    if (gyre__table_insert(&shard->by_subscriber, &entry->by_subscriber, hash_of(subscriber)) < 0) {
+        gyre__topic_retire(shard);
+        return -ENOMEM;
     }
-    return NULL;
+    entry->subscriber = subscriber;
+    gyre__list_push(&shard->served, &entry->in_shard);
+    gyre__list_push(&subscriber->subscriptions, &entry->in_subscriber);
+    subscriber->subscription_count++;
+    subscriber->leave = leave_all;
+    shard->topic->subscribers++;
+    return 0;
 }
 
 static int subscribe(gyre_topic *topic, gyre_loop *loop, gyre__subscriber *subscriber, const char *last_id)
 {
-    size_t count = 0;
-    if (find(topic, subscriber, &count))
+    if (find(topic, loop, subscriber))
         return 0;
-    if (count == GYRE_TOPIC_SUBSCRIPTION_LIMIT)
+    if (subscriber->subscription_count == GYRE_TOPIC_SUBSCRIPTION_LIMIT)
         return -ENOBUFS;
     subscription *entry = malloc(sizeof *entry);
     gyre__topic_missed missed = {0};
     int status = entry ? gyre__topic_join(topic, loop, last_id, &entry->shard, &entry->first_number, &missed) : -ENOMEM;
+    if (status == 0)
+        status = begin_subscription(entry, subscriber);
     if (status == 0) {
-        entry->subscriber = subscriber;
-        gyre__list_push(&entry->shard->served, &entry->in_shard);
-        gyre__list_push(&subscriber->subscriptions, &entry->in_subscriber);
-        subscriber->leave = leave_all;
-        topic->subscribers++;
         if (missed.shared)
             subscriber->type->send(subscriber, missed.shared, missed.offset);
         /* A send that fails ends the subscriptions. */
-        if (missed.rest && !gyre__list_empty(&subscriber->subscriptions))
+        if (missed.rest && subscriber->subscription_count > 0)
             subscriber->type->send(subscriber, missed.rest, 0);
     } else {
         free(entry);
@@ -161,9 +176,9 @@ static int subscribe(gyre_topic *topic, gyre_loop *loop, gyre__subscriber *subsc
     return status;
 }
 
-static int unsubscribe(const gyre_topic *topic, const gyre__subscriber *subscriber)
+static int unsubscribe(gyre_topic *topic, gyre_loop *loop, const gyre__subscriber *subscriber)
 {
-    subscription *entry = find(topic, subscriber, &(size_t){0});
+    subscription *entry = find(topic, loop, subscriber);
     if (entry)
         end_subscription(entry);
     return 0;
@@ -182,7 +197,7 @@ int gyre_topic_unsubscribe(gyre_topic *topic, gyre_websocket *socket)
 {
     gyre__websocket *self = NULL;
     int status = topic ? gyre__ws_state(socket, &self) : -EINVAL;
-    return status ?: unsubscribe(topic, &self->subscriber);
+    return status ?: unsubscribe(topic, self->loop, &self->subscriber);
 }
 
 int gyre_topic_subscribe_events(gyre_topic *topic, gyre_event_stream *events)
@@ -196,8 +211,9 @@ int gyre_topic_subscribe_events(gyre_topic *topic, gyre_event_stream *events)
 int gyre_topic_unsubscribe_events(gyre_topic *topic, gyre_event_stream *events)
 {
     gyre__subscriber *subscriber = NULL;
-    int status = topic ? gyre__event_stream_subscriber(events, &subscriber, &(gyre_loop *){NULL}) : -EINVAL;
-    return subscriber ? unsubscribe(topic, subscriber) : status;
+    gyre_loop *loop = NULL;
+    int status = topic ? gyre__event_stream_subscriber(events, &subscriber, &loop) : -EINVAL;
+    return subscriber ? unsubscribe(topic, loop, subscriber) : status;
 }
 
 static void on_events_ended(void *events, const gyre_result *result)

@@ -182,8 +182,9 @@ size_t gyre__topic_take(gyre__topic_shard *shard, gyre__topic_batch *batch, size
 static void unlock_and_retire_if_unused(gyre__topic_shard *shard)
 {
     gyre_topic *topic = shard->topic;
-    if (!shard->posted && gyre__list_empty(&shard->served) && gyre__list_empty(&shard->unserved)) {
+    if (!shard->posted && shard->by_subscriber.count == 0) {
         gyre__unlink(&shard->link);
+        gyre__table_free(&shard->by_subscriber);
         gyre__block_release(shard->history);
         free(shard);
     }
@@ -205,11 +206,24 @@ bool gyre__topic_rest(gyre__topic_shard *shard)
     return rests;
 }
 
-static gyre__topic_shard *shard_for(gyre_topic *topic, gyre_mailbox *mailbox)
+static gyre__topic_shard *find_shard(const gyre_topic *topic, const gyre_mailbox *mailbox)
 {
     GYRE__EACH (link, &topic->shards)
         if (GYRE__OWNER(link, gyre__topic_shard, link)->mailbox == mailbox)
             return GYRE__OWNER(link, gyre__topic_shard, link);
+    return NULL;
+}
+
+gyre__topic_shard *gyre__topic_find_shard(gyre_topic *topic, gyre_loop *loop)
+{
+    pthread_mutex_lock(&topic->lock);
+    gyre__topic_shard *shard = find_shard(topic, gyre_loop_mailbox(loop));
+    pthread_mutex_unlock(&topic->lock);
+    return shard;
+}
+
+static gyre__topic_shard *add_shard(gyre_topic *topic, gyre_mailbox *mailbox)
+{
     gyre__topic_shard *shard = malloc(sizeof *shard);
     if (!shard)
         return NULL;
@@ -225,7 +239,8 @@ int gyre__topic_join(gyre_topic *topic, gyre_loop *loop, const char *last_id, gy
 {
     pthread_mutex_lock(&topic->lock);
     *next_number = topic->published;
-    *shard = shard_for(topic, gyre_loop_mailbox(loop));
+    gyre_mailbox *mailbox = gyre_loop_mailbox(loop);
+    *shard = find_shard(topic, mailbox) ?: add_shard(topic, mailbox);
     int status = *shard ? 0 : -ENOMEM;
     if (status == 0 && last_id && topic->options.history_bytes)
         status = gyre__topic_find_missed(*shard, last_id, missed);

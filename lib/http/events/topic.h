@@ -6,6 +6,7 @@
 #ifndef GYRE_EVENTS_TOPIC_H
 #define GYRE_EVENTS_TOPIC_H
 
+#include "base/table.h"
 #include "http/text.h"
 #include "http/websocket/subscriber.h"
 
@@ -50,6 +51,7 @@ typedef struct gyre__topic_shard {
 
     /* Only the shard's loop uses these. */
     gyre__list unserved, served; /* Subscriptions, by whether they have had the batch. */
+    gyre__table by_subscriber;
     gyre__topic_batch batch;
     gyre__block *history; /* The messages from `history_start` up to `history_end` as events, or NULL. */
     uint64_t history_start, history_end;
@@ -83,6 +85,9 @@ struct gyre_topic {
  */
 int gyre__topic_join(gyre_topic *topic, gyre_loop *loop, const char *last_id, gyre__topic_shard **shard,
                      uint64_t *next_number, gyre__topic_missed *missed);
+
+/** @return The shard of a loop, or NULL. Only that loop frees it. */
+gyre__topic_shard *gyre__topic_find_shard(gyre_topic *topic, gyre_loop *loop);
 
 /** Frees a shard that has no subscribers, unless a post is on its way to it. */
 void gyre__topic_retire(gyre__topic_shard *shard);

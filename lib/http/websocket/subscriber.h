@@ -30,6 +30,7 @@ typedef struct gyre__subscriber_type {
 struct gyre__subscriber {
     const gyre__subscriber_type *type;
     gyre__list subscriptions;
+    size_t subscription_count;
     void (*leave)(gyre__subscriber *subscriber); /* Set by a topic. It ends all the subscriptions. */
 };
 

@@ -65,6 +65,32 @@ Test(topic, bad_messages_and_subscribers_are_refused)
     gyre_topic_destroy(topic);
 }
 
+Test(topic, a_socket_may_have_as_many_topics_as_the_limit_and_leaving_one_makes_room)
+{
+    enum {
+        LIMIT = GYRE_TOPIC_SUBSCRIPTION_LIMIT
+    };
+    static gyre_topic *topics[LIMIT];
+    connect_server_pair();
+    for (int i = 0; i < LIMIT; i++) {
+        OK(gyre_topic_create(NULL, &topics[i]));
+        OK(gyre_topic_subscribe(topics[i], ws));
+    }
+    OK(gyre_topic_create(NULL, &topic));
+    IS(gyre_topic_subscribe(topic, ws), -ENOBUFS);
+    OK(gyre_topic_subscribe(topics[LIMIT - 1], ws));
+    OK(gyre_topic_unsubscribe(topic, ws));
+    IS(gyre_topic_subscribe(topic, ws), -ENOBUFS);
+    OK(gyre_topic_unsubscribe(topics[7], ws));
+    OK(gyre_topic_subscribe(topic, ws));
+    OK(gyre_topic_publish(topics[7], GYRE_MESSAGE_TEXT, "left", 4));
+    publish("joined");
+    EXPECT(TEXT, "joined");
+    for (int i = 0; i < LIMIT; i++)
+        gyre_topic_destroy(topics[i]);
+    gyre_topic_destroy(topic);
+}
+
 Test(topic, publishing_is_refused_while_a_loop_is_too_far_behind)
 {
     static char data[1 << 20];
