@@ -12,10 +12,10 @@
 LAST_FRAME static void run_main(gyre__context *context)
 {
     GYRE__SWITCH_ENDED(NULL, context->outside);
-    gyre__thread_state_begin(context->outside->state);
+    gyre__thread_state_begin(context->outside->errno_address);
     context->main(context);
     gyre__thread_state last;
-    gyre__thread_state_save(&last);
+    gyre__thread_state_save(&last, context->outside->errno_address);
     context->outside->state = &last; /* NOLINT(clang-analyzer-core.StackAddressEscape): this frame never returns. */
     GYRE__SWITCH_BEGINS(NULL, context->outside);
     gyre__context_switch(context, &context->inside, context->outside->registers);

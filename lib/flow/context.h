@@ -18,6 +18,7 @@ typedef void gyre__switch_fn(void **from, void *to);
 typedef struct gyre__outside {
     void *registers;
     const gyre__thread_state *state; /* The thread's at the latest switch, on the stack that it was made from. */
+    int *errno_address;
 #ifdef GYRE__ASAN
     const void *stack;
     size_t stack_bytes;
@@ -90,13 +91,13 @@ static inline void gyre__context_enter(gyre__context *context)
 {
     void *frames = NULL;
     gyre__thread_state own;
-    gyre__outside outside = {.state = &own};
-    gyre__thread_state_save(&own);
+    gyre__outside outside = {.state = &own, .errno_address = &errno};
+    gyre__thread_state_save(&own, outside.errno_address);
     context->outside = &outside; /* NOLINT(clang-analyzer-core.StackAddressEscape): each entry sets it anew. */
     GYRE__SWITCH_BEGINS(&frames, context);
     gyre__context_switch(context, &outside.registers, context->inside);
     GYRE__SWITCH_ENDED(frames, &outside);
-    gyre__thread_state_load(&own, outside.state);
+    gyre__thread_state_load(&own, outside.state, outside.errno_address);
 }
 
 /** Suspends the running context. It passes to `next`, which must have left before, or else to whoever entered. */
@@ -105,7 +106,7 @@ static inline void gyre__context_leave(gyre__context *context, gyre__context *ne
     void *frames = NULL;
     gyre__thread_state own;
     gyre__outside *outside = context->outside;
-    gyre__thread_state_save(&own);
+    gyre__thread_state_save(&own, outside->errno_address);
     outside->state = &own;
     if (next) {
         next->outside = outside;
@@ -115,7 +116,7 @@ static inline void gyre__context_leave(gyre__context *context, gyre__context *ne
     }
     gyre__context_switch(context, &context->inside, next ? next->inside : outside->registers);
     GYRE__SWITCH_ENDED(frames, context->outside);
-    gyre__thread_state_load(&own, context->outside->state);
+    gyre__thread_state_load(&own, context->outside->state, context->outside->errno_address);
 }
 
 #endif

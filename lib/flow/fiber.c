@@ -25,14 +25,17 @@ static void fiber_main(gyre__context *context)
 
 static void finish(gyre_fiber *self)
 {
-    gyre_result result = self->has_result ? gyre__op_of(self)->result : (gyre_result){.status = self->token->status};
+    gyre_op *op = gyre__op_of(self);
+    if (!self->has_result)
+        op->result.status = self->token->status;
     gyre__unlink(&self->link);
     if (self->name)
         gyre_memory_free(self->stacks->loop, self->name);
     gyre__stack_give(self->stacks, self->stack);
-    gyre__stamp_end(self->token->loop, self, gyre__op_of(self)->size);
+    gyre__stamp_end(op->loop, self, op->size);
     gyre_cancel_destroy(self->token);
-    gyre_op_complete(gyre__op_of(self), result);
+    gyre__op_unwatch(op);
+    gyre__op_deliver(op);
 }
 
 static void wake(gyre_fiber *self, const gyre_result *result, bool may_pass)
@@ -130,22 +133,21 @@ static int take_stack_and_token(gyre_fiber *self, gyre_loop *loop, gyre_cancel *
 
 int gyre_fiber_spawn(gyre_loop *loop, gyre_fn *fn, void *fn_arg, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
+    GYRE__RESOLVE(cancel);
     gyre_op *op = NULL;
-    int status = fn ? gyre__op_begin(loop, sizeof(gyre_fiber), NULL, cancel, cb, arg, &op) : -EINVAL;
-    if (status < 0)
+    int status = fn ? gyre__op_create(loop, sizeof(gyre_fiber), cancel, cb, arg, &op) : -EINVAL;
+    if (status != 0)
         return status;
-    gyre_fiber *self = gyre_op_state(op);
+    gyre_fiber *self = (gyre_fiber *)op->state;
+    *self = (gyre_fiber){.fn = fn, .arg = fn_arg, .suspended = true, .site = "its start", .since_ns = loop->looked_ns};
     status = gyre__stamp_begin(loop, self, op->size, "fiber") ? take_stack_and_token(self, loop, cancel) : -ENOMEM;
     if (status < 0) {
         gyre__stamp_end(loop, self, op->size);
-        gyre_op_abandon(op);
+        gyre__op_free(op);
         return status;
     }
-    self->fn = fn;
-    self->arg = fn_arg;
-    self->suspended = true;
-    self->site = "its start";
-    self->since_ns = loop->looked_ns;
+    op->result = (gyre_result){0};
+    gyre__op_watch(op, cancel, NULL);
     gyre__link_after(&GYRE__OWNER(self->stacks, gyre__fibers, stacks)->members, &self->link);
     gyre__op_set_referenced(op, false);
     gyre__queue(&loop->ready, &self->task, start_task);

@@ -80,35 +80,34 @@ typedef struct gyre__thread_state {
     locale_t locale;
     gyre__float_state floats;
     int error;
-    int *errno_address;
 } gyre__thread_state;
 
-static inline void gyre__thread_state_save(gyre__thread_state *state)
+static inline void gyre__thread_state_save(gyre__thread_state *state, const int *errno_address)
 {
     gyre__float_state_save(&state->floats);
-    state->errno_address = &errno;
-    state->error = *state->errno_address;
+    state->error = *errno_address;
     state->locale = uselocale(NULL);
     state->exceptions = __cxa_get_globals ? *__cxa_get_globals() : (gyre__exceptions){0};
 }
 
 /** Gives the thread the `wanted` state in place of its `current` one. */
-static inline void gyre__thread_state_load(const gyre__thread_state *wanted, const gyre__thread_state *current)
+static inline void gyre__thread_state_load(const gyre__thread_state *wanted, const gyre__thread_state *current,
+                                           int *errno_address)
 {
     gyre__float_state_load(&wanted->floats, &current->floats);
     if (wanted->locale != current->locale)
         uselocale(wanted->locale);
     if (__cxa_get_globals)
         *__cxa_get_globals() = wanted->exceptions;
-    *wanted->errno_address = wanted->error;
+    *errno_address = wanted->error;
 }
 
 /** A new fiber keeps the thread's locale and floating-point state, and has no error and no exception. */
-static inline void gyre__thread_state_begin(const gyre__thread_state *current)
+static inline void gyre__thread_state_begin(int *errno_address)
 {
     if (__cxa_get_globals)
         *__cxa_get_globals() = (gyre__exceptions){0};
-    *current->errno_address = 0;
+    *errno_address = 0;
 }
 
 #endif
