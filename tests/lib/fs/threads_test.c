@@ -171,7 +171,7 @@ static void expect_threads_within(const cpu_set_t *allowed)
     closedir(threads);
 }
 
-Test(threads, a_flood_of_requests_keeps_workers_few_and_on_allowed_cpus)
+static void expect_workers_in_a_flood(int sync_count, int stat_count, int limit)
 {
     cpu_set_t allowed, pin;
     OK(sched_getaffinity(0, sizeof allowed, &allowed));
@@ -181,20 +181,33 @@ Test(threads, a_flood_of_requests_keeps_workers_few_and_on_allowed_cpus)
     gyre_file *file = open_file("file", O_WRONLY | O_CREAT);
     gyre_stat info;
     outcome ended = {0};
-    for (int i = 0; i < 5000; i++) {
-        OK(gyre_file_sync(file, NULL, record, &ended));
-        OK(gyre_path_stat(loop, NULL, "file", &info, NULL, record, &ended));
+    for (int i = 0; i < sync_count || i < stat_count; i++) {
+        if (i < sync_count)
+            OK(gyre_file_sync(file, NULL, record, &ended));
+        if (i < stat_count)
+            OK(gyre_path_stat(loop, NULL, "file", &info, NULL, record, &ended));
     }
     int most = 0;
-    for (int next_look = 0; ended.calls < 10000; gyre_loop_run_once(loop, UINT64_MAX))
+    for (int next_look = 0; ended.calls < sync_count + stat_count; gyre_loop_run_once(loop, UINT64_MAX))
         if (ended.calls >= next_look) {
             next_look = ended.calls + 200;
             int now = count_threads(true);
             most = now > most ? now : most;
             expect_threads_within(&allowed);
         }
-    cr_assert(most > 0 && most <= 16, "there were %d workers", most);
+    cr_assert(most > 0 && most <= limit, "there were %d workers", most);
     close_file(file);
+}
+
+Test(threads, a_flood_of_requests_keeps_workers_few_and_on_allowed_cpus)
+{
+    expect_workers_in_a_flood(5000, 0, 16);
+}
+
+/* A stat that is sent with no lookup is on no known file system, and all of those have one share between them. */
+Test(threads, a_flood_of_stats_adds_at_most_one_share_of_workers)
+{
+    expect_workers_in_a_flood(5000, 5000, 16 + 16);
 }
 
 Test(threads, after_setuid_the_ring_has_only_the_new_rights)
