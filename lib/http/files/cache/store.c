@@ -8,8 +8,8 @@ enum {
     DEFAULT_OPEN_FILES = 1024,
     LISTING_BYTES = 128 << 20,
     RESPONSE_BYTES = 96 << 10, /* The buffers that scan and send a file with no cached body. */
-    /* Past this, sending from the page cache costs less than the copy from a cached body. */
-    BODY_LIMIT_BYTES = 256 << 10,
+    /* Up to this size, a copy from memory costs less than a splice with the checks at its end. */
+    BODY_LIMIT_BYTES = 768 << 10,
 };
 
 typedef gyre__http_charge charge;

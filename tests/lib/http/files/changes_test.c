@@ -329,7 +329,7 @@ Test(changes, once_a_write_through_a_mapping_has_been_noticed_the_next_ones_show
 
 Test(changes, a_tag_is_the_same_with_and_without_the_cache_at_every_size)
 {
-    static const size_t sizes[] = {0, 1, 32 << 10, (32 << 10) + 1, 100000, 300000};
+    static const size_t sizes[] = {0, 1, 32 << 10, (32 << 10) + 1, 100000, 300000, 800000};
     serve_files(DEFAULTS);
     OK(symlink("f", "www/link"));
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
