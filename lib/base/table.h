@@ -139,12 +139,24 @@ static inline int gyre__table_insert(gyre__table *table, gyre__entry *entry, uin
     return 0;
 }
 
-static inline void gyre__table_remove(gyre__table *table, gyre__entry *entry)
+static inline gyre__entry **gyre__table_place(const gyre__table *table, const gyre__entry *entry)
 {
     gyre__entry **place = gyre__table_bucket(table, entry->hash);
     while (*place != entry)
         place = &(*place)->next;
-    *place = entry->next;
+    return place;
+}
+
+/** Gives `successor` the hash and the place of `entry`, which leaves the table. */
+static inline void gyre__table_replace(gyre__table *table, gyre__entry *entry, gyre__entry *successor)
+{
+    *successor = *entry;
+    *gyre__table_place(table, entry) = successor;
+}
+
+static inline void gyre__table_remove(gyre__table *table, gyre__entry *entry)
+{
+    *gyre__table_place(table, entry) = entry->next;
     table->count--;
     while (table->bucket_count > GYRE__TABLE_KEPT_BUCKETS && table->bucket_count > 4 * table->count)
         gyre__table_remove_bucket(table);

@@ -28,7 +28,7 @@ typedef struct notifier {
     int fd;
     gyre__request polling;
     gyre__task reporting;
-    gyre__table by_watch;
+    gyre__table by_watch;  /* The oldest watcher of each inode. */
     gyre_watcher *leaving; /* The last watcher to close, which waits for the poll to end. */
     uint64_t caught_up_batch;
     uint64_t removals; /* How many of the kernel's watches have been removed. */
@@ -45,6 +45,7 @@ typedef struct notifier {
 struct gyre_watcher {
     gyre__handle handle;
     gyre__entry entry;
+    gyre__link sharing; /* A circular list of the inode's watchers, in the order of their opening. */
     gyre__link due;
     int watch; /* The kernel's number, which all watchers of one inode share. It is 0 until there is one. */
     uint16_t events;
@@ -109,9 +110,26 @@ static uint32_t wanted_events(const gyre_file *file, scope wanted)
     return events & IN_ALL_EVENTS & ~(uint32_t)(wanted == CHANGES ? IN_CLOSE_WRITE : 0);
 }
 
-static gyre__entry *find_watch(const notifier *self, int watch, const gyre__entry *after)
+static gyre_watcher *oldest_watcher(const notifier *self, int watch)
 {
-    return gyre__table_find(&self->by_watch, gyre__hash_number((uint64_t)watch), after);
+    gyre__entry *entry = gyre__table_find(&self->by_watch, gyre__hash_number((uint64_t)watch), NULL);
+    return entry ? GYRE__OWNER(entry, gyre_watcher, entry) : NULL;
+}
+
+static gyre_watcher *next_watcher(const gyre_watcher *watcher)
+{
+    return GYRE__OWNER(watcher->sharing.next, gyre_watcher, sharing);
+}
+
+/* Queues the current change for those of an inode's watchers that asked for it. */
+static void make_due(notifier *self, gyre_watcher *oldest, uint32_t events)
+{
+    gyre_watcher *watcher = oldest;
+    do {
+        if (events & (watcher->events | IN_UNMOUNT | IN_Q_OVERFLOW))
+            gyre__list_push(&self->due, &watcher->due);
+        watcher = next_watcher(watcher);
+    } while (watcher != oldest);
 }
 
 static bool fill_buffer(notifier *self)
@@ -137,14 +155,12 @@ static void take_event(notifier *self)
     if (self->current.kinds & GYRE_CHANGE_RESCAN) {
         for (size_t i = 0; i < self->by_watch.bucket_count; i++)
             for (gyre__entry *entry = self->by_watch.buckets[i]; entry; entry = entry->next)
-                gyre__list_push(&self->due, &GYRE__OWNER(entry, gyre_watcher, entry)->due);
+                make_due(self, GYRE__OWNER(entry, gyre_watcher, entry), event.mask);
         return;
     }
-    for (gyre__entry *entry = NULL; (entry = find_watch(self, event.wd, entry));) {
-        gyre_watcher *watcher = GYRE__OWNER(entry, gyre_watcher, entry);
-        if (event.mask & (watcher->events | IN_UNMOUNT))
-            gyre__list_push(&self->due, &watcher->due);
-    }
+    gyre_watcher *oldest = oldest_watcher(self, event.wd);
+    if (oldest)
+        make_due(self, oldest, event.mask);
 }
 
 static bool has_report(notifier *self)
@@ -227,22 +243,29 @@ static void set_referenced(gyre_watcher *watcher, bool referenced)
     watcher->handle.referenced = referenced;
 }
 
-static void drop_watch_if_unused(notifier *self, int watch)
+static void drop_watch(notifier *self, int watch)
 {
-    if (find_watch(self, watch, NULL))
-        return;
     inotify_rm_watch(self->fd, watch);
     self->removals++;
     self->highest_removed = watch > self->highest_removed ? watch : self->highest_removed;
 }
 
+static void unregister_watch(notifier *self, gyre_watcher *watcher)
+{
+    if (next_watcher(watcher) == watcher) {
+        gyre__table_remove(&self->by_watch, &watcher->entry);
+        drop_watch(self, watcher->watch);
+    } else if (oldest_watcher(self, watcher->watch) == watcher) {
+        gyre__table_replace(&self->by_watch, &watcher->entry, &next_watcher(watcher)->entry);
+    }
+    gyre__unlink(&watcher->sharing);
+}
+
 static void finish_close(gyre_watcher *watcher)
 {
     notifier *self = notifier_of(watcher);
-    if (watcher->watch > 0) {
-        gyre__table_remove(&self->by_watch, &watcher->entry);
-        drop_watch_if_unused(self, watcher->watch);
-    }
+    if (watcher->watch > 0)
+        unregister_watch(self, watcher);
     if (self->by_watch.count == 0 && gyre__request_busy(&self->polling) && !self->leaving) {
         self->leaving = watcher;
         gyre__ring_cancel(self->loop->ring, &self->polling);
@@ -289,11 +312,16 @@ static int register_watch(gyre_watcher *watcher, int watch)
     notifier *self = notifier_of(watcher);
     if (watch < 0)
         return watch;
-    int status = gyre__table_insert(&self->by_watch, &watcher->entry, gyre__hash_number((uint64_t)watch));
+    gyre_watcher *oldest = oldest_watcher(self, watch);
+    int status = oldest ? 0 : gyre__table_insert(&self->by_watch, &watcher->entry, gyre__hash_number((uint64_t)watch));
     if (status < 0) {
-        drop_watch_if_unused(self, watch);
+        drop_watch(self, watch);
         return status;
     }
+    if (oldest)
+        gyre__list_push(&oldest->sharing, &watcher->sharing);
+    else
+        gyre__list_init(&watcher->sharing);
     watcher->watch = watch;
     keep_polling(self);
     return 0;

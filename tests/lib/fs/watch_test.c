@@ -101,6 +101,26 @@ Test(watch, watchers_of_one_inode_share_an_instance_and_outlive_each_other)
     stop(&second);
 }
 
+Test(watch, the_watchers_of_one_inode_may_close_in_any_order)
+{
+    enum {
+        COUNT = 6
+    };
+    static const int order[COUNT] = {3, 0, 5, 1, 4, 2};
+    witness all[COUNT] = {0};
+    for (int i = 0; i < COUNT; i++)
+        watch(&all[i], ".");
+    for (int round = 0; round < COUNT; round++) {
+        OK(mkdir("a", 0700));
+        OK(rmdir("a"));
+        for (int i = round; i < COUNT; i++)
+            expect_story(&all[order[i]], "+a -a ");
+        stop(&all[order[round]]);
+    }
+    for (int i = 0; i < COUNT; i++)
+        IS(all[order[i]].changes, 2 * (i + 1));
+}
+
 static void watch_self(witness *self, const char *path)
 {
     gyre_file *file = open_file(path, O_PATH | O_NOFOLLOW);
