@@ -44,3 +44,6 @@ test-sanitized:
 	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-plain
 
 -include tests/*/*/build.mk tests/*/*/*/build.mk
+
+UNKNOWN_SUITES := $(filter-out $(ALL_SUITES) $(notdir $(SUITE_FOLDERS)),$(SUITES))
+$(if $(UNKNOWN_SUITES),$(error There is no suite named $(UNKNOWN_SUITES). The suites are: $(ALL_SUITES)))
