@@ -8,7 +8,7 @@ BENCH_LIBUV := $(wildcard $(BENCH_PEERS)/include/uv.h)
 
 # Without the peers, the libuv program still compiles for `make lint` against the distribution's headers. A
 # package's files keep their old dates, so a stamp tells when the peers came.
-$(BUILD)/obj/tools/bench/libuv/%: private LOCAL_FLAGS = -iquote tools $(if $(BENCH_LIBUV),-isystem $(BENCH_PEERS)/include)
+$(BUILD)/obj/tools/bench/libuv/%: private LOCAL_FLAGS = -iquote tools -isystem $(BENCH_PEERS)/include
 $(call objects,tools/bench/libuv): $(wildcard $(BENCH_PEERS).stamp)
 
 $(BENCH_SHARED): $(call objects,tools/bench/shared)
