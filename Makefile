@@ -42,6 +42,8 @@ else
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef -Wvla \
 	-Wwrite-strings -Wpointer-arith
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -pthread -fPIC -fno-plt -fno-semantic-interposition -fno-omit-frame-pointer
+# Without this, the speed of the hot paths moves by 4% with changes to unrelated code.
+BASE_FLAGS += -falign-functions=32 -falign-loops=32
 # gcc clears and copies structs with `rep stos` and `rep movs` on x86, which take longer to start than a call to libc.
 BUILD_FLAGS := $(shell $(CC) -mstringop-strategy=libcall -Werror -E -x c /dev/null >/dev/null 2>&1 && echo -mstringop-strategy=libcall)
 COMPILE = $(call say,compile)$(CC) $(BASE_FLAGS) $(BUILD_FLAGS) $(WARNINGS) $(LOCAL_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
