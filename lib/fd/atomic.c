@@ -18,7 +18,7 @@ typedef struct chain_link {
 } chain_link;
 
 typedef struct gyre__chain {
-    chain_link links[MAX_LINKS], cancel;
+    chain_link links[MAX_LINKS], retry;
     unsigned count, finished;
     int result; /* The bytes written, or the first write's failure. */
 } chain;
@@ -26,7 +26,7 @@ typedef struct gyre__chain {
 static void end_if_finished(gyre_stream *stream)
 {
     chain *self = gyre__local_of(stream)->chain;
-    if (self->finished < self->count || gyre__request_busy(&self->cancel.request))
+    if (self->finished < self->count || gyre__request_busy(&self->retry.request))
         return;
     int result = self->result;
     gyre__ring_unreserve(gyre__stream_loop(stream)->ring, MAX_REQUESTS);
@@ -35,8 +35,7 @@ static void end_if_finished(gyre_stream *stream)
     gyre__descriptor_end_send(stream, result);
 }
 
-/* The kernel cannot find a linked request that it has not started yet, so the cancel is repeated until none is left. */
-static void on_cancel_done(gyre__request *request, int result, unsigned flags)
+static void on_retry(gyre__request *request, int result, unsigned flags)
 {
     (void)result, (void)flags;
     gyre_stream *stream = GYRE__OWNER(request, chain_link, request)->stream;
@@ -44,13 +43,20 @@ static void on_cancel_done(gyre__request *request, int result, unsigned flags)
     end_if_finished(stream);
 }
 
+/*
+ * The kernel cannot find a linked request that it has not started yet. So a no-op follows each cancel, and its
+ * completion repeats the cancel until no write is left.
+ */
 void gyre__chain_cancel(gyre_stream *stream)
 {
     chain *self = gyre__local_of(stream)->chain;
-    for (unsigned i = 0; self && i < self->count && !gyre__request_busy(&self->cancel.request); i++)
-        if (gyre__request_busy(&self->links[i].request))
-            gyre__ring_start_cancel(gyre__stream_loop(stream)->ring, &self->cancel.request, &self->links[i].request,
-                                    on_cancel_done);
+    gyre__ring *ring = gyre__stream_loop(stream)->ring;
+    for (unsigned i = 0; self && i < self->count && !gyre__request_busy(&self->retry.request); i++) {
+        if (gyre__request_busy(&self->links[i].request)) {
+            gyre__ring_cancel(ring, &self->links[i].request);
+            gyre__ring_start(ring, &self->retry.request, &(gyre__sqe){.opcode = IORING_OP_NOP}, on_retry);
+        }
+    }
 }
 
 static void on_written(gyre__request *request, int result, unsigned flags)
@@ -77,7 +83,7 @@ bool gyre__chain_start(gyre_stream *stream, const struct iovec *pieces, size_t c
         return false;
     }
     unsigned links = gyre__ring_begin_chain(loop->ring, (unsigned)gyre__min(count, MAX_LINKS));
-    *self = (chain){.cancel.stream = stream, .count = links};
+    *self = (chain){.retry.stream = stream, .count = links};
     for (unsigned i = 0; i < links; i++) {
         gyre__sqe write = {
             .opcode = IORING_OP_WRITE,

@@ -46,14 +46,6 @@ void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request)
     }
 }
 
-void gyre__ring_start_cancel(gyre__ring *ring, gyre__request *cancel, const gyre__request *target,
-                             gyre__complete_fn *complete)
-{
-    ring->table.slots[target->slot].use = GYRE__SLOT_PLAIN;
-    gyre__sqe entry = {.opcode = IORING_OP_ASYNC_CANCEL, .addr = gyre__slot_name(ring, target->slot)};
-    gyre__ring_start(ring, cancel, &entry, complete);
-}
-
 /* These have a share of their own, so that a steady stream of new cancels cannot hold them back. */
 void gyre__cancels_send_due(gyre__ring *ring)
 {

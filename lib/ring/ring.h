@@ -74,10 +74,6 @@ unsigned gyre__ring_begin_chain(gyre__ring *ring, unsigned wanted);
  */
 void gyre__ring_cancel(gyre__ring *ring, const gyre__request *request);
 
-/** Cancels a request that is in the kernel, with a request of the caller's own, so that the caller can try again. */
-void gyre__ring_start_cancel(gyre__ring *ring, gyre__request *cancel, const gyre__request *target,
-                             gyre__complete_fn *complete);
-
 /**
  * Makes `request` busy without the kernel, for work that is queued or done elsewhere. Until gyre__ring_end_diversion(),
  * cancelling it calls `on_cancel` with `proxy`.
