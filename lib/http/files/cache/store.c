@@ -8,8 +8,8 @@ enum {
     DEFAULT_OPEN_FILES = 1024,
     LISTING_BYTES = 128 << 20,
     RESPONSE_BYTES = 96 << 10, /* The buffers that scan and send a file with no cached body. */
-    /* Up to this size, a copy from memory costs less than a splice with the checks at its end. */
-    BODY_LIMIT_BYTES = 768 << 10,
+    /* A larger file is kept open instead, so that even the first write through a mapping shows at once. */
+    BODY_LIMIT_BYTES = 256 << 10,
 };
 
 typedef gyre__http_charge charge;

@@ -242,7 +242,7 @@ Test(budget, many_http2_streams_of_uncached_files_fit_in_a_small_control_group)
 
 Test(budget, many_http2_streams_of_one_open_file_fit_in_a_small_control_group)
 {
-    expect_many_streams_to_fit(1, 800000);
+    expect_many_streams_to_fit(1, 300000);
 }
 
 Test(budget, accepted_clients_are_served_when_clients_outnumber_descriptors)

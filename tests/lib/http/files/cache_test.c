@@ -50,7 +50,7 @@ static int count_opens(const char *target)
 Test(cache, a_file_in_demand_is_opened_once_and_without_the_cache_every_time)
 {
     serve_files(DEFAULTS);
-    write_pattern_file("www/d/large", 800 << 10);
+    write_pattern_file("www/d/large", 300 << 10);
     cr_assert_leq(count_opens("/f"), 1);
     cr_assert_leq(count_opens("/d/large"), 1);
     OK(gyre_http_files_close(files, NULL, NULL));

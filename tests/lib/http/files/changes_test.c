@@ -327,9 +327,23 @@ Test(changes, once_a_write_through_a_mapping_has_been_noticed_the_next_ones_show
     OK(munmap(mapped, 1));
 }
 
+Test(changes, the_first_write_through_a_mapping_shows_at_once_in_a_file_of_over_256_kib)
+{
+    serve_files(DEFAULTS);
+    write_pattern_file("www/f", (256 << 10) + 1);
+    int fd = open("www/f", O_RDWR);
+    char *mapped = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cr_assert(mapped != MAP_FAILED);
+    OK(close(fd));
+    char next = (char)(fetch(&site, "/f", "").body[0] ^ 1);
+    mapped[0] = next;
+    IS(fetch(&site, "/f", "").body[0], next);
+    OK(munmap(mapped, 1));
+}
+
 Test(changes, a_tag_is_the_same_with_and_without_the_cache_at_every_size)
 {
-    static const size_t sizes[] = {0, 1, 32 << 10, (32 << 10) + 1, 100000, 300000, 800000};
+    static const size_t sizes[] = {0, 1, 32 << 10, (32 << 10) + 1, 100000, 300000};
     serve_files(DEFAULTS);
     OK(symlink("f", "www/link"));
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {

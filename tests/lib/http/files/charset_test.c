@@ -33,7 +33,7 @@ static void expect_type_everywhere(const char *type)
 
 Test(charset, the_whole_file_decides_at_every_size_and_for_every_kind_of_request)
 {
-    static const size_t sizes[] = {5, 40000, 100000, 300000, 800000, 5 << 20};
+    static const size_t sizes[] = {5, 40000, 100000, 300000, 5 << 20};
     serve_files((gyre_http_files_options){0});
     OK(symlink(".", "www/link"));
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {

@@ -24,7 +24,7 @@ static void serve_old_file(void)
 
 Test(files, every_size_arrives_whole_from_disk_and_from_the_cache)
 {
-    static const size_t sizes[] = {0, 1, 2048, 2049, 64 << 10, (64 << 10) + 1, 768 << 10, (768 << 10) + 1, 5000000};
+    static const size_t sizes[] = {0, 1, 2048, 2049, 64 << 10, (64 << 10) + 1, 256 << 10, (256 << 10) + 1, 5000000};
     serve_files(DEFAULTS);
     OK(symlink("p", "www/uncached"));
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {

@@ -38,10 +38,10 @@ Test(pages, a_sites_own_404_page_is_sent_whole_while_it_exists)
     SAME(header_of(&answer, "Content-Type"), "text/html; charset=utf-8");
     SAME(header_of(&answer, "ETag"), "");
     SAME(header_of(&answer, "Cache-Control"), "");
-    write_pattern_file("www/404.html", 800000);
+    write_pattern_file("www/404.html", 300000);
     answer = fetch(&site, "/none", "");
     IS(answer.status, 404);
-    IS(answer.size, 800000);
+    IS(answer.size, 300000);
     OK(unlink("www/404.html"));
     GIVES(fetch(&site, "/none", ""), 404, "404 Not Found\n");
 }
