@@ -45,7 +45,7 @@ typedef struct notifier {
 struct gyre_watcher {
     gyre__handle handle;
     gyre__entry entry;
-    gyre__link sharing; /* A circular list of the inode's watchers, in the order of their opening. */
+    gyre__link sharing; /* A circular list of the inode's watchers, oldest first. */
     gyre__link due;
     int watch; /* The kernel's number, which all watchers of one inode share. It is 0 until there is one. */
     uint16_t events;

@@ -204,7 +204,7 @@ Test(threads, a_flood_of_requests_keeps_workers_few_and_on_allowed_cpus)
     expect_workers_in_a_flood(5000, 0, 16);
 }
 
-/* A stat that is sent with no lookup is on no known file system, and all of those have one share between them. */
+/* The stats whose file system is not known yet have 16 workers between them, besides the 16 of the file's own. */
 Test(threads, a_flood_of_stats_adds_at_most_one_share_of_workers)
 {
     expect_workers_in_a_flood(5000, 5000, 16 + 16);
