@@ -1,5 +1,9 @@
 #include "loop/cancel.h"
 
+enum {
+    FIRST_SEARCH_STEPS = 16
+};
+
 struct gyre_subscription {
     gyre__stamp stamp;
     gyre__watch watch;
@@ -123,32 +127,77 @@ int gyre_cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **out)
     return status;
 }
 
-/* Walks up the first parents, and lists their second parents. @return Whether it met `wanted`. */
-static bool search_line(const gyre_cancel *token, const gyre_cancel *wanted, join **last)
+/* A search for one token among the ancestors or the descendants of another. It gives up after some steps. */
+typedef struct search {
+    const gyre_cancel *wanted;
+    size_t steps_left;
+    join first, *last;
+} search;
+
+/** Follows first parents from `token`, one way or the other, and lists the joins. @return Whether it met `wanted`. */
+typedef bool walk_fn(search *self, const gyre_cancel *token);
+
+static void follow_later(search *self, join *found)
 {
-    for (; token && token != wanted; token = token->parent.token) {
-        if (!token->join)
-            continue;
-        if (token->join->listed)
+    if (found->listed)
+        return;
+    self->last = self->last->next = found;
+    found->listed = true;
+    found->next = NULL;
+}
+
+static bool walk_up(search *self, const gyre_cancel *token)
+{
+    for (; token && token != self->wanted; token = token->parent.token) {
+        if (self->steps_left == 0 || (token->join && token->join->listed))
             return false;
-        *last = (*last)->next = token->join;
-        token->join->listed = true;
-        token->join->next = NULL;
+        self->steps_left--;
+        if (token->join)
+            follow_later(self, token->join);
     }
     return token != NULL;
 }
 
+static bool walk_down(search *self, const gyre_cancel *top)
+{
+    const gyre_cancel *token = top;
+    for (gyre__link *link = top->watches.next; token != self->wanted; link = link->next) {
+        if (self->steps_left == 0 || link == &top->watches)
+            return false;
+        self->steps_left--;
+        gyre__task *task = GYRE__OWNER(link, gyre__task, link);
+        if (link == &token->watches) {
+            link = (gyre__link *)&token->parent.task.link;
+            token = token->parent.token;
+        } else if (!task->run) {
+            token = GYRE__OWNER(task, gyre_cancel, parent.task);
+            link = (gyre__link *)&token->watches;
+        } else if (task->run == on_second_parent) {
+            follow_later(self, GYRE__OWNER(task, join, watch.task));
+        }
+    }
+    return true;
+}
+
+/** @return 1 if `wanted` is reached from `start`, 0 if it is not, or -1 if the steps ran out. */
+static int find(walk_fn *walk, const gyre_cancel *start, const gyre_cancel *wanted, size_t steps)
+{
+    search self = {.wanted = wanted, .steps_left = steps, .last = &self.first};
+    bool found = walk(&self, start);
+    for (join *each = self.first.next; each && !found; each = each->next)
+        found = walk(&self, walk == walk_up ? each->watch.token : each->child);
+    for (join *each = self.first.next; each; each = each->next)
+        each->listed = false;
+    return found ? 1 : self.steps_left > 0 ? 0 : -1;
+}
+
+/* Searching from both ends costs about as much as the smaller side, so a chain can be built from either end. */
 static bool descends_from(const gyre_cancel *token, const gyre_cancel *ancestor)
 {
-    if (gyre__list_empty(&ancestor->watches))
-        return token == ancestor;
-    join head = {0};
-    join *last = &head;
-    bool found = search_line(token, ancestor, &last);
-    for (join *each = head.next; each && !found; each = each->next)
-        found = search_line(each->watch.token, ancestor, &last);
-    for (join *each = head.next; each; each = each->next)
-        each->listed = false;
+    int found = -1;
+    for (size_t steps = FIRST_SEARCH_STEPS; found < 0; steps *= 2)
+        if ((found = find(walk_down, ancestor, token, steps)) < 0)
+            found = find(walk_up, token, ancestor, steps);
     return found;
 }
 

@@ -193,3 +193,65 @@ Test(cancel, a_chain_of_second_parents_of_any_length_fires_and_is_freed)
     IS(gyre_cancel_status(last), -ECANCELED);
     OK(gyre_cancel_destroy(last));
 }
+
+Test(cancel, a_long_chain_of_tokens_with_children_can_be_joined_from_either_end)
+{
+    enum {
+        COUNT = 100000
+    };
+    static gyre_cancel *tokens[COUNT], *children[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        children[i] = child_of(tokens[i] = child_of(NULL));
+    int status = 0;
+    for (int i = 1; i < COUNT / 2; i++)
+        status |= gyre_cancel_join(tokens[i], children[i - 1]);
+    for (int i = COUNT - 1; i >= COUNT / 2; i--)
+        status |= gyre_cancel_join(tokens[i], children[i - 1]);
+    OK(status);
+    IS(gyre_cancel_join(tokens[0], children[COUNT - 1]), -ELOOP);
+    OK(gyre_cancel_fire(tokens[0]));
+    IS(gyre_cancel_status(children[COUNT - 1]), -ECANCELED);
+    for (int i = 0; i < COUNT; i++)
+        status |= gyre_cancel_destroy(tokens[i]) | gyre_cancel_destroy(children[i]);
+    OK(status);
+}
+
+enum {
+    GRAPH_TOKENS = 200
+};
+
+static void add_edge(bool below[][GRAPH_TOKENS], size_t child, size_t parent)
+{
+    for (size_t lower = 0; lower < GRAPH_TOKENS; lower++)
+        for (size_t upper = 0; upper < GRAPH_TOKENS && below[lower][child]; upper++)
+            below[lower][upper] |= below[parent][upper];
+}
+
+Test(cancel, a_join_is_refused_exactly_when_it_would_close_a_cycle)
+{
+    size_t refusals = 0;
+    for (uint64_t round = 1; round <= 20; round++) {
+        uint64_t seed = round;
+        gyre_cancel *tokens[GRAPH_TOKENS];
+        bool below[GRAPH_TOKENS][GRAPH_TOKENS] = {0}, joined[GRAPH_TOKENS] = {0};
+        for (size_t i = 0; i < GRAPH_TOKENS; i++) {
+            size_t parent = i - random_below(&seed, round % 5 + 2);
+            tokens[i] = child_of(parent < i ? tokens[parent] : NULL);
+            below[i][i] = true;
+            if (parent < i)
+                add_edge(below, i, parent);
+        }
+        for (int i = 0; i < 2 * GRAPH_TOKENS; i++) {
+            size_t child = random_below(&seed, GRAPH_TOKENS), parent = random_below(&seed, GRAPH_TOKENS);
+            int expected = joined[child] ? -EALREADY : below[parent][child] ? -ELOOP : 0;
+            IS(gyre_cancel_join(tokens[child], tokens[parent]), expected);
+            refusals += expected == -ELOOP;
+            joined[child] |= expected == 0;
+            if (expected == 0)
+                add_edge(below, child, parent);
+        }
+        for (size_t i = 0; i < GRAPH_TOKENS; i++)
+            OK(gyre_cancel_destroy(tokens[i]));
+    }
+    cr_assert_gt(refusals, 100);
+}
