@@ -15,22 +15,13 @@ static gyre_loop *loop_of(const gyre__writer *writer)
     return gyre__stream_loop(writer->stream);
 }
 
-static gyre__waiter *waiter_at(gyre__link *link)
-{
-    return link ? GYRE__OWNER(link, gyre__waiter, link) : NULL;
-}
-
-static void unlink_waiter(gyre__waiter *waiter)
-{
-    if (waiter->writer->last_drain == &waiter->link)
-        waiter->writer->last_drain = NULL;
-    gyre__unlink(&waiter->link);
-}
-
 static void finish_waiter(gyre__waiter *waiter, int status)
 {
     uint64_t reached = gyre__min(gyre__max(waiter->writer->sent, waiter->start), waiter->end);
-    unlink_waiter(waiter);
+    if (waiter->kind == GYRE__WAIT_DRAIN)
+        gyre__drains_remove((gyre__drain *)waiter);
+    else
+        gyre__unlink(&waiter->link);
     waiter->writer->waiter_count--;
     gyre_op_complete(gyre__op_of(waiter), (gyre_result){.status = status, .count = reached - waiter->start});
 }
@@ -38,7 +29,7 @@ static void finish_waiter(gyre__waiter *waiter, int status)
 static void finish_all(gyre__list *waiters, int status)
 {
     GYRE__EACH (link, waiters)
-        finish_waiter(waiter_at(link), status);
+        finish_waiter(gyre__waiter_at(link), status);
 }
 
 static bool needs_sync(const gyre_stream *stream)
@@ -48,8 +39,10 @@ static bool needs_sync(const gyre_stream *stream)
 
 static void release_reached_waiters(gyre__writer *writer)
 {
+    if (!gyre__list_empty(&writer->drains))
+        gyre__drains_place(writer, writer->sent);
     GYRE__EACH (link, &writer->waiters) {
-        gyre__waiter *waiter = waiter_at(link);
+        gyre__waiter *waiter = gyre__waiter_at(link);
         if (waiter->end > writer->sent)
             break;
         if (waiter->kind == GYRE__WAIT_SHUTDOWN || (waiter->kind == GYRE__WAIT_SYNC && needs_sync(writer->stream))) {
@@ -71,11 +64,12 @@ void gyre__writes_refuse(gyre_stream *stream, int status)
 
 void gyre__writer_cut(gyre__writer *writer, uint64_t offset, int status)
 {
+    gyre__drains_place(writer, UINT64_MAX);
     gyre__link *kept = writer->waiters.prev;
-    while (kept != &writer->waiters && waiter_at(kept)->end > offset)
+    while (kept != &writer->waiters && gyre__waiter_at(kept)->end > offset)
         kept = kept->prev;
     while (kept->next != &writer->waiters)
-        finish_waiter(waiter_at(kept->next), status);
+        finish_waiter(gyre__waiter_at(kept->next), status);
     writer->stream->cut |= writer->queued > offset || !writer->stream->abort_status;
     gyre__segments_truncate(writer, offset);
     gyre__writes_refuse(writer->stream, status);
@@ -85,6 +79,7 @@ static void fail_all(gyre__writer *writer, int status)
 {
     finish_all(&writer->syncs, status);
     finish_all(&writer->shutdowns, status);
+    gyre__drains_place(writer, UINT64_MAX);
     finish_all(&writer->waiters, status);
     gyre__writer_cut(writer, writer->sent, status);
 }
@@ -190,6 +185,7 @@ gyre__writer *gyre__writer_open(gyre_stream *stream)
     writer->stream = stream;
     gyre__list_init(&writer->segments);
     gyre__list_init(&writer->waiters);
+    gyre__list_init(&writer->drains);
     gyre__list_init(&writer->syncs);
     gyre__list_init(&writer->shutdowns);
     loop->pending++;
@@ -241,26 +237,9 @@ static void on_waiter_cancelled(gyre_op *op, int status)
 static gyre__waiter *first_cancelled_write(const gyre__writer *writer)
 {
     GYRE__EACH (link, &writer->waiters)
-        if (waiter_at(link)->kind == GYRE__WAIT_WRITE && cancel_status(waiter_at(link)))
-            return waiter_at(link);
+        if (gyre__waiter_at(link)->kind == GYRE__WAIT_WRITE && cancel_status(gyre__waiter_at(link)))
+            return gyre__waiter_at(link);
     return NULL;
-}
-
-/*
- * Finds a waiter's place in the sorted list. Only a drain can belong before the end, and searching from the previous
- * drain keeps a long run of drains linear.
- */
-static gyre__link *find_place(gyre__writer *writer, uint64_t end)
-{
-    gyre__list *waiters = &writer->waiters;
-    if (end == writer->queued)
-        return waiters->prev;
-    gyre__link *place = writer->last_drain ? writer->last_drain : waiters;
-    while (place != waiters && waiter_at(place)->end > end)
-        place = place->prev;
-    while (place->next != waiters && waiter_at(place->next)->end <= end)
-        place = place->next;
-    return place;
 }
 
 int gyre__writer_wait(gyre__writer *writer, gyre__waiter model, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -268,20 +247,23 @@ int gyre__writer_wait(gyre__writer *writer, gyre__waiter model, gyre_cancel *can
     if (writer->waiter_count == WAITER_LIMIT)
         return -ENOBUFS;
     gyre_op *op = NULL;
-    int status = gyre__op_begin(loop_of(writer), sizeof model, on_waiter_cancelled, cancel, cb, arg, &op);
+    bool is_drain = model.kind == GYRE__WAIT_DRAIN;
+    size_t state_bytes = is_drain ? sizeof(gyre__drain) : sizeof model;
+    int status = gyre__op_begin(loop_of(writer), state_bytes, on_waiter_cancelled, cancel, cb, arg, &op);
     if (status < 0)
         return status;
     gyre__waiter *waiter = gyre_op_state(op);
     *waiter = model;
     waiter->writer = writer;
     writer->waiter_count++;
-    if (waiter->kind == GYRE__WAIT_DRAIN && waiter->end <= writer->sent) {
+    if (is_drain)
+        gyre__list_init(&((gyre__drain *)waiter)->later);
+    if (is_drain && waiter->end <= writer->sent)
         finish_waiter(waiter, 0);
-        return 0;
-    }
-    gyre__link_after(find_place(writer, waiter->end), &waiter->link);
-    if (waiter->kind == GYRE__WAIT_DRAIN && waiter->end < writer->queued)
-        writer->last_drain = &waiter->link;
+    else if (waiter->end < writer->queued)
+        gyre__drains_add((gyre__drain *)waiter);
+    else
+        gyre__list_push(&writer->waiters, &waiter->link);
     return 0;
 }
 
@@ -297,7 +279,7 @@ void gyre__writes_abort(gyre_stream *stream, int status)
 static bool has_callback(const gyre__list *waiters)
 {
     GYRE__EACH (link, waiters)
-        if (gyre__op_of(waiter_at(link))->cb)
+        if (gyre__op_of(gyre__waiter_at(link))->cb)
             return true;
     return false;
 }
@@ -308,6 +290,7 @@ static bool has_callback(const gyre__list *waiters)
  */
 static void report_to_reader_if_unreported(gyre__writer *writer, int status)
 {
+    gyre__drains_place(writer, UINT64_MAX);
     if (status == -EPIPE || status == -ECONNRESET || status == -ECANCELED || has_callback(&writer->waiters) ||
         has_callback(&writer->syncs) || has_callback(&writer->shutdowns))
         return;
@@ -335,7 +318,7 @@ static void apply_failures(gyre__writer *writer, int status)
 static size_t bytes_before_cancelled(const gyre__writer *writer, size_t count)
 {
     GYRE__EACH (link, &writer->waiters) {
-        gyre__waiter *waiter = waiter_at(link);
+        gyre__waiter *waiter = gyre__waiter_at(link);
         if (waiter->end > waiter->start && cancel_status(waiter))
             return gyre__min(count, waiter->start - gyre__min(writer->sent, waiter->start));
     }

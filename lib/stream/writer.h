@@ -62,9 +62,9 @@ struct gyre__writer {
     gyre_stream *stream;
     gyre__list segments;
     gyre__list waiters;          /* In order of their ends. */
-    gyre__link *last_drain;      /* Among the waiters, or NULL. The next drain usually belongs right behind it. */
+    gyre__list drains;           /* The roots of a heap of drains that are not among the waiters yet. */
     gyre__list syncs, shutdowns; /* Waiters whose bytes have left. */
-    uint64_t queued, sent;
+    uint64_t queued, sent, drain_count;
     uint64_t step_end;   /* The step under way uses bytes up to here, so a cancel before it must wait. */
     uint64_t held_bytes; /* In segments with a buffer. */
     uint64_t last_send;  /* The loop's count of bytes moved after the last send. It identifies that send. */
@@ -102,12 +102,24 @@ typedef struct gyre__waiter {
     gyre__waiter_kind kind;
 } gyre__waiter;
 
+/** The state of a waiter of the kind GYRE__WAIT_DRAIN. */
+typedef struct gyre__drain {
+    gyre__waiter waiter;
+    gyre__list later; /* Its children in the heap. */
+    uint64_t number;  /* Drains with the same end complete in the order of their calls. */
+} gyre__drain;
+
 /** How a write keeps its bytes until they have left. */
 typedef enum gyre__keeping {
     GYRE__COPY,
     GYRE__SHARE,  /* It holds their buffer, or copies them if they are in none. */
     GYRE__BORROW, /* It holds their buffer, or leaves them with the caller if they are in none. */
 } gyre__keeping;
+
+static inline gyre__waiter *gyre__waiter_at(gyre__link *link)
+{
+    return GYRE__OWNER(link, gyre__waiter, link);
+}
 
 static inline gyre__segment *gyre__segment_at(gyre__link *link)
 {
@@ -170,6 +182,16 @@ void gyre__writes_refuse(gyre_stream *stream, int status);
 void gyre__writer_cut(gyre__writer *writer, uint64_t offset, int status);
 
 void gyre__writes_abort(gyre_stream *stream, int status);
+
+/* drains.c */
+
+void gyre__drains_add(gyre__drain *drain);
+
+/** Takes a drain out of the heap, or out of the list of waiters. */
+void gyre__drains_remove(gyre__drain *drain);
+
+/** Moves the drains that end at or before `end` from the heap to their places among the waiters. */
+void gyre__drains_place(gyre__writer *writer, uint64_t end);
 
 /* progress.c */
 
