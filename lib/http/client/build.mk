@@ -1,6 +1,6 @@
 # The client is a library of its own, so that a server links neither OpenSSL nor c-ares.
 ADD_ONS += http-client
-http-client_FOLDERS := http/client
+http-client_FOLDERS := http/client http/client/relay
 http-client_HEADERS := http_client
 http-client_USES := http dns crypto
 http-client_OBJECTS := $(BUILD)/obj/lib/http/chunks.o $(BUILD)/obj/lib/http/path.o

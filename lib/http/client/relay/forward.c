@@ -1,6 +1,6 @@
-#include "http/client/forward.h"
+#include "http/client/relay/forward.h"
 
-#include "http/client/hop_names.h"
+#include "http/client/relay/hop_names.h"
 #include "http/client/words.h"
 #include "http/fields.h"
 

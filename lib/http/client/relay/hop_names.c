@@ -1,5 +1,5 @@
 /* A peer chooses both the number of fields and the length of the list, so a long list goes into a hash table. */
-#include "http/client/hop_names.h"
+#include "http/client/relay/hop_names.h"
 
 #include "base/list.h"
 #include "base/table.h"

@@ -1,7 +1,7 @@
 /* Relaying a server's request. Each body moves one piece at a time, so the slower side sets the pace. */
 #include "http/client/decoder.h"
-#include "http/client/forward.h"
-#include "http/client/tunnel.h"
+#include "http/client/relay/forward.h"
+#include "http/client/relay/tunnel.h"
 #include "http/fields.h"
 
 #include <stdlib.h>

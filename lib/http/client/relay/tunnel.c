@@ -1,4 +1,4 @@
-#include "http/client/tunnel.h"
+#include "http/client/relay/tunnel.h"
 
 #include <gyre/op.h>
 
