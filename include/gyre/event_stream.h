@@ -11,12 +11,13 @@ GYRE_BEGIN_DECLS
 
 typedef struct gyre_event_stream gyre_event_stream;
 
-/** All three texts are UTF-8. */
+/** All texts are UTF-8. Give either `data`, or `bytes` and `byte_count`. */
 typedef struct gyre_event {
-    const char *data; /**< Any text. The format has one kind of line break, so CRLF and CR arrive as LF. */
-    size_t size;      /**< Of `data`. With 0, it is measured up to its NUL. */
-    const char *type; /**< One line, or NULL for "message". */
-    const char *id;   /**< One line, which a client that reconnects sends back; or NULL to keep the last. */
+    const char *data;  /**< Any string. The format has one kind of line break, so CRLF and CR arrive as LF. */
+    const char *type;  /**< One line, or NULL for "message". */
+    const char *id;    /**< One line, which a client that reconnects sends back; or NULL to keep the last. */
+    const char *bytes; /**< The data, if it is not a string that ends in a NUL. */
+    size_t byte_count;
 } gyre_event;
 
 /** Zero means the default in every field. */
@@ -27,7 +28,8 @@ typedef struct gyre_event_stream_options {
 
 /**
  * Takes over a request and begins its response, with any headers that were added. `options` may be NULL. The response
- * ends cleanly when the server stops. After an error the request has been ended.
+ * ends cleanly when the server stops. Whatever ends it, other than gyre_event_stream_close(), fires the request's
+ * token, and so wakes a fiber handler. After an error the request has been ended.
  */
 GYRE_MUST_USE int gyre_event_stream_open(gyre_http_request *request, const gyre_event_stream_options *options,
                                          gyre_event_stream **events);

@@ -62,9 +62,9 @@ size_t gyre__event_put(char *data, const gyre_event *event, bool in_base64)
     if (event->type)
         put_field(&out, "event", event->type, strlen(event->type));
     if (in_base64)
-        put_base64(&out, event->data, event->size);
+        put_base64(&out, event->bytes, event->byte_count);
     else
-        put_lines(&out, event->data, event->size);
+        put_lines(&out, event->bytes, event->byte_count);
     put(&out, "\n", 1);
     return out.size;
 }

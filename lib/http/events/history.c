@@ -27,7 +27,7 @@ static gyre__block *format_notice(const gyre_topic *topic, bool is_new)
     char id[GYRE__TOPIC_ID_BYTES], text[ID_LINE_BYTES + sizeof "event: gap\ndata: \n"];
     gyre__topic_put_id(topic, topic->published, id);
     size_t size = is_new ? (size_t)(gyre__put(gyre__put(gyre__put(text, "id: "), id), "\n\n") - text)
-                         : gyre__event_put(text, &(gyre_event){.data = "", .type = "gap", .id = id}, false);
+                         : gyre__event_put(text, &(gyre_event){.bytes = "", .type = "gap", .id = id}, false);
     gyre__block *block = gyre__block_create(size);
     if (block)
         memcpy(block->data, text, size);

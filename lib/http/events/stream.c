@@ -25,6 +25,7 @@ typedef struct event_stream {
     gyre_http_request *request; /* NULL once it has been ended. */
     int status;                 /* Why it was ended. */
     bool stopping, sent;        /* `sent`: something was sent since the timer last fired. */
+    bool closed;                /* By its owner. */
     unsigned stop_checks;
     gyre__list writes;
     uint64_t queued_bytes;
@@ -64,6 +65,9 @@ static void end(event_stream *self, int status)
     gyre_subscription_destroy(self->stop);
     gyre_subscription_destroy(self->left);
     complete_wait(self, status);
+    /* The handler may be waiting for its next event, which nobody would get. */
+    if (!self->closed)
+        gyre_cancel_fire(gyre_http_token(request));
     if (status < 0)
         gyre_http_abort(request);
     else
@@ -185,6 +189,7 @@ static const gyre__subscriber_type subscriber_type = {GYRE__FORMAT_EVENTS, subsc
 
 static void on_close(void *self)
 {
+    ((event_stream *)self)->closed = true;
     complete_wait(self, -ECANCELED);
     end(self, 0);
 }
@@ -319,16 +324,24 @@ static int write_event(event_stream *self, const gyre_event *event, gyre_cancel 
     return status;
 }
 
+static bool gives_data_once(const gyre_event *event)
+{
+    return event->data ? !event->bytes && event->byte_count == 0 : event->bytes != NULL;
+}
+
 int gyre_event_stream_send(gyre_event_stream *events, const gyre_event *given, gyre_cancel *cancel, gyre_cb *cb,
                            void *arg)
 {
     event_stream *self = NULL;
-    int status = given && given->data ? state_of(events, &self) : -EINVAL;
+    int status = given && gives_data_once(given) ? state_of(events, &self) : -EINVAL;
     if (status != 0)
         return status;
     gyre_event event = *given;
-    event.size = event.size ?: strlen(event.data);
-    status = check_line(event.type) ?: check_line(event.id) ?: check_text(event.data, event.size);
+    if (event.data) {
+        event.bytes = event.data;
+        event.byte_count = strlen(event.data);
+    }
+    status = check_line(event.type) ?: check_line(event.id) ?: check_text(event.bytes, event.byte_count);
     return status ?: check_open(self) ?: gyre_cancel_status(cancel) ?: write_event(self, &event, cancel, cb, arg);
 }
 

@@ -39,8 +39,10 @@ size_t gyre__topic_put(const gyre_topic *topic, const gyre__topic_message *messa
     char id[GYRE__TOPIC_ID_BYTES];
     gyre__topic_put_id(topic, message->number + 1, id);
     bool binary = message->type == GYRE_MESSAGE_BINARY;
-    gyre_event event = {message->data, message->size, binary ? "binary" : NULL,
-                        topic->options.history_bytes ? id : NULL};
+    gyre_event event = {.bytes = message->data,
+                        .byte_count = message->size,
+                        .type = binary ? "binary" : NULL,
+                        .id = topic->options.history_bytes ? id : NULL};
     return gyre__event_put(out, &event, binary);
 }
 

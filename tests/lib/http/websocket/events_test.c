@@ -46,10 +46,22 @@ Test(events, text_stays_text)
     IS(send_event(events, (gyre_event){.data = "", .id = "a\r"}), -EINVAL);
     IS(send_event(events, (gyre_event){.data = "\xff"}), -EILSEQ);
     OK(send_event(events, (gyre_event){.data = ""}));
-    OK(RUN(gyre_event_stream_send, events, &((gyre_event){.data = "éx", .size = 2})).status);
+    OK(RUN(gyre_event_stream_send, events, &((gyre_event){.bytes = "éx", .byte_count = 2})).status);
     OK(gyre_event_stream_close(events, NULL, NULL));
     IS(send_event(events, (gyre_event){.data = ""}), -EBADF);
     expect_text(peer, "data: \n\ndata: é\n\n");
+    expect_end(peer);
+}
+
+Test(events, a_count_of_zero_bytes_sends_an_empty_event)
+{
+    gyre_event_stream *events = open_plainly();
+    OK(send_event(events, (gyre_event){.bytes = "another client's bytes", .byte_count = 0}));
+    IS(send_event(events, (gyre_event){.data = "ab", .byte_count = 1}), -EINVAL);
+    IS(send_event(events, (gyre_event){.data = "a", .bytes = "b"}), -EINVAL);
+    IS(send_event(events, (gyre_event){.type = "no data"}), -EINVAL);
+    OK(gyre_event_stream_close(events, NULL, NULL));
+    expect_text(peer, "data: \n\n");
     expect_end(peer);
 }
 
@@ -105,12 +117,35 @@ Test(events, a_stopping_server_ends_the_response_cleanly)
     gyre_topic_destroy(topic);
 }
 
+static void wait_for_a_quiet_source(void *woken, gyre_http_request *request)
+{
+    gyre_event_stream *events = NULL;
+    OK(gyre_event_stream_open(request, NULL, &events));
+    *(int *)woken = 1;
+    *(int *)woken = gyre_fiber_sleep(UINT64_MAX);
+    OK(gyre_event_stream_close(events, NULL, NULL));
+}
+
+Test(events, a_stopping_server_wakes_a_handler_that_waits_for_its_next_event)
+{
+    int woken = 0;
+    serve((gyre_http_server_options){.handler = wait_for_a_quiet_source, .arg = &woken, .in_fiber = true});
+    gyre_stream *client = new_client();
+    say(client, GET("/") "\r\n");
+    RUN_UNTIL(woken == 1);
+    OK(gyre_http_server_close(server, NULL, NULL));
+    server = NULL;
+    GIVES(hear(client), 200, ":\n\n");
+    RUN_UNTIL(woken != 1);
+    IS(woken, -ECANCELED);
+}
+
 static void expect_cut_at_stop(size_t size)
 {
     use_loop((gyre_loop_options){.virtual_time = true});
     gyre_event_stream *events = open_plainly();
     char *data = memset(malloc(GYRE_EVENT_LIMIT_BYTES), 'x', GYRE_EVENT_LIMIT_BYTES);
-    OK(send_event(events, (gyre_event){.data = data, .size = size}));
+    OK(send_event(events, (gyre_event){.bytes = data, .byte_count = size}));
     free(data);
     run_for(GYRE_SECOND);
     uint64_t start_ns = gyre_now_ns();
