@@ -160,11 +160,16 @@ typedef struct gyre_http_relay_options {
     gyre_http_protocol protocol;   /**< By default gRPC goes over HTTP/2, and the rest as with GYRE_HTTP_ANY. */
     const gyre_http_pair *headers; /**< Sent upstream in place of the request's headers of the same names. */
     size_t header_count;
-    bool keep_host;       /**< Sends the request's Host instead of the upstream's. */
-    bool trust_forwarded; /**< Keeps the request's Forwarded and X-Forwarded-* fields, which anyone can forge. */
+    bool keep_host;           /**< Sends the request's Host instead of the upstream's. */
+    bool trust_forwarded;     /**< Keeps the request's Forwarded and X-Forwarded-* fields, which anyone can forge. */
+    const char *strip_prefix; /**< Whole segments, such as "/api", to take off the front of the request's path. */
 } gyre_http_relay_options;
 
-/** Checks options at start-up. @return 0, what gyre_http_fetch() would refuse, or -EINVAL for a URL with a query. */
+/**
+ * Checks options at start-up.
+ *
+ * @return 0, what gyre_http_fetch() would refuse, or -EINVAL for a URL with a query or a prefix with no leading slash.
+ */
 GYRE_MUST_USE int gyre_http_relay_check(const gyre_http_relay_options *options);
 
 /**
@@ -173,7 +178,8 @@ GYRE_MUST_USE int gyre_http_relay_check(const gyre_http_relay_options *options);
  * If no response comes, the client gets 502, or 504 after a timeout. If either side aborts, the relay aborts the other.
  * The result, which may be ignored, says what went wrong. After an upgrade it comes when the tunnel has closed.
  *
- * @return 0, or an error of gyre_http_fetch(), after the request has been ended with a 5xx response.
+ * @return 0, or an error of gyre_http_fetch(), after the request has been ended with a 5xx response. A path without
+ *   `strip_prefix` gives -ENOENT and 404. A method with lower-case letters gives -ENOSYS and 501.
  */
 int gyre_http_relay(gyre_http_client *client, gyre_http_request *request, const gyre_http_relay_options *options,
                     gyre_cancel *cancel, gyre_cb *cb, void *arg);

@@ -3,6 +3,7 @@
 #include "http/client/relay/hop_names.h"
 #include "http/client/words.h"
 #include "http/fields.h"
+#include "http/path.h"
 
 #include <gyre/http_request.h>
 
@@ -152,6 +153,38 @@ static gyre__span target_of(const gyre_http_request *request)
     return gyre__span_of(authority ? authority + 2 + strcspn(authority + 2, "/?") : "");
 }
 
+/* The prefix is compared with the path as a router sees it, so that no escape or dot segment can lead around it. */
+static int strip_prefix(const forwarding *self, gyre__span *target, char **memory)
+{
+    const char *prefix = self->options->strip_prefix, *query = strchrnul(target->data, '?');
+    gyre__span raw = {target->data, (size_t)(query - target->data)};
+    size_t prefix_bytes = strlen(prefix), clean_bytes = raw.size + 2;
+    prefix_bytes -= prefix[prefix_bytes - 1] == '/';
+    char *clean = *memory = gyre_memory_alloc(gyre_http_loop(self->request), 4 * clean_bytes + strlen(query));
+    if (!clean)
+        return -ENOMEM;
+    if (!gyre__http_clean_path(raw, true, clean) || strncmp(clean, prefix, prefix_bytes) != 0 ||
+        (clean[prefix_bytes] && clean[prefix_bytes] != '/'))
+        return -ENOENT;
+    char *start = clean + clean_bytes;
+    char *end = gyre__put(gyre__http_put_encoded(start, clean + prefix_bytes, "/%:@!$&'()*+,;="), query);
+    *target = (gyre__span){start, (size_t)(end - start)};
+    return 0;
+}
+
+static bool has_valid_prefix(const gyre_http_relay_options *options)
+{
+    return !options->strip_prefix || *options->strip_prefix == '/';
+}
+
+/* The client sends a method in capitals, so "delete" would pass a handler's check for "DELETE" and then become one. */
+static bool has_lower_case(const char *method)
+{
+    while (*method && !(*method >= 'a' && *method <= 'z'))
+        method++;
+    return *method != '\0';
+}
+
 /* The request's path goes after the URL's, so the URL can have no query. */
 static int check_call(const gyre_http_call *call, gyre__plan *plan)
 {
@@ -161,7 +194,7 @@ static int check_call(const gyre_http_call *call, gyre__plan *plan)
 
 int gyre_http_relay_check(const gyre_http_relay_options *options)
 {
-    if (!options)
+    if (!options || !has_valid_prefix(options))
         return -EINVAL;
     gyre__plan plan;
     return check_call(&(gyre_http_call){options->to, .headers = options->headers, .header_count = options->header_count,
@@ -169,13 +202,16 @@ int gyre_http_relay_check(const gyre_http_relay_options *options)
                       &plan);
 }
 
-int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre_http_call *call,
-                          gyre__plan *plan)
+int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre__forwarded *out)
 {
+    gyre_http_call *call = &out->call;
+    gyre__plan *plan = &out->plan;
+    out->target = NULL;
     size_t count = 0;
     forwarding self = {request, options, .fields.items = (gyre_http_field *)gyre_http_headers(request, &count)};
     self.fields.count = (uint32_t)count;
-    int status = options->header_count > 0 && !options->headers ? -EINVAL : list_headers(&self);
+    int status =
+        (options->header_count > 0 && !options->headers) || !has_valid_prefix(options) ? -EINVAL : list_headers(&self);
     *call = (gyre_http_call){options->to,
                              gyre_http_method(request),
                              self.headers,
@@ -187,12 +223,18 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
         call->protocol = GYRE_HTTP_1;
     else if (call->protocol == GYRE_HTTP_ANY && GYRE__CLIENT_HAS_HTTP2 && is_grpc(&self))
         call->protocol = GYRE_HTTP_2;
-    status = status ?: check_call(call, plan);
+    status = status ?: has_lower_case(call->method) ? -ENOSYS : check_call(call, plan);
     if (status < 0)
         return status;
     plan->raw_target = target_of(request);
     plan->has_agent = true; /* A request with no User-Agent gets none. */
-    return 0;
+    return options->strip_prefix ? strip_prefix(&self, &plan->raw_target, &out->target) : 0;
+}
+
+void gyre__forwarded_free(gyre_loop *loop, const gyre__forwarded *forwarded)
+{
+    gyre_memory_free(loop, forwarded->call.headers);
+    gyre_memory_free(loop, forwarded->target);
 }
 
 /* The server writes its own Date. */

@@ -312,13 +312,12 @@ static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, 
     relay *self = gyre_op_state(op);
     *self = (relay){
         .op = op, .request = request, .tunnel_ending.timeout_ns = client->options.timeout_ns, .pending_count = 1};
-    gyre_http_call call;
-    gyre__plan plan;
-    int status = gyre__forward_request(request, options, &call, &plan);
+    gyre__forwarded forwarded;
+    int status = gyre__forward_request(request, options, &forwarded);
     status = status
-                 ?: gyre__exchange_start(client, &plan, &owner, self, gyre_op_token(op), on_exchange_ended, self,
-                                         &self->exchange);
-    gyre_memory_free(client->loop, call.headers);
+                 ?: gyre__exchange_start(client, &forwarded.plan, &owner, self, gyre_op_token(op), on_exchange_ended,
+                                         self, &self->exchange);
+    gyre__forwarded_free(client->loop, &forwarded);
     if (status != 0)
         gyre_op_abandon(op);
     else
@@ -336,7 +335,9 @@ int gyre_http_relay(gyre_http_client *handle, gyre_http_request *request, const 
         status =
             options && gyre_http_loop(request) == client->loop ? begin(client, request, cancel, cb, arg, &op) : -EINVAL;
     status = status ?: start(client, op, request, options);
-    if (status < 0)
+    if (status == -ENOENT || status == -ENOSYS)
+        gyre_http_respond_status(request, status == -ENOENT ? 404 : 501);
+    else if (status < 0)
         respond_with_error(request, status);
     return status;
 }

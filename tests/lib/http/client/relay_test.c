@@ -23,7 +23,9 @@ static void begin(void)
     options.to = to;
     gyre_address address;
     stop = new_token();
-    OK(gyre_http_server_create(loop, &(gyre_http_server_options){relay, .in_fiber = true, .stop = stop}, &server));
+    OK(gyre_http_server_create(
+        loop, &(gyre_http_server_options){relay, .in_fiber = true, .keep_encoded_slashes = true, .stop = stop},
+        &server));
     OK(gyre_http_server_accept(server, listen_on_loopback(&address)));
     down = dial(&address);
 }
@@ -104,6 +106,43 @@ Test(relay, options_keep_the_host_trust_earlier_hops_and_replace_headers)
     say(up, "HTTP/1.1 200 OK\r\nContent-Length: 77\r\n\r\n");
     reply answer = hear_head(down);
     SAME(header_of(&answer, "Content-Length"), "77");
+}
+
+Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
+{
+    static const char *const cases[][2] = {
+        {"/api/users?a=%2e&b", "/base/users?a=%2e&b"},
+        {"/api", "/base/"},
+        {"/api/", "/base/"},
+        {"/api?a", "/base/?a"},
+        {"/x/../%61pi//a/%2e%2e/b", "/base/b"},
+        {"/api/a%2Fb%25%3f%23%20%0d%0a%c3%a9;c", "/base/a%2Fb%25%3F%23%20%0D%0A%C3%A9;c"},
+        {"http://front/api/a", "/base/a"},
+    };
+    strcpy(to + strlen(to), "/base/");
+    gyre_stream *up = NULL;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        options.strip_prefix = i % 2 ? "/api" : "/api/";
+        say(down, "DELETE %s HTTP/1.1\r\nHost: a\r\n\r\n", cases[i][0]);
+        up = up ?: pick_up();
+        char target[128] = "";
+        IS(sscanf(hear_request(up), "DELETE %127s", target), 1);
+        SAME(target, cases[i][1]);
+        say(up, "HTTP/1.1 204 No Content\r\n\r\n");
+        IS(hear_head(down).status, 204);
+    }
+    for (const char *const *path = (const char *[]){"/", "/apiary", "/api/../admin", NULL}; *path; path++) {
+        say(down, "HEAD %s HTTP/1.1\r\nHost: a\r\n\r\n", *path);
+        IS(hear_head(down).status, 404);
+    }
+    options.strip_prefix = "api";
+    IS(gyre_http_relay_check(&options), -EINVAL);
+}
+
+Test(relay, a_method_in_lower_case_does_not_become_another)
+{
+    say(down, "delete / HTTP/1.1\r\nHost: a\r\n\r\n");
+    IS(hear(down).status, 501);
 }
 
 Test(relay, a_response_with_no_content_type_gets_none)
