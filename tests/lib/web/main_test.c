@@ -24,8 +24,8 @@ Test(web, a_failed_start_is_never_announced_and_only_started_cores_finish)
     transcript run = run_shell(APP "--failing-core 1");
     IS(run.status, 1);
     SAME(run.output, "");
-    SAME(run.errors,
-         "web-app: start 0\nweb-app: start 1\nweb-app: finish 0\nweb-app: stopped: Invalid cross-device link\n");
+    SAME(run.errors, "web-app: start 0\nweb-app: start 1\nweb-app: the program's start function failed on core 1\n"
+                     "web-app: finish 0\nweb-app: stopped: Invalid cross-device link\n");
 }
 
 Test(web, a_signal_cancels_a_start_that_waits)
