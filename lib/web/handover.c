@@ -30,6 +30,7 @@ enum {
 /* The new process */
 
 static bool is_successor;
+static cpu_set_t allowed_cpus; /* Read before any loop is pinned, so that a successor gets them all. */
 
 /* @return The next socket, or -1 after the last. */
 static int receive_socket(void)
@@ -64,6 +65,7 @@ size_t gyre__handover_inherit(int **fds)
     static int inherited[MAX_SOCKETS];
     *fds = inherited;
     block_replace_signal();
+    sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus);
     is_successor = getenv(SUCCESSOR_VARIABLE);
     unsetenv(SUCCESSOR_VARIABLE);
 
@@ -245,7 +247,7 @@ static int start_attempt(void)
             attempt.fds[attempt.fd_count++] = copy;
     }
     if (status == 0)
-        status = gyre__thread_start(&attempt.thread, NULL, run_attempt, NULL);
+        status = gyre__thread_start(&attempt.thread, &allowed_cpus, run_attempt, NULL);
     if (status < 0) {
         close_copies();
         return status;

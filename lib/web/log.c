@@ -182,6 +182,7 @@ static void on_reopened(void *arg, const gyre_result *result)
 {
     gyre_log *self = arg;
     if (result->status == 0) {
+        gyre_loop_keep(self->loop, result->stream);
         use_stream(self, result->stream);
         keep_descriptor(self);
     } else if (result->status != -ECANCELED && !self->losing) {

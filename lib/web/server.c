@@ -178,8 +178,13 @@ gyre_address gyre_server_listen_also(gyre_server *self, unsigned port, gyre_clie
     return address;
 }
 
+/* Whoever started the first server may have read its line and closed the pipe, which must not kill a successor. */
 void gyre_server_announce(const gyre_server *self, const char *prefix)
 {
+    sigset_t pipe_signal;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, NULL);
     char text[GYRE_ADDRESS_TEXT_BYTES];
     printf("%s%s\n", prefix, gyre_address_format(&self->address, text));
     fflush(stdout);

@@ -1,6 +1,7 @@
 /* Replacing a running server, on SIGUSR2. */
 #include "tools/deploy/stage.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -82,6 +83,31 @@ Test(replace, slow_clients_of_the_old_server_outlast_the_grace_period_until_a_si
     close_stream(late);
     close_stream(download);
     close_stream(stalled);
+    OK(kill(successor, SIGTERM));
+    OK(reap_successor(successor));
+}
+
+static int count_cpus_in_use(pid_t server)
+{
+    const char *masks =
+        run_shell("cat /proc/%d/task/*/status | grep ^Cpus_allowed_list: | sort -u | grep -c ':.[0-9]*$'", server)
+            .output;
+    return (int)strtol(masks, NULL, 10);
+}
+
+Test(replace, a_successor_has_all_the_cpus_and_needs_no_reader_of_its_output)
+{
+    cpu_set_t cpus;
+    OK(sched_getaffinity(0, sizeof cpus, &cpus));
+    if (CPU_COUNT(&cpus) < 2)
+        cr_skip_test("it needs two CPUs");
+    program first = start_server(SERVE("--port", "0", "--pin"));
+    SAME(next_notice(), "READY=1");
+    IS(count_cpus_in_use(first.pid), 2);
+    fclose(first.output);
+    pid_t successor = replace(first.pid);
+    OK(reap_successor(first.pid));
+    IS(count_cpus_in_use(successor), 2);
     OK(kill(successor, SIGTERM));
     OK(reap_successor(successor));
 }
