@@ -56,6 +56,9 @@ typedef struct gyre_stream_driver {
      * progress.
      */
     uint64_t (*progress)(gyre_stream *stream);
+
+    /** Returns the `cause` for a read after the input has ended with an error, or NULL. */
+    const char *(*explain)(gyre_stream *stream);
 } gyre_stream_driver;
 
 /** Creates a stream with up to 32 KiB of zeroed memory, aligned for pointers, for a `driver` that outlives it. */

@@ -67,10 +67,17 @@ static int gather(gyre_stream *stream, size_t size)
     return 0;
 }
 
+static gyre_result end_of_input(gyre_stream *stream)
+{
+    bool explains = stream->input_status < 0 && stream->driver->explain;
+    return (gyre_result){.status = stream->input_status,
+                         .cause = explains ? stream->driver->explain(gyre__for_driver(stream)) : NULL};
+}
+
 static gyre_result lend(gyre_stream *stream)
 {
     if (stream->input_bytes == 0)
-        return (gyre_result){.status = stream->input_status};
+        return end_of_input(stream);
     int status = gather(stream, gyre__min(stream->read_min_bytes, stream->input_bytes));
     if (status < 0)
         return (gyre_result){.status = status};

@@ -86,6 +86,7 @@ BIO_METHOD *gyre__tls_bio_method_create(void)
 static int mark_broken(gyre__tls *self)
 {
     self->broken = true;
+    self->cause = self->cause ?: ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
     return -EPROTO;
 }
@@ -292,6 +293,11 @@ static uint64_t transport_progress(gyre_stream *stream)
     return gyre_stream_progress(tls_of(stream)->transport);
 }
 
+static const char *explain(gyre_stream *stream)
+{
+    return tls_of(stream)->cause;
+}
+
 static const gyre_stream_driver driver = {
     .receive = receive,
     .pause = pause_input,
@@ -303,6 +309,7 @@ static const gyre_stream_driver driver = {
     .close = close_transport,
     .fd = transport_fd,
     .progress = transport_progress,
+    .explain = explain,
 };
 
 int gyre__tls_create(gyre_tls_context *context, gyre_loop *loop, gyre__tls **out)

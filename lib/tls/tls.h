@@ -92,7 +92,8 @@ typedef struct gyre__tls {
     size_t sending_bytes;    /* The plain text of the step under way. */
     unsigned steps_given_up; /* Interrupted sends whose wait for the transport has yet to end. */
     bool reading, closing, may_hold_buffer;
-    bool broken; /* A fatal alert was sent or received. */
+    const char *cause; /* Why it is broken, or NULL. */
+    bool broken;       /* A fatal alert was sent or received. */
 } gyre__tls;
 
 /** SSL_get_error() needs the thread's error queue to be empty. Checking it costs much less than clearing it. */

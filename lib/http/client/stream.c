@@ -155,12 +155,18 @@ static void close_exchange(gyre_stream *stream)
         finish_closing(self);
 }
 
+static const char *explain(gyre_stream *stream)
+{
+    return state_of(stream)->outcome.cause;
+}
+
 static const gyre_stream_driver driver = {.receive = receive,
                                           .send = send_first_piece,
                                           .shutdown = end_body,
                                           .interrupt = interrupt,
                                           .abort = abort_exchange,
-                                          .close = close_exchange};
+                                          .close = close_exchange,
+                                          .explain = explain};
 
 static const gyre__exchange_owner owner = {take_head, take_body, on_sent};
 

@@ -150,7 +150,9 @@ Test(tls_stream, a_damaged_record_ends_reads_and_writes_with_an_error)
     inject(records, size);
     IS(RUN(gyre_read, b).status, -EPROTO);
     IS(RUN(gyre_write, b, "x", 1).status, -EPROTO);
-    IS(RUN(gyre_read, a).status, -EPROTO);
+    gyre_result alerted = RUN(gyre_read, a);
+    IS(alerted.status, -EPROTO);
+    cr_assert(strstr(gyre_result_explain(&alerted), "alert bad record mac"));
     close_both();
 }
 
