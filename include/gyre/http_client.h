@@ -163,6 +163,8 @@ typedef struct gyre_http_relay_options {
     bool keep_host;           /**< Sends the request's Host instead of the upstream's. */
     bool trust_forwarded;     /**< Keeps the request's Forwarded and X-Forwarded-* fields, which anyone can forge. */
     const char *strip_prefix; /**< Whole segments, such as "/api", to take off the front of the request's path. */
+    bool
+        allow_encoded_slashes; /**< Passes on a path with "%2F". Set it only if no rule of yours depends on the path. */
 } gyre_http_relay_options;
 
 /**
@@ -178,8 +180,12 @@ GYRE_MUST_USE int gyre_http_relay_check(const gyre_http_relay_options *options);
  * If no response comes, the client gets 502, or 504 after a timeout. If either side aborts, the relay aborts the other.
  * The result, which may be ignored, says what went wrong. After an upgrade it comes when the tunnel has closed.
  *
- * @return 0, or an error of gyre_http_fetch(), after the request has been ended with a 5xx response. A path without
- *   `strip_prefix` gives -ENOENT and 404. A method with lower-case letters gives -ENOSYS and 501.
+ * @return 0, or an error of gyre_http_fetch(), after the request has been ended with a 5xx response. These are the
+ *   relay's own errors, with their responses:
+ *   -EACCES     400: the path has a dot segment or an encoded slash
+ *   -ENOENT     404: the path does not begin with `strip_prefix`
+ *   -EALREADY   500: some of the request's body has been read, so it cannot be passed on whole
+ *   -ENOSYS     501: the method has lower-case letters
  */
 int gyre_http_relay(gyre_http_client *client, gyre_http_request *request, const gyre_http_relay_options *options,
                     gyre_cancel *cancel, gyre_cb *cb, void *arg);

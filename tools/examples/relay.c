@@ -2,7 +2,7 @@
 #include <gyre/http_client.h>
 #include <gyre/web.h>
 
-static gyre_http_relay_options upstream;
+static gyre_http_relay_options upstream = {.allow_encoded_slashes = true};
 
 static void relay(void *unused, gyre_http_request *request)
 {
@@ -47,6 +47,6 @@ int main(int argc, char **argv)
             .start = create_client,
             .finish = close_client,
             .command = {.summary = "Passes every request to another server, and its response back.", .flags = flags},
-            .http = {.body_limit_bytes = UINT64_MAX},
+            .http = {.body_limit_bytes = UINT64_MAX, .keep_encoded_slashes = true},
         });
 }

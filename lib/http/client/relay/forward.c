@@ -1,9 +1,9 @@
 #include "http/client/relay/forward.h"
 
 #include "http/client/relay/hop_names.h"
+#include "http/client/relay/paths.h"
 #include "http/client/words.h"
 #include "http/fields.h"
-#include "http/path.h"
 
 #include <gyre/http_request.h>
 
@@ -143,35 +143,6 @@ static bool is_grpc(const forwarding *self)
     return type && gyre__starts_with(type->value, "application/grpc") && type->value[strlen("application/grpc")] != '-';
 }
 
-/* A target in absolute form loses its scheme and host, and "*" stands for the upstream's own path. */
-static gyre__span target_of(const gyre_http_request *request)
-{
-    const char *target = gyre_http_target(request);
-    if (*target == '/')
-        return gyre__span_of(target);
-    const char *authority = strstr(target, "//");
-    return gyre__span_of(authority ? authority + 2 + strcspn(authority + 2, "/?") : "");
-}
-
-/* The prefix is compared with the path as a router sees it, so that no escape or dot segment can lead around it. */
-static int strip_prefix(const forwarding *self, gyre__span *target, char **memory)
-{
-    const char *prefix = self->options->strip_prefix, *query = strchrnul(target->data, '?');
-    gyre__span raw = {target->data, (size_t)(query - target->data)};
-    size_t prefix_bytes = strlen(prefix), clean_bytes = raw.size + 2;
-    prefix_bytes -= prefix[prefix_bytes - 1] == '/';
-    char *clean = *memory = gyre_memory_alloc(gyre_http_loop(self->request), 4 * clean_bytes + strlen(query));
-    if (!clean)
-        return -ENOMEM;
-    if (!gyre__http_clean_path(raw, true, clean) || strncmp(clean, prefix, prefix_bytes) != 0 ||
-        (clean[prefix_bytes] && clean[prefix_bytes] != '/'))
-        return -ENOENT;
-    char *start = clean + clean_bytes;
-    char *end = gyre__put(gyre__http_put_encoded(start, clean + prefix_bytes, "/%:@!$&'()*+,;="), query);
-    *target = (gyre__span){start, (size_t)(end - start)};
-    return 0;
-}
-
 static bool has_valid_prefix(const gyre_http_relay_options *options)
 {
     return !options->strip_prefix || *options->strip_prefix == '/';
@@ -226,9 +197,8 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
     status = status ?: has_lower_case(call->method) ? -ENOSYS : check_call(call, plan);
     if (status < 0)
         return status;
-    plan->raw_target = target_of(request);
     plan->has_agent = true; /* A request with no User-Agent gets none. */
-    return options->strip_prefix ? strip_prefix(&self, &plan->raw_target, &out->target) : 0;
+    return gyre__upstream_target(request, options, &plan->raw_target, &out->target);
 }
 
 void gyre__forwarded_free(gyre_loop *loop, const gyre__forwarded *forwarded)
@@ -238,7 +208,8 @@ void gyre__forwarded_free(gyre_loop *loop, const gyre__forwarded *forwarded)
 }
 
 /* The server writes its own Date. */
-int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response)
+int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
+                           const char *prefix)
 {
     gyre__http_fields fields = {(gyre_http_field *)response->headers, (uint32_t)response->header_count};
     gyre__hop_names hop_names = {.header = gyre__http_find(&fields, "connection", NULL)};
@@ -247,7 +218,9 @@ int gyre__forward_response(gyre_http_request *request, const gyre_http_response 
     int status = gyre_http_omit_default_type(request);
     for (const gyre_http_field *field = fields.items; status == 0 && field < fields.items + fields.count; field++)
         if (goes_end_to_end(field, &hop_names) && !gyre__span_is(gyre__http_name(field), "date"))
-            status = gyre_http_add_header(request, field->name, field->value);
+            status = gyre__span_is(gyre__http_name(field), "location")
+                         ? gyre__add_location(request, field->value, to, prefix)
+                         : gyre_http_add_header(request, field->name, field->value);
     if (hop_names.index)
         gyre__hop_names_free(&hop_names);
     return status;

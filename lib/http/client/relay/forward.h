@@ -16,7 +16,8 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
                           gyre__forwarded *forwarded);
 void gyre__forwarded_free(gyre_loop *loop, const gyre__forwarded *forwarded);
 
-/** Adds to `request`'s response those headers of `response` that go end to end. */
-int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response);
+/** Adds to `request`'s response those headers of `response` that go end to end. `to` and `prefix` are the options'. */
+int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
+                           const char *prefix);
 
 #endif

@@ -3,6 +3,7 @@
 #include "http/client/relay/forward.h"
 #include "http/client/relay/tunnel.h"
 #include "http/fields.h"
+#include "http/request.h"
 
 #include <stdlib.h>
 
@@ -23,6 +24,8 @@ typedef struct relay {
     gyre_result outcome;
     unsigned pending_count; /* Of callbacks. */
     bool begun, sized, received_all;
+    const char *prefix; /* These two are copies from the options, for rewriting Location. */
+    char to[];
 } relay;
 
 static void fail(relay *self, int status, const char *cause)
@@ -152,7 +155,7 @@ static int begin_response(relay *self, uint64_t size)
     if (status < 0)
         return status;
     self->begun = true;
-    status = gyre__forward_response(self->request, self->response)
+    status = gyre__forward_response(self->request, self->response, self->to, self->prefix)
                  ?: gyre_http_begin(self->request, self->response->status, size);
     if (status < 0 || !endless)
         return status;
@@ -236,7 +239,7 @@ static void on_upgraded(void *arg, const gyre_result *result)
 static int send_head_alone(relay *self, gyre_http_request *request)
 {
     const gyre_http_response *response = self->response;
-    int status = gyre__forward_response(request, response);
+    int status = gyre__forward_response(request, response, self->to, self->prefix);
     if (status < 0) {
         gyre_http_end(request);
         return status;
@@ -293,16 +296,16 @@ static void on_exchange_ended(void *arg, const gyre_result *result)
 static const gyre__exchange_owner owner = {take_head, take_body, read_request_body};
 
 /* The operation's token fires with the caller's, and when the request's client leaves. */
-static int begin(gyre__client *client, gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg,
-                 gyre_op **op)
+static int begin(gyre__client *client, gyre_http_request *request, size_t state_bytes, gyre_cancel *cancel, gyre_cb *cb,
+                 void *arg, gyre_op **op)
 {
     gyre_cancel *leaving = gyre_http_token(request), *both = NULL;
     if (!leaving || !cancel || cancel == leaving)
-        return leaving ? gyre_op_begin(client->loop, sizeof(relay), NULL, leaving, cb, arg, op) : -ENOMEM;
+        return leaving ? gyre_op_begin(client->loop, state_bytes, NULL, leaving, cb, arg, op) : -ENOMEM;
     int status = gyre_cancel_create(client->loop, cancel, &both);
     if (status < 0)
         return status;
-    status = gyre_cancel_join(both, leaving) ?: gyre_op_begin(client->loop, sizeof(relay), NULL, both, cb, arg, op);
+    status = gyre_cancel_join(both, leaving) ?: gyre_op_begin(client->loop, state_bytes, NULL, both, cb, arg, op);
     gyre_cancel_destroy(both);
     return status;
 }
@@ -312,6 +315,9 @@ static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, 
     relay *self = gyre_op_state(op);
     *self = (relay){
         .op = op, .request = request, .tunnel_ending.timeout_ns = client->options.timeout_ns, .pending_count = 1};
+    char *prefix = stpcpy(self->to, options->to) + 1;
+    stpcpy(prefix, options->strip_prefix ?: "");
+    self->prefix = prefix;
     gyre__forwarded forwarded;
     int status = gyre__forward_request(request, options, &forwarded);
     status = status
@@ -325,19 +331,38 @@ static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, 
     return status;
 }
 
+/* The rest of a body that has been partly read would look like a whole one. */
+static int check(const gyre__client *client, gyre_http_request *request, const gyre_http_relay_options *options)
+{
+    if (!options || !options->to || gyre_http_loop(request) != client->loop)
+        return -EINVAL;
+    return ((const gyre_http_request *)gyre_stamp_object(request))->received_bytes > 0 ? -EALREADY : 0;
+}
+
+static void refuse(gyre_http_request *request, int status)
+{
+    static const struct {
+        int status, http_status;
+    } refusals[] = {{-EACCES, 400}, {-ENOENT, 404}, {-EALREADY, 500}, {-ENOSYS, 501}};
+    for (size_t i = 0; i < GYRE__COUNT(refusals); i++)
+        if (refusals[i].status == status) {
+            gyre_http_respond_status(request, refusals[i].http_status);
+            return;
+        }
+    respond_with_error(request, status);
+}
+
 int gyre_http_relay(gyre_http_client *handle, gyre_http_request *request, const gyre_http_relay_options *options,
                     gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre__client *client = NULL;
     gyre_op *op = NULL;
-    int status = gyre_http_take_over(request) ?: gyre__client_of(handle, &client);
-    if (status == 0)
-        status =
-            options && gyre_http_loop(request) == client->loop ? begin(client, request, cancel, cb, arg, &op) : -EINVAL;
-    status = status ?: start(client, op, request, options);
-    if (status == -ENOENT || status == -ENOSYS)
-        gyre_http_respond_status(request, status == -ENOENT ? 404 : 501);
-    else if (status < 0)
-        respond_with_error(request, status);
+    int status = gyre_http_take_over(request) ?: gyre__client_of(handle, &client) ?: check(client, request, options);
+    if (status == 0) {
+        size_t state_bytes = sizeof(relay) + strlen(options->to) + strlen(options->strip_prefix ?: "") + 2;
+        status = begin(client, request, state_bytes, cancel, cb, arg, &op) ?: start(client, op, request, options);
+    }
+    if (status < 0)
+        refuse(request, status);
     return status;
 }

@@ -13,6 +13,8 @@ static char to[64];
 static void relay(void *unused, gyre_http_request *request)
 {
     (void)unused;
+    if (gyre_http_header(request, "read-first"))
+        OK(gyre_await(gyre_http_read, request).status);
     gyre_http_relay(client, request, &options, NULL, NULL, NULL);
 }
 
@@ -115,11 +117,12 @@ Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
         {"/api", "/base/"},
         {"/api/", "/base/"},
         {"/api?a", "/base/?a"},
-        {"/x/../%61pi//a/%2e%2e/b", "/base/b"},
+        {"//%61pi//a/.../b", "/base/a/.../b"},
         {"/api/a%2Fb%25%3f%23%20%0d%0a%c3%a9;c", "/base/a%2Fb%25%3F%23%20%0D%0A%C3%A9;c"},
         {"http://front/api/a", "/base/a"},
     };
     strcpy(to + strlen(to), "/base/");
+    options.allow_encoded_slashes = true;
     gyre_stream *up = NULL;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         options.strip_prefix = i % 2 ? "/api" : "/api/";
@@ -131,12 +134,74 @@ Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
         say(up, "HTTP/1.1 204 No Content\r\n\r\n");
         IS(hear_head(down).status, 204);
     }
-    for (const char *const *path = (const char *[]){"/", "/apiary", "/api/../admin", NULL}; *path; path++) {
+    for (const char *const *path = (const char *[]){"/", "/apiary", "/api%2Fa", "/api%3Fa", NULL}; *path; path++) {
         say(down, "HEAD %s HTTP/1.1\r\nHost: a\r\n\r\n", *path);
         IS(hear_head(down).status, 404);
     }
     options.strip_prefix = "api";
     IS(gyre_http_relay_check(&options), -EINVAL);
+}
+
+static int status_for_path(const char *path)
+{
+    say(down, "HEAD %s HTTP/1.1\r\nHost: a\r\n\r\n", path);
+    return hear_head(down).status;
+}
+
+Test(relay, a_path_that_the_upstream_could_read_differently_is_refused)
+{
+    static const char *const dots[] = {"/a/../b",   "/a/..",     "/./a",        "/a/%2e%2E/b",        "/a/.%2e?b",
+                                       "/a/..%2Fb", "/a%2f../b", "/a%2F..%2Fb", "http://front/a/../b"};
+    IS(status_for_path("/admin%2Fa"), 400);
+    options.allow_encoded_slashes = true;
+    for (size_t i = 0; i < sizeof dots / sizeof *dots; i++)
+        IS(status_for_path(dots[i]), 400);
+    say(down, "GET /.a/..b/a%%2Fb../...?/../%%2F HTTP/1.1\r\nHost: a\r\n\r\n");
+    cr_assert(strstr(hear_request(pick_up()), "GET /.a/..b/a%2Fb../...?/../%2F HTTP"));
+}
+
+Test(relay, a_body_that_the_handler_has_begun_to_read_is_not_passed_on)
+{
+    say(down, "POST / HTTP/1.1\r\nHost: a\r\nRead-First: 1\r\n" CHUNKED "1\r\na\r\n0\r\n\r\n");
+    IS(hear(down).status, 500);
+    expect_no_connection();
+}
+
+Test(relay, a_redirect_to_the_upstream_leads_through_the_relay)
+{
+    static const struct {
+        const char *base, *prefix;
+        bool on_upstream;
+        const char *location, *expected;
+    } cases[] = {
+        {"", NULL, true, "/dir/?a#b", "/dir/?a#b"},
+        {"", NULL, true, "", "/"},
+        {"", NULL, true, "?a", "/?a"},
+        {"", NULL, true, "//other.test/"},
+        {"", NULL, true, "/\\other.test/"},
+        {"", NULL, false, "http://site.test:1/a"},
+        {"", "/api", false, "//other.test/a"},
+        {"", "/api", false, "next"},
+        {"", "/api/", false, "/login", "/api/login"},
+        {"/base/", "/api", true, "/base/a", "/api/a"},
+        {"/base", "/api", true, "/base", "/api"},
+        {"/base", NULL, false, "/base/a", "/a"},
+        {"/base", NULL, true, "/basement"},
+    };
+    size_t origin_bytes = strlen(to);
+    gyre_stream *up = NULL;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        char location[128];
+        snprintf(location, sizeof location, "%.*s%s", cases[i].on_upstream ? (int)origin_bytes : 0, to,
+                 cases[i].location);
+        snprintf(to + origin_bytes, sizeof to - origin_bytes, "%s", cases[i].base);
+        options.strip_prefix = cases[i].prefix;
+        say(down, "GET /api/a HTTP/1.1\r\nHost: a\r\n\r\n");
+        hear_request(up = up ?: pick_up());
+        say(up, "HTTP/1.1 302 Found\r\nlocation: %s\r\nContent-Length: 0\r\n\r\n", location);
+        reply answer = hear(down);
+        SAME(header_of(&answer, "Location"), cases[i].expected ?: location);
+    }
 }
 
 Test(relay, a_method_in_lower_case_does_not_become_another)
