@@ -110,7 +110,7 @@ static bool reuse_connection(gyre__exchange *exchange)
 static bool may_dial(const gyre__origin *origin)
 {
     return origin->connection_count < origin->client->options.connection_limit &&
-           (origin->dials_many || origin->dial_count == 0);
+           (origin->dials_many || origin->dial_count == 0) && !gyre__client_h2_awaits_settings(origin);
 }
 
 static void serve_waiting(gyre__origin *origin)
@@ -151,6 +151,7 @@ int gyre__client_submit(gyre__exchange *exchange, const char *host)
                            ?: add_origin(exchange->client, host, exchange->route, hash);
     if (!exchange->origin)
         return -ENOMEM;
+    exchange->number = ++exchange->client->last_number;
     gyre__list_push(&exchange->origin->waiting, &exchange->link);
     gyre__origin_advance(exchange->origin);
     return 0;

@@ -40,6 +40,7 @@ typedef struct gyre__client {
     gyre__table origin_table;
     gyre__list origins;
     size_t pending_count, idle_count;
+    uint64_t last_number;
 } gyre__client;
 
 /** Requests to one host share connections only if their routes are equal. */
@@ -115,6 +116,7 @@ struct gyre__exchange {
     gyre_http_protocol protocol; /* As the call asked. */
     bool idempotent, closes, decompresses;
     unsigned retry_count, redirect_count;
+    uint64_t number;      /* Exchanges wait in this order. */
     char *url, *next_url; /* From malloc. They are kept only where redirects are followed. */
 
     gyre__response_parser parser;
@@ -191,8 +193,8 @@ void gyre__exchange_sent(gyre__exchange *exchange);
 /** Whether the server has closed an idle connection, where that would fail a request that cannot be sent again. */
 bool gyre__exchange_would_be_lost(const gyre__exchange *exchange, gyre_stream *idle);
 
-/** Puts an exchange back at the front of its origin's queue. */
-void gyre__exchange_retry(gyre__exchange *exchange);
+/** Puts an exchange back at its place in its origin's queue. If the retry `counts`, it raises `retry_count`. */
+void gyre__exchange_retry(gyre__exchange *exchange, bool counts);
 
 /** Says that no queue or connection has the exchange any more. `cause` may be NULL. */
 void gyre__exchange_detach(gyre__exchange *exchange, int status, const char *cause);
@@ -226,6 +228,9 @@ int gyre__client_h2_adopt(gyre__exchange *exchange, gyre_stream *stream);
 /** Sends an exchange on a connection that its origin has. @return false if none is suitable. */
 bool gyre__client_h1_reuse(gyre__exchange *exchange);
 bool gyre__client_h2_reuse(gyre__exchange *exchange);
+
+/** Whether a new connection has yet to hear how many requests it may carry. */
+bool gyre__client_h2_awaits_settings(const gyre__origin *origin);
 
 void gyre__client_h1_close_idle(gyre__origin *origin);
 void gyre__client_h2_close_idle(gyre__origin *origin);

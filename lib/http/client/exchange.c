@@ -62,12 +62,16 @@ bool gyre__exchange_would_be_lost(const gyre__exchange *self, gyre_stream *idle)
            poll(&(struct pollfd){.fd = gyre_stream_fd(idle), .events = POLLRDHUP}, 1, 0) > 0;
 }
 
-void gyre__exchange_retry(gyre__exchange *self)
+void gyre__exchange_retry(gyre__exchange *self, bool counts)
 {
     leave_carrier(self);
-    self->retry_count++;
+    self->retry_count += counts;
     gyre__response_reset(&self->parser);
-    gyre__link_after(&self->origin->waiting, &self->link);
+    gyre__list *waiting = &self->origin->waiting;
+    gyre__link *place = waiting;
+    while (place->next != waiting && GYRE__OWNER(place->next, gyre__exchange, link)->number < self->number)
+        place = place->next;
+    gyre__link_after(place, &self->link);
 }
 
 /* A failure in a redirect's body is ignored. */

@@ -122,7 +122,7 @@ static void end_exchange_if_done(connection *self)
     if (outcome == 0 && exchange->parser.response->status == 101)
         hand_over_stream(self);
     if (retries)
-        gyre__exchange_retry(exchange);
+        gyre__exchange_retry(exchange, true);
     self->exchange = NULL;
     go_idle(self);
     if (!retries)
@@ -156,7 +156,7 @@ static void accept_response(connection *self, bool reusable)
         give_up(self, 0, NULL);
 }
 
-static void take_end(connection *self, int status)
+static void take_end(connection *self, int status, const char *failure)
 {
     gyre__response_parser *parser = &self->exchange->parser;
     const char *cause = parser->begun ? "the connection ended before the response did"
@@ -171,7 +171,7 @@ static void take_end(connection *self, int status)
     } else if (status == 0 || status == -ECONNRESET || status == -EPIPE) {
         give_up(self, -ECONNRESET, cause);
     } else {
-        give_up(self, status, NULL);
+        give_up(self, status, failure);
     }
 }
 
@@ -219,7 +219,7 @@ static void on_read(void *arg, const gyre_result *result)
     if (self->outcome == UNDECIDED && result->status == 0 && result->count >= self->wanted_bytes)
         take_input(self, result->data, result->count);
     else if (self->outcome == UNDECIDED)
-        take_end(self, result->status);
+        take_end(self, result->status, result->cause);
     end_exchange_if_done(self);
 }
 
@@ -290,7 +290,7 @@ static void pull(gyre__exchange *exchange)
     connection *self = exchange->carrier_state;
     int status = self->outcome == UNDECIDED && !self->reading ? read_more(self, 1) : 0;
     if (status < 0) {
-        take_end(self, status);
+        take_end(self, status, NULL);
         end_exchange_if_done(self);
     }
 }

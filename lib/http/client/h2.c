@@ -134,8 +134,10 @@ static void let_exchange_go(gyre__client_stream *stream)
     if (!stream->closed)
         check(self, nghttp2_submit_rst_stream(self->session, 0, stream->id, NGHTTP2_CANCEL));
     self->reused |= stream->ended;
+    /* A server that takes only a few requests on each connection still makes progress, so its refusals do not count. */
+    bool counts = stream->failure != -ECONNREFUSED || !self->served_before_goaway;
     if (stream->may_retry && !exchange->parser.begun && !exchange->upload.spent && exchange->retry_count < RETRY_LIMIT)
-        gyre__exchange_retry(exchange);
+        gyre__exchange_retry(exchange, counts);
     else
         gyre__exchange_detach(exchange, stream->failure, stream->cause);
 }
@@ -252,7 +254,7 @@ static void on_read(void *arg, const gyre_result *result)
     if (status == -ECONNRESET || status == -EPIPE)
         fail_connection(self, -ECONNRESET, "the connection ended before the response did");
     else if (status < 0)
-        fail_connection(self, status, NULL);
+        fail_connection(self, status, result->cause);
     serve(self);
 }
 
@@ -303,6 +305,13 @@ static int attach(connection *self, gyre__exchange *exchange)
     return 0;
 }
 
+/* Requests past a limit that the server has yet to state would be refused, and a streamed body cannot be sent again. */
+static size_t stream_limit(const connection *self)
+{
+    uint32_t allowed = nghttp2_session_get_remote_settings(self->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+    return self->has_settings ? gyre__min(allowed, STREAM_LIMIT) : 1;
+}
+
 bool gyre__client_h2_reuse(gyre__exchange *exchange)
 {
     GYRE__EACH (link, &exchange->origin->sessions) {
@@ -311,8 +320,17 @@ bool gyre__client_h2_reuse(gyre__exchange *exchange)
             close_connection(self);
             continue;
         }
-        uint32_t allowed = nghttp2_session_get_remote_settings(self->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-        if (takes_requests(self) && self->open_count < gyre__min(allowed, STREAM_LIMIT) && attach(self, exchange) == 0)
+        if (takes_requests(self) && self->open_count < stream_limit(self) && attach(self, exchange) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool gyre__client_h2_awaits_settings(const gyre__origin *origin)
+{
+    GYRE__EACH (link, &origin->sessions) {
+        const connection *self = GYRE__OWNER(link, connection, link);
+        if (!self->has_settings && takes_requests(self))
             return true;
     }
     return false;
@@ -360,6 +378,12 @@ int gyre__client_h2_adopt(gyre__exchange *exchange, gyre_stream *stream)
 bool gyre__client_h2_reuse(gyre__exchange *exchange)
 {
     (void)exchange;
+    return false;
+}
+
+bool gyre__client_h2_awaits_settings(const gyre__origin *origin)
+{
+    (void)origin;
     return false;
 }
 

@@ -26,7 +26,9 @@ typedef struct gyre__client_session {
     char *text; /* The header block that is arriving, written as in HTTP/1.1. */
     size_t text_bytes, text_capacity;
     bool serving, draining, idle, reused, broken, lacks_memory;
-    bool silent; /* It takes no more requests, since one timed out while nothing at all arrived. */
+    bool has_settings;         /* The server's first SETTINGS have arrived. */
+    bool served_before_goaway; /* Its GOAWAY has accepted at least one request. */
+    bool silent;               /* It takes no more requests, since one timed out while nothing at all arrived. */
 } gyre__client_session;
 
 /** It lasts until nghttp2 has closed it and its exchange has left. */

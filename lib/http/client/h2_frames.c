@@ -85,10 +85,14 @@ static int parse_block(connection *self, gyre__response_parser *parser)
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
+    connection *self = arg;
+    self->has_settings |= frame->hd.type == NGHTTP2_SETTINGS;
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        self->served_before_goaway = frame->goaway.last_stream_id > 0;
     gyre__client_stream *stream = live_stream(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
-    int status = frame->hd.type == NGHTTP2_HEADERS ? parse_block(arg, &stream->exchange->parser) : 0;
+    int status = frame->hd.type == NGHTTP2_HEADERS ? parse_block(self, &stream->exchange->parser) : 0;
     if (status < 0)
         fail_head(stream, status);
     else

@@ -83,6 +83,35 @@ Test(peers, nginx)
     stop_program(&nginx, SIGKILL);
 }
 
+static void expect_every_post_answered(const char *limit)
+{
+    static outcome pending[500];
+    reserve_ports();
+    write_text_file("nginx.conf",
+                    url("daemon off; master_process off; pid pid; events {} http { access_log off; "
+                        "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; "
+                        "scgi_temp_path t; %s; server { listen 127.0.0.1:%u http2; listen 127.0.0.1:%u; "
+                        "listen 127.0.0.1:%u; return 200 fine; } }",
+                        limit, ports[0], ports[1], ports[2]));
+    program nginx = start_peer("PATH=$PATH:/usr/sbin exec nginx -p \"$PWD\" -c nginx.conf -e errors");
+    for (int i = 0; i < 500; i++)
+        START(&pending[i], url("http://site.test:%u/", ports[0]), "POST", .body = "a", .body_bytes = 1,
+              .protocol = GYRE_HTTP_2);
+    for (int i = 0; i < 500; i++)
+        ANSWERS(wait_for(&pending[i]), 200, "fine");
+    stop_program(&nginx, SIGKILL);
+}
+
+Test(peers, no_request_is_lost_to_a_server_that_takes_few_at_once)
+{
+    expect_every_post_answered("http2_max_concurrent_streams 2");
+}
+
+Test(peers, no_request_is_lost_to_a_server_that_takes_few_on_each_connection)
+{
+    expect_every_post_answered("keepalive_requests 5");
+}
+
 Test(peers, h2o)
 {
     reserve_ports();

@@ -213,6 +213,22 @@ Test(servers, openssl_answers_in_both_versions_to_a_client_with_its_own_authorit
     gyre_tls_context_destroy(tls);
 }
 
+Test(servers, a_server_that_wants_a_client_certificate_is_named_as_the_cause)
+{
+    make_site();
+    OK(setenv("SSL_CERT_FILE", "ca.pem", true));
+    program server =
+        start_server(ARGS("sh", "-c",
+                          "exec openssl s_server -accept 127.0.0.1:0 -WWW -no_dhe -cert site.pem -key site.key "
+                          "-tls1_3 -Verify 1 2>errors"));
+    const char *address = url("https://site.test:%u/small", gyre_address_port(&server.address));
+    FAILS(RUN(gyre_http_get, client, address), -EPROTO, "certificate required");
+    gyre_stream *stream = OPEN(address);
+    FAILS(RUN(gyre_read, stream), -EPROTO, "certificate required");
+    close_stream(stream);
+    stop_program(&server, SIGKILL);
+}
+
 Test(servers, over_tls_a_body_with_no_length_needs_close_notify)
 {
     make_site();
