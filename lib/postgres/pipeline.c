@@ -63,7 +63,7 @@ static void note_failure(gyre__postgres_connection *self, gyre__query *query)
                  field_is(query->result, PG_DIAG_SOURCE_FUNCTION, "FetchPreparedStatement");
     bool hit = self->cancelled_since_idle && field_is(query->result, PG_DIAG_SQLSTATE, "57014");
     self->statements_stale |= stale;
-    query->repeatable = (stale || hit) && gyre__sql_begins_with(query->sql, atomic);
+    query->repeatable = (stale || hit) && gyre__sql_word_is(gyre__sql_first_word(query->sql), atomic);
 }
 
 static void end_first_query(gyre__postgres_connection *self, gyre__query *query)

@@ -36,16 +36,18 @@ static int queue_in_transaction(transaction *self, const char *sql, const char *
     return 0;
 }
 
-#define BEGINS_WITH(sql, ...) gyre__sql_begins_with(sql, (const char *const[]){__VA_ARGS__, NULL})
+#define WORD_IS(word, ...) gyre__sql_word_is(word, (const char *const[]){__VA_ARGS__, NULL})
 
 /* A setting for the session would reach the connection's next users. Only ROLLBACK TO leaves the transaction open. */
-static bool may_run_in_transaction(const char *sql)
+static bool may_run_in_transaction(const char *first_word)
 {
-    if (BEGINS_WITH(sql, "set"))
-        return BEGINS_WITH(gyre__sql_after_word(sql), "local", "transaction", "constraints");
-    if (BEGINS_WITH(sql, "rollback"))
-        return strcasestr(sql, "to") != NULL;
-    return !BEGINS_WITH(sql, "copy", "commit", "end", "abort", "listen");
+    if (WORD_IS(first_word, "set"))
+        return WORD_IS(gyre__sql_next_word(first_word), "local", "transaction", "constraints");
+    if (WORD_IS(first_word, "rollback")) {
+        const char *word = gyre__sql_next_word(first_word);
+        return WORD_IS(WORD_IS(word, "work", "transaction") ? gyre__sql_next_word(word) : word, "to");
+    }
+    return !WORD_IS(first_word, "copy", "commit", "end", "abort", "listen");
 }
 
 int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *const *parameters, gyre_cancel *cancel,
@@ -55,11 +57,12 @@ int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *co
     void *state = NULL;
     if (!sql)
         return -EINVAL;
+    const char *word = gyre__sql_first_word(sql);
     int status = gyre_handle_state(database, &gyre__postgres_pool_type, &state);
     if (status == -EINVAL && (status = gyre_handle_state(database, &transaction_type, &state)) == 0)
-        return may_run_in_transaction(sql) ? queue_in_transaction(state, sql, parameters, cancel, cb, arg, &query)
-                                           : -ENOTSUP;
-    if (status == 0 && BEGINS_WITH(sql, "copy", "begin", "start", "set", "reset", "listen"))
+        return may_run_in_transaction(word) ? queue_in_transaction(state, sql, parameters, cancel, cb, arg, &query)
+                                            : -ENOTSUP;
+    if (status == 0 && WORD_IS(word, "copy", "begin", "start", "set", "reset", "listen"))
         return -ENOTSUP;
     if (status == 0)
         status = gyre__query_begin(state, sql, parameters, cancel, cb, arg, &query);

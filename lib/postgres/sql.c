@@ -11,7 +11,7 @@ static const char *skip_comment(const char *sql)
         return strchrnul(sql, '\n');
     if (sql[0] != '/' || sql[1] != '*')
         return sql;
-    for (unsigned depth = 0; *sql; sql++) {
+    for (unsigned depth = 0; *(sql += strcspn(sql, "/*")); sql++) {
         if (sql[0] == '/' && sql[1] == '*')
             depth++, sql++;
         else if (sql[0] == '*' && sql[1] == '/' && (sql++, --depth == 0))
@@ -20,27 +20,31 @@ static const char *skip_comment(const char *sql)
     return sql;
 }
 
-static const char *skip_to_word(const char *sql)
+const char *gyre__sql_first_word(const char *sql)
 {
     for (size_t skipped = 1; skipped > 0; sql += skipped)
         skipped = (size_t)(skip_comment(sql + strspn(sql, " \t\r\n\f;(")) - sql);
     return sql;
 }
 
-const char *gyre__sql_after_word(const char *sql)
+static bool is_in_word(char one)
 {
-    sql = skip_to_word(sql);
-    while (isalnum((unsigned char)*sql) || *sql == '_' || *sql == '.')
-        sql++;
-    return sql;
+    return isalnum((unsigned char)one) || one == '_' || one == '.';
 }
 
-bool gyre__sql_begins_with(const char *sql, const char *const *words)
+const char *gyre__sql_next_word(const char *word)
 {
-    sql = skip_to_word(sql);
-    size_t size = (size_t)(gyre__sql_after_word(sql) - sql);
-    for (; *words; words++)
-        if (strncasecmp(sql, *words, size) == 0 && (*words)[size] == '\0')
+    while (is_in_word(*word))
+        word++;
+    return gyre__sql_first_word(word);
+}
+
+bool gyre__sql_word_is(const char *word, const char *const *choices)
+{
+    for (; *choices; choices++) {
+        size_t size = strlen(*choices);
+        if (strncasecmp(word, *choices, size) == 0 && !is_in_word(word[size]))
             return true;
+    }
     return false;
 }

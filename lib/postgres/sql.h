@@ -3,10 +3,13 @@
 
 #include <stdbool.h>
 
-/** Whether a statement begins with one of `words`, a list that ends in NULL, in any case and after any comments. */
-bool gyre__sql_begins_with(const char *sql, const char *const *words);
+/** @return Where a statement's first word begins, after any comments. */
+const char *gyre__sql_first_word(const char *sql);
 
-/** @return What follows the first word of a statement. */
-const char *gyre__sql_after_word(const char *sql);
+/** @return Where the word after `word` begins. */
+const char *gyre__sql_next_word(const char *word);
+
+/** Whether the word that begins at `word` is one of `choices`, a list that ends in NULL, in any case. */
+bool gyre__sql_word_is(const char *word, const char *const *choices);
 
 #endif

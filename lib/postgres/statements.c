@@ -4,7 +4,10 @@
 
 gyre__statement *gyre__statement_find(const gyre__statements *statements, const char *sql)
 {
-    uint64_t hash = gyre__hash_bytes(sql, strlen(sql));
+    size_t size = strnlen(sql, GYRE__STATEMENT_LIMIT_BYTES + 1);
+    if (size > GYRE__STATEMENT_LIMIT_BYTES)
+        return NULL;
+    uint64_t hash = gyre__hash_bytes(sql, size);
     for (gyre__entry *entry = NULL; (entry = gyre__table_find(&statements->table, hash, entry));) {
         gyre__statement *found = GYRE__OWNER(entry, gyre__statement, entry);
         if (strcmp(found->sql, sql) == 0)
@@ -15,7 +18,7 @@ gyre__statement *gyre__statement_find(const gyre__statements *statements, const 
 
 gyre__statement *gyre__statement_add(gyre__statements *statements, const char *sql)
 {
-    size_t size = strlen(sql);
+    size_t size = strnlen(sql, GYRE__STATEMENT_LIMIT_BYTES + 1);
     if (statements->table.count >= GYRE__STATEMENT_LIMIT || size > GYRE__STATEMENT_LIMIT_BYTES)
         return NULL;
     gyre__statement *self = calloc(1, sizeof *self + size + 1);

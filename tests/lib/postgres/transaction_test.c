@@ -52,8 +52,11 @@ Test(transaction, a_savepoint_recovers_from_an_error)
     gyre_result begun = begin_and_insert("1");
     EXPECT_QUERY(begun.data, "savepoint here", 0, NULL);
     EXPECT_QUERY(begun.data, "selec", -EREMOTEIO, "42601");
-    IS(gyre_postgres_query(begun.data, "rollback", NULL, NULL, NULL, NULL), -ENOTSUP);
+    for (const char *const *sql = ARGS("rollback", "rollback work", "rollback -- to here"); *sql; sql++)
+        IS(gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL), -ENOTSUP);
     EXPECT_QUERY(begun.data, "rollback to here", 0, NULL);
+    EXPECT_QUERY(begun.data, "ROLLBACK /** a / b **/ WORK TO SAVEPOINT here", 0, NULL);
+    EXPECT_QUERY(begun.data, "rollback transaction to\"here\"", 0, NULL);
     expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
     EXPECT_QUERY(pool, "select id from notes", 0, "1");
 }
