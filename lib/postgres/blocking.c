@@ -23,6 +23,7 @@ struct gyre__postgres_call {
     PGcancel *cancel;
     PGconn *connection;
     PGconn *borrowed; /* For a transfer. */
+    gyre__postgres_batch batch;
     gyre__postgres_transfer transfer;
     atomic_int references; /* One for the thread and its post, and one for the caller until `done` or abandoning. */
     char conninfo[];
@@ -123,10 +124,12 @@ static void *run(void *arg)
     name_thread();
     if (self->cancel)
         PQcancel(self->cancel, error, sizeof error);
-    else if (self->borrowed)
+    else if (!self->borrowed)
+        self->connection = connect_to(self->conninfo);
+    else if (gyre__postgres_write(self->borrowed, self->batch))
         self->transfer = gyre__postgres_transfer_some(self->borrowed);
     else
-        self->connection = connect_to(self->conninfo);
+        self->transfer.failed = true;
     int status = 0;
     while ((status = gyre_mailbox_post(mailbox, on_loop, self)) == -ENOBUFS)
         usleep(1000);
@@ -169,10 +172,11 @@ gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gy
     return call;
 }
 
-gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_call_fn *done,
-                                                   void *arg, pthread_t *thread)
+gyre__postgres_call *gyre__postgres_start_transfer(gyre_loop *loop, PGconn *connection, gyre__postgres_batch batch,
+                                                   gyre__postgres_call_fn *done, void *arg, pthread_t *thread)
 {
-    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .borrowed = connection}, "", thread);
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .borrowed = connection, .batch = batch}, "",
+                 thread);
 }
 
 void gyre__postgres_call_abandon(gyre__postgres_call *call)

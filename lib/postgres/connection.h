@@ -24,6 +24,7 @@ typedef struct gyre__query {
     struct gyre__postgres_pool *pool;
     PGresult *result;
     gyre__statement *preparing;
+    const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;
     bool repeatable; /* It had no effect, and failed for a reason that a retry can avoid. */
     unsigned attempts;
@@ -43,9 +44,10 @@ struct gyre__postgres_connection {
     gyre__statements statements;
     const gyre_postgres_options *options;
     bool statements_stale, is_tcp;
-    bool has_output; /* libpq holds bytes that the socket did not take. */
+    bool has_output;     /* libpq holds bytes that the socket did not take. */
+    size_t output_bytes; /* The size of the queries that libpq has been given since it last held none. */
 
-    /* While a thread has `pq`, the loop must not touch it, and cancels with the spare. */
+    /* While a thread has `pq`, the loop must not touch it or change `sent`, and cancels with the spare. */
     gyre__postgres_call *transfer;
     PGcancel *spare_cancel;
     pthread_t thread; /* Of the latest transfer. */

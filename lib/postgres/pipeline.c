@@ -3,7 +3,6 @@
 #include "postgres/connection.h"
 #include "postgres/sql.h"
 
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 enum {
@@ -15,7 +14,8 @@ enum {
     PAUSE_LIMIT_NS = 250000,
     /* Once libpq holds 32 KiB of a message, one call reads on for as long as bytes keep coming. */
     LOOP_INPUT_LIMIT_BYTES = 28 << 10,
-    LARGE_BUFFER_BYTES = 16 << 20, /* Freeing this much takes a millisecond. */
+    LOOP_OUTPUT_LIMIT_BYTES = 1 << 20, /* Copying this much takes half a millisecond. */
+    LARGE_BUFFER_BYTES = 16 << 20,     /* Freeing this much takes a millisecond. */
     EVENTS = GYRE_POLL_READABLE | GYRE_POLL_PEER_ENDED | GYRE_POLL_UNREF,
 };
 
@@ -155,6 +155,10 @@ static bool write_and_take_results(gyre__postgres_connection *self, bool has_rea
     return go_on(self, count_before, has_read);
 }
 
+/*
+ * The thread may have read any amount, so later results go to a thread too, until the pipeline is empty. That also
+ * keeps a long statement off the loop: libpq frees its copy when the result arrives, and quotes it in an error.
+ */
 static void on_transferred(void *arg, PGconn *pq, const gyre__postgres_transfer *transfer)
 {
     (void)pq;
@@ -162,7 +166,7 @@ static void on_transferred(void *arg, PGconn *pq, const gyre__postgres_transfer 
     size_t count_before = self->sent_count;
     self->transfer = NULL;
     self->has_output = transfer->has_output;
-    self->read_bytes = self->held_bytes;
+    self->read_bytes = self->held_bytes = LOOP_INPUT_LIMIT_BYTES + 1;
     *self->changed = true;
     for (size_t i = 0; i < transfer->count; i++)
         if (gyre__list_empty(&self->sent))
@@ -183,7 +187,7 @@ static bool needs_thread(gyre__postgres_connection *self)
     return self->sent_count > 0 && (self->has_output || self->held_bytes > LOOP_INPUT_LIMIT_BYTES);
 }
 
-static bool start_transfer(gyre__postgres_connection *self)
+static bool start_transfer(gyre__postgres_connection *self, gyre__postgres_batch batch)
 {
     if (gyre_poller_set(self->poller, 0) < 0)
         return false;
@@ -191,7 +195,7 @@ static bool start_transfer(gyre__postgres_connection *self)
     gyre__postgres_join_thread(self);
     if (!self->meter.running)
         gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
-    self->transfer = gyre__postgres_start_transfer(self->loop, self->pq, on_transferred, self, &self->thread);
+    self->transfer = gyre__postgres_start_transfer(self->loop, self->pq, batch, on_transferred, self, &self->thread);
     self->has_thread = self->transfer != NULL;
     return self->has_thread;
 }
@@ -200,7 +204,7 @@ static void on_ready(void *arg, int events)
 {
     gyre__postgres_connection *self = arg;
     bool ended = events < 0 || (events & GYRE_POLL_PEER_ENDED && gyre__list_empty(&self->sent));
-    if (!ended && (self->transfer || (needs_thread(self) && start_transfer(self))))
+    if (!ended && (self->transfer || (needs_thread(self) && start_transfer(self, (gyre__postgres_batch){0}))))
         return;
     if (ended || (events != GYRE_POLL_WRITABLE && !gyre__postgres_read(self->pq)) ||
         !write_and_take_results(self, true))
@@ -213,37 +217,33 @@ static void on_pause_ended(void *self)
 }
 
 /* Until the server has accepted a statement, other queries with its text go unprepared, in case it is refused. */
-static bool send_query(gyre__postgres_connection *self, gyre__query *query)
+static void choose_statement(gyre__postgres_connection *self, gyre__query *query)
 {
     bool prepares = !self->options->never_prepare;
     gyre__statement *statement = prepares ? gyre__statement_find(&self->statements, query->sql) : NULL;
     bool usable = statement && statement->ready && !self->statements_stale;
     if (prepares && !statement && query->op) {
         statement = query->preparing = gyre__statement_add(&self->statements, query->sql);
-        if (statement && !PQsendPrepare(self->pq, statement->name, query->sql, 0, NULL))
-            return false;
         usable = statement != NULL;
     }
-    int count = query->parameter_count;
-    if (!(usable ? PQsendQueryPrepared(self->pq, statement->name, count, query->parameters, NULL, NULL, 0)
-                 : PQsendQueryParams(self->pq, query->sql, count, NULL, query->parameters, NULL, NULL, 0)))
-        return false;
-#ifdef LIBPQ_HAS_SEND_PIPELINE_SYNC
-    return PQsendPipelineSync(self->pq);
-#else
-    return PQpipelineSync(self->pq);
-#endif
+    query->statement_name = usable ? statement->name : NULL;
 }
 
-/* Before version 17, libpq writes to the socket at each Sync, so the socket is corked to make one packet of them. */
-static void cork(const gyre__postgres_connection *self, int on)
+/* Moves the queries from `unsent` to `sent`. */
+static gyre__postgres_batch take_unsent(gyre__postgres_connection *self)
 {
-#ifdef LIBPQ_HAS_SEND_PIPELINE_SYNC
-    (void)self, (void)on;
-#else
-    if (self->is_tcp)
-        setsockopt(PQsocket(self->pq), IPPROTO_TCP, TCP_CORK, &on, sizeof on);
-#endif
+    gyre__postgres_batch batch = {.first = gyre__query_first(&self->unsent), .is_tcp = self->is_tcp};
+    if (!self->has_output)
+        self->output_bytes = 0;
+    for (gyre__query *query; (query = gyre__query_first(&self->unsent)); batch.count++) {
+        gyre__list_push(&self->sent, gyre__list_pop(&self->unsent));
+        query->sent = true;
+        choose_statement(self, query);
+        self->output_bytes += gyre_memory_size(query);
+    }
+    self->sent_count += batch.count;
+    self->has_large_buffers |= self->output_bytes > LARGE_BUFFER_BYTES;
+    return batch;
 }
 
 void gyre__postgres_connection_flush(gyre__postgres_connection *self)
@@ -255,19 +255,11 @@ void gyre__postgres_connection_flush(gyre__postgres_connection *self)
     if (gyre__list_empty(&self->unsent) || self->transfer)
         return;
     self->cancelled_since_idle &= !gyre__list_empty(&self->sent);
-    bool several = self->unsent.next != gyre__list_last(&self->unsent);
-    bool working = true;
-    if (several)
-        cork(self, 1);
-    for (gyre__query *query; working && (query = gyre__query_first(&self->unsent));) {
-        gyre__list_push(&self->sent, gyre__list_pop(&self->unsent));
-        query->sent = true;
-        self->sent_count++;
-        working = send_query(self, query);
-    }
-    if (several)
-        cork(self, 0);
-    if (!working || !write_and_take_results(self, false))
+    gyre__postgres_batch batch = take_unsent(self);
+    bool is_large = self->output_bytes > LOOP_OUTPUT_LIMIT_BYTES || self->held_bytes > LOOP_INPUT_LIMIT_BYTES;
+    if (is_large && start_transfer(self, batch))
+        return;
+    if (!gyre__postgres_write(self->pq, batch) || !write_and_take_results(self, false))
         gyre__postgres_connection_drop(self, -ECONNRESET);
 }
 

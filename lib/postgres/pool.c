@@ -66,7 +66,7 @@ static bool may_repeat(const gyre__query *query)
 void gyre__query_finish(gyre__query *query, int status)
 {
     if (may_repeat(query)) {
-        PQclear(query->result);
+        gyre__postgres_clear(query->result);
         query->result = NULL;
         query->sent = query->repeatable = false;
         query->attempts++;

@@ -1,10 +1,12 @@
-/* Large results and long pipelines. */
+/* Large queries, large results and long pipelines. */
 #include "lib/postgres/pool.h"
 
 #include "support/net.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 
 POSTGRES_SUITE(large);
@@ -116,6 +118,91 @@ Test(large, long_and_short_values_pass_both_ways_in_order)
         expect_result(wait_for(&outcomes[i]), 0, texts[i]);
         free(texts[i]);
     }
+    gyre_result_release(&begun);
+}
+
+/* Returns `start`, `count` times the letter x, and `end`. */
+static char *long_text(const char *start, size_t count, const char *end)
+{
+    char *text = malloc(strlen(start) + count + strlen(end) + 1);
+    char *middle = memset(stpcpy(text, start), 'x', count);
+    memcpy(middle + count, end, strlen(end) + 1);
+    return text;
+}
+
+static long page_faults_of_this_thread(void)
+{
+    struct rusage usage;
+    OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_minflt;
+}
+
+/* Another copy on the loop would touch each of its pages for the first time. */
+Test(large, the_loop_copies_a_long_query_only_in_the_call)
+{
+    enum {
+        BYTES = 40000000
+    };
+    OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    outcome parameter = {0}, statement = {0}, mistake = {0};
+    char *text = long_text("select length('", BYTES, "')");
+    OK(gyre_postgres_query(pool, "select length($1)", (const char *[]){text, NULL}, NULL, record, &parameter));
+    OK(gyre_postgres_query(pool, text, NULL, NULL, record, &statement));
+    text[0] = 'z';
+    OK(gyre_postgres_query(pool, text, NULL, NULL, record, &mistake));
+    free(text);
+    long before = page_faults_of_this_thread();
+    expect_result(wait_for(&parameter), 0, "40000017");
+    expect_result(wait_for(&statement), 0, "40000000");
+    expect_result(wait_for(&mistake), -EREMOTEIO, "42601");
+    cr_assert_lt(page_faults_of_this_thread() - before, BYTES / getpagesize() / 2);
+}
+
+static void start_long_query(gyre_postgres *database, gyre_cancel *token, outcome *done)
+{
+    char *text = long_text("", 20000000, "");
+    OK(gyre_postgres_query(database, "select length($1)", (const char *[]){text, NULL}, token, record, done));
+    free(text);
+    IS(gyre_loop_run_once(loop, 0), 1);
+}
+
+Test(large, a_long_query_can_be_cancelled_while_it_is_sent)
+{
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 1});
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    outcome cancelled = {0};
+    gyre_cancel *token = new_token();
+    start_long_query(pool, token, &cancelled);
+    OK(gyre_cancel_fire(token));
+    expect_result(wait_for(&cancelled), -ECANCELED, "");
+    EXPECT_QUERY(pool, "select 2", 0, "2");
+}
+
+Test(large, a_loop_can_end_while_a_long_query_is_sent)
+{
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    outcome cut = {0};
+    start_long_query(pool, NULL, &cut);
+    OK(gyre_loop_destroy(loop));
+    pool = NULL;
+    expect_result(cut.result, -ECANCELED, "");
+    OK(gyre_loop_create(NULL, &loop));
+}
+
+Test(large, a_long_query_fails_if_the_server_has_gone)
+{
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    OK(begun.status);
+    stop_database();
+    char *text = long_text("select '", 20000000, "'");
+    outcome lost = {0}, behind = {0};
+    OK(gyre_postgres_query(begun.data, text, NULL, NULL, record, &lost));
+    OK(gyre_postgres_query(begun.data, "select 1", NULL, NULL, record, &behind));
+    free(text);
+    IS(wait_for(&lost).status, -ECONNRESET);
+    gyre_result_release(&lost.result);
+    expect_result(wait_for(&behind), -ECONNRESET, "");
     gyre_result_release(&begun);
 }
 
