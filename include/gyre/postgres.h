@@ -24,7 +24,7 @@ typedef struct gyre_postgres gyre_postgres;
 
 /** Zero means the default in every field. */
 typedef struct gyre_postgres_options {
-    unsigned connection_limit; /**< Most connections, which are opened as they are needed: 10, at most 1,024. */
+    unsigned connection_limit; /**< Most connections in use, which are opened as needed: 10, at most 1,024. */
     size_t query_limit;        /**< Most queries that are pending at once: 65,536. */
     bool never_prepare;        /**< Keeps no prepared statements on the server, for poolers that cannot follow them. */
     size_t result_limit_bytes; /**< Most bytes in one result, as the server sends it and as libpq holds it: 1 GiB. */

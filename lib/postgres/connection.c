@@ -6,6 +6,8 @@ enum {
     FIRST_CANCEL_MS = 20,
     NEXT_CANCEL_MS = 1000,
     CANCEL_LIMIT = 10,
+    KEEP_BUFFERS_SECONDS = 1,
+    RETRY_REPLACEMENT_SECONDS = 60,
 };
 
 void gyre__postgres_finish_query(gyre__query *query, int status)
@@ -30,9 +32,30 @@ void gyre__postgres_join_thread(gyre__postgres_connection *self)
     self->has_thread = false;
 }
 
+static void on_replacement_due(void *arg)
+{
+    gyre__postgres_connection *self = arg;
+    self->wants_replacement = true;
+    *self->changed = true;
+}
+
+void gyre__postgres_note_large_buffer(gyre__postgres_connection *self)
+{
+    self->has_large_buffers = true;
+    self->wants_replacement = false;
+    gyre_timer_start(self->replacement_timer, KEEP_BUFFERS_SECONDS * GYRE_SECOND, 0);
+}
+
+void gyre__postgres_put_off_replacement(gyre__postgres_connection *self)
+{
+    self->wants_replacement = false;
+    if (self->pq)
+        gyre_timer_start(self->replacement_timer, RETRY_REPLACEMENT_SECONDS * GYRE_SECOND, 0);
+}
+
 static void close_libpq(gyre__postgres_connection *self)
 {
-    if (self->has_large_buffers)
+    if (self->has_large_buffers || self->is_long)
         gyre__postgres_finish_large(self->loop, self->pq);
     else
         PQfinish(self->pq);
@@ -69,6 +92,7 @@ void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
     self->cancelling = NULL;
     gyre_timer_destroy(self->cancel_timer);
     gyre_timer_destroy(self->read_timer);
+    gyre_timer_destroy(self->replacement_timer);
     gyre_poller_destroy(self->poller);
     gyre__statements_clear(&self->statements);
     close_libpq(self);
@@ -143,8 +167,11 @@ int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_pos
     gyre__list_init(&self->unsent);
     gyre__list_init(&self->sent);
     gyre__list_init(&self->statements.all);
-    int status =
-        gyre_timer_create(loop, on_cancel_due, self, &self->cancel_timer) ?: gyre__postgres_pipeline_start(self);
+    int status = gyre_timer_create(loop, on_cancel_due, self, &self->cancel_timer);
+    if (status == 0)
+        status = gyre_timer_create(loop, on_replacement_due, self, &self->replacement_timer);
+    if (status == 0)
+        status = gyre_timer_unref(self->replacement_timer) ?: gyre__postgres_pipeline_start(self);
     if (status < 0)
         gyre__postgres_connection_destroy(self);
     else

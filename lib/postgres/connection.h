@@ -51,21 +51,25 @@ struct gyre__postgres_connection {
     gyre__postgres_call *transfer;
     PGcancel *spare_cancel;
     pthread_t thread; /* Of the latest transfer. */
-    bool has_thread, has_large_buffers;
+    bool has_thread;
     uint64_t read_bytes; /* What was waiting at the last read. */
     uint64_t held_bytes; /* At least as much as libpq holds of an incomplete message, or past the loop's limit. */
 
-    /* These two describe the result of the first query in `sent`. */
+    /* These three describe the result of the first query in `sent`. */
     gyre__meter meter;
+    bool is_long; /* It may have a row that is larger than GYRE__POSTGRES_LARGE_BUFFER_BYTES. */
     bool past_limit;
+
+    bool has_large_buffers, wants_replacement;
+    gyre_timer *replacement_timer;
 
     gyre_timer *cancel_timer;
     gyre__postgres_call *cancelling;
     unsigned cancel_count; /* For the first query in `sent`. */
     bool cancelled_since_idle;
 
-    bool *changed; /* Set when it has become idle or has been lost. */
-    bool reserved; /* For a transaction. */
+    bool *changed; /* Set when it has become idle, has been lost or wants a replacement. */
+    bool reserved; /* For a transaction, or while its replacement connects. */
     int transaction_failure;
 };
 
@@ -99,6 +103,12 @@ void gyre__postgres_finish_query(gyre__query *query, int status);
 
 /** Waits for the end of the latest transfer's thread, unless that has been done. */
 void gyre__postgres_join_thread(gyre__postgres_connection *self);
+
+/** Notes that libpq has needed a large buffer. If it needs none for a second, the connection asks to be replaced. */
+void gyre__postgres_note_large_buffer(gyre__postgres_connection *self);
+
+/** Keeps a connection whose replacement could not connect. It asks again in a minute. */
+void gyre__postgres_put_off_replacement(gyre__postgres_connection *self);
 
 /** Cancels what the server is running, unless a cancel is on its way. */
 void gyre__postgres_send_cancel(gyre__postgres_connection *self);

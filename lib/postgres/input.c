@@ -35,6 +35,22 @@ PGresult *gyre__postgres_next_result(PGconn *pq)
     return result;
 }
 
+/* libpq's input buffer holds one row at a time, so many short rows do not enlarge it. */
+static bool has_long_message(const PGresult *result)
+{
+    if (PQresultMemorySize(result) <= GYRE__POSTGRES_LARGE_BUFFER_BYTES)
+        return false;
+    int row_count = PQntuples(result), column_count = PQnfields(result);
+    for (int row = 0; row < row_count; row++) {
+        size_t bytes = 0;
+        for (int column = 0; column < column_count; column++)
+            bytes += (size_t)PQgetlength(result, row, column);
+        if (bytes > GYRE__POSTGRES_LARGE_BUFFER_BYTES)
+            return true;
+    }
+    return row_count == 0;
+}
+
 static bool collect_results(gyre__postgres_transfer *self, PGconn *pq)
 {
     for (PGresult *result; (result = gyre__postgres_next_result(pq));) {
@@ -45,6 +61,7 @@ static bool collect_results(gyre__postgres_transfer *self, PGconn *pq)
         }
         self->results = results;
         results[self->count++] = result;
+        self->had_long_message |= has_long_message(result);
         if (PQstatus(pq) == CONNECTION_BAD)
             return false;
     }

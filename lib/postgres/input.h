@@ -6,11 +6,17 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    /* libpq never shrinks its buffers. A connection is replaced if one of them may have grown past this size. */
+    GYRE__POSTGRES_LARGE_BUFFER_BYTES = 4 << 20
+};
+
 /** What a round of reading and writing has given. */
 typedef struct gyre__postgres_transfer {
     PGresult **results;
     size_t count;
     bool failed, has_output;
+    bool had_long_message; /* A row or an error was larger than GYRE__POSTGRES_LARGE_BUFFER_BYTES. */
 } gyre__postgres_transfer;
 
 /** Reads what the socket has. @return false if the connection has failed. */

@@ -15,7 +15,6 @@ enum {
     /* Once libpq holds 32 KiB of a message, one call reads on for as long as bytes keep coming. */
     LOOP_INPUT_LIMIT_BYTES = 28 << 10,
     LOOP_OUTPUT_LIMIT_BYTES = 1 << 20, /* Copying this much takes half a millisecond. */
-    LARGE_BUFFER_BYTES = 16 << 20,     /* Freeing this much takes a millisecond. */
     EVENTS = GYRE_POLL_READABLE | GYRE_POLL_PEER_ENDED | GYRE_POLL_UNREF,
 };
 
@@ -34,7 +33,7 @@ static void refuse_result(gyre__query *query)
 static bool limit_partial_result(gyre__postgres_connection *self)
 {
     uint64_t bytes = gyre__meter_read(&self->meter, PQsocket(self->pq), self->is_tcp);
-    self->has_large_buffers |= bytes > LARGE_BUFFER_BYTES;
+    self->is_long |= bytes > GYRE__POSTGRES_LARGE_BUFFER_BYTES;
     if (bytes <= self->options->result_limit_bytes)
         return true;
     if (!self->past_limit) {
@@ -71,12 +70,15 @@ static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
     bool failed = gyre__postgres_has_failed(query->result);
     if (failed)
         note_failure(self, query);
+    /* libpq discards the rows that came before an error, so their lengths are not known. */
+    if (failed && self->is_long)
+        gyre__postgres_note_large_buffer(self);
     if (query->abandoned) {
         gyre_timer_stop(self->cancel_timer);
         self->cancel_count = 0;
     }
     self->meter = (gyre__meter){0};
-    self->past_limit = false;
+    self->is_long = self->past_limit = false;
     gyre__postgres_finish_query(query, failed ? -EREMOTEIO : 0);
     gyre__postgres_cancel_if_abandoned(self);
     *self->changed |= gyre__list_empty(&self->sent);
@@ -92,7 +94,6 @@ static void take_result(gyre__postgres_connection *self, gyre__query *query, PGr
         preparing->ready = true;
     else if (preparing)
         gyre__statement_remove(&self->statements, preparing);
-    self->has_large_buffers |= PQresultMemorySize(result) > LARGE_BUFFER_BYTES;
     if (PQntuples(result) > 0 && PQresultMemorySize(result) > self->options->result_limit_bytes)
         refuse_result(query);
     if (kind == PGRES_PIPELINE_SYNC || kind == PGRES_PIPELINE_ABORTED || gyre__postgres_has_failed(query->result)) {
@@ -168,6 +169,8 @@ static void on_transferred(void *arg, PGconn *pq, const gyre__postgres_transfer 
     self->has_output = transfer->has_output;
     self->read_bytes = self->held_bytes = LOOP_INPUT_LIMIT_BYTES + 1;
     *self->changed = true;
+    if (transfer->had_long_message)
+        gyre__postgres_note_large_buffer(self);
     for (size_t i = 0; i < transfer->count; i++)
         if (gyre__list_empty(&self->sent))
             gyre__postgres_clear(transfer->results[i]);
@@ -242,7 +245,8 @@ static gyre__postgres_batch take_unsent(gyre__postgres_connection *self)
         self->output_bytes += gyre_memory_size(query);
     }
     self->sent_count += batch.count;
-    self->has_large_buffers |= self->output_bytes > LARGE_BUFFER_BYTES;
+    if (self->output_bytes > GYRE__POSTGRES_LARGE_BUFFER_BYTES)
+        gyre__postgres_note_large_buffer(self);
     return batch;
 }
 

@@ -138,25 +138,57 @@ static void on_connect_failed(pool *self, int status, PGconn *failed)
     fail_waiting(self, status, failed);
 }
 
-static void on_connected(void *arg, PGconn *pq, const gyre__postgres_transfer *unused)
+/* Takes over `pq`. @return Whether the pool has gained a connection. */
+static bool add_connection(pool *self, PGconn *pq)
 {
-    (void)unused;
-    pool *self = arg;
-    self->connecting = NULL;
-    self->changed = true;
     if (PQstatus(pq) != CONNECTION_OK) {
         on_connect_failed(self, -ECONNREFUSED, pq);
         PQfinish(pq);
-        return;
+        return false;
     }
     connection *added = NULL;
     int status = gyre__postgres_connection_create(self->loop, pq, &self->options, &self->changed, &added);
     if (status != 0) {
         on_connect_failed(self, status, NULL);
-        return;
+        return false;
     }
     gyre__list_push(&self->connections, &added->link);
     self->connection_count++;
+    return true;
+}
+
+static void on_connected(void *arg, PGconn *pq, const gyre__postgres_transfer *unused)
+{
+    (void)unused;
+    pool *self = arg;
+    connection *replaced = self->replaced;
+    self->connecting = NULL;
+    self->replaced = NULL;
+    self->changed = true;
+    if (replaced)
+        replaced->reserved = false;
+    bool added = add_connection(self, pq);
+    if (replaced && added)
+        gyre__postgres_connection_drop(replaced, -ECONNRESET);
+    else if (replaced)
+        gyre__postgres_put_off_replacement(replaced);
+}
+
+/*
+ * The old connection stays open until the new one works, so no query fails if the server refuses it. It takes no
+ * queries meanwhile, so those that run never use more connections than the limit.
+ */
+static void replace_if_wanted(pool *self, connection *one)
+{
+    if (!one->wants_replacement || self->connecting || !gyre__postgres_connection_idle(one))
+        return;
+    self->connecting = gyre__postgres_connect(self->loop, self->conninfo, on_connected, self);
+    if (!self->connecting) {
+        gyre__postgres_put_off_replacement(one);
+        return;
+    }
+    self->replaced = one;
+    one->reserved = true;
 }
 
 static bool is_free(const connection *one)
@@ -219,7 +251,9 @@ static bool recycle(pool *self, connection *idle)
         gyre__statements_clear(&idle->statements);
         queue_own_statement(self, idle, "deallocate all");
     }
-    return idle->pq != NULL;
+    if (idle->pq)
+        replace_if_wanted(self, idle);
+    return idle->pq && !idle->reserved;
 }
 
 /* A transaction needs a connection to itself, so its BEGIN ends the batch before it. */

@@ -12,6 +12,7 @@ typedef struct gyre__postgres_pool {
     gyre__list connections, waiting;
     size_t connection_count, query_count;
     gyre__postgres_call *connecting;
+    gyre__postgres_connection *replaced; /* If `connecting` is to take the place of a connection, this is that one. */
     uint64_t next_connect_ns, last_batch_ns;
     bool changed; /* The hook has work to do. */
     bool growing, ended;
