@@ -9,7 +9,7 @@
 /** Queries that follow one another in a connection's `sent` list. */
 typedef struct gyre__postgres_batch {
     struct gyre__query *first;
-    size_t count;
+    size_t count, longest_bytes;
     bool is_tcp;
 } gyre__postgres_batch;
 

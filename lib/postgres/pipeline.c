@@ -14,7 +14,10 @@ enum {
     PAUSE_LIMIT_NS = 250000,
     /* Once libpq holds 32 KiB of a message, one call reads on for as long as bytes keep coming. */
     LOOP_INPUT_LIMIT_BYTES = 28 << 10,
-    LOOP_OUTPUT_LIMIT_BYTES = 1 << 20, /* Copying this much takes half a millisecond. */
+    /* To quote a statement in an error, libpq fills tables of eight times its size. */
+    LOOP_QUERY_LIMIT_BYTES = 256 << 10,
+    /* Copying this much takes up to two milliseconds. A thread would slow down smaller pipelines by half. */
+    LOOP_OUTPUT_LIMIT_BYTES = 4 << 20,
     EVENTS = GYRE_POLL_READABLE | GYRE_POLL_PEER_ENDED | GYRE_POLL_UNREF,
 };
 
@@ -242,7 +245,9 @@ static gyre__postgres_batch take_unsent(gyre__postgres_connection *self)
         gyre__list_push(&self->sent, gyre__list_pop(&self->unsent));
         query->sent = true;
         choose_statement(self, query);
-        self->output_bytes += gyre_memory_size(query);
+        size_t bytes = gyre_memory_size(query);
+        self->output_bytes += bytes;
+        batch.longest_bytes = gyre__max(batch.longest_bytes, bytes);
     }
     self->sent_count += batch.count;
     if (self->output_bytes > GYRE__POSTGRES_LARGE_BUFFER_BYTES)
@@ -260,7 +265,8 @@ void gyre__postgres_connection_flush(gyre__postgres_connection *self)
         return;
     self->cancelled_since_idle &= !gyre__list_empty(&self->sent);
     gyre__postgres_batch batch = take_unsent(self);
-    bool is_large = self->output_bytes > LOOP_OUTPUT_LIMIT_BYTES || self->held_bytes > LOOP_INPUT_LIMIT_BYTES;
+    bool is_large = batch.longest_bytes > LOOP_QUERY_LIMIT_BYTES || self->output_bytes > LOOP_OUTPUT_LIMIT_BYTES ||
+                    self->held_bytes > LOOP_INPUT_LIMIT_BYTES;
     if (is_large && start_transfer(self, batch))
         return;
     if (!gyre__postgres_write(self->pq, batch) || !write_and_take_results(self, false))
