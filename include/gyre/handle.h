@@ -48,6 +48,9 @@ void *gyre_handle_of(const void *state);
  */
 GYRE_MUST_USE int gyre_handle_state(const void *handle, const gyre_handle_type *type, void **state);
 
+/** Whether a handle has been neither closed nor destroyed. Unlike other calls, it is no misuse after either. */
+bool gyre_handle_is_open(const void *handle);
+
 gyre_loop *gyre_handle_loop(const void *state);
 
 /** Keeps the state valid, even after the handle has ended, until a matching gyre_handle_release(). */

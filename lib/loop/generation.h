@@ -82,14 +82,19 @@ static inline void *gyre__pointer_to(const void *object)
     return stamp ? (void *)~stamp : (void *)object; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/** Replaces a user's pointer with its object's address. NULL stays NULL. @return false if the object has ended. */
+/**
+ * Replaces a user's pointer with its object's address. NULL stays NULL.
+ *
+ * @return false if the object has ended, which is a misuse of `call` unless that is NULL.
+ */
 static inline bool gyre__resolve(void **pointer, const char *call)
 {
     void *address = gyre__pointer_address(*pointer);
     if (address != *pointer && __builtin_expect(*(gyre__stamp *)address != ~(uintptr_t)*pointer, 0)) {
         address = gyre__reference_follow(*pointer);
         if (!address) {
-            gyre__misuse(call, GYRE__ENDED);
+            if (call)
+                gyre__misuse(call, GYRE__ENDED);
             return false;
         }
     }

@@ -104,6 +104,12 @@ int gyre_handle_state(const void *handle, const gyre_handle_type *type, void **s
     return status;
 }
 
+bool gyre_handle_is_open(const void *handle)
+{
+    void *self = (void *)handle;
+    return self && gyre__resolve(&self, NULL) && !((const gyre__handle *)self)->closing;
+}
+
 gyre_loop *gyre_handle_loop(const void *state)
 {
     return handle_at(state)->handle.loop;

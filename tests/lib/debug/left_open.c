@@ -3,6 +3,17 @@
 #include <gyre/http_client.h>
 #include <gyre/http_files.h>
 
+static bool an_ended_handle_can_be_asked_about(gyre_loop *loop)
+{
+    static const gyre_handle_type type = {.name = "brief"};
+    void *state = NULL;
+    if (gyre_handle_create(loop, &type, 1, &state) < 0)
+        return false;
+    const void *handle = gyre_handle_of(state);
+    gyre_handle_destroy(state);
+    return !gyre_handle_is_open(handle);
+}
+
 int main(void)
 {
     gyre_loop *loop = NULL;
@@ -13,5 +24,5 @@ int main(void)
            gyre_http_files_create(loop, ".", NULL, &files) < 0 ||
            gyre_http_server_create(loop, &(gyre_http_server_options){.handler = gyre_http_files_serve, .arg = files},
                                    &server) < 0 ||
-           gyre_loop_destroy(loop) < 0;
+           !an_ended_handle_can_be_asked_about(loop) || gyre_loop_destroy(loop) < 0;
 }

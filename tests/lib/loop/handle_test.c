@@ -49,6 +49,17 @@ Test(handle, a_users_pointer_leads_to_the_state_of_its_own_type_only)
     gyre_handle_destroy(state);
 }
 
+Test(handle, is_open_until_it_is_destroyed_however_long_it_is_retained)
+{
+    void *state = create(loop, &plain, 100), *handle = gyre_handle_of(state);
+    cr_assert(gyre_handle_is_open(handle));
+    gyre_handle_retain(state);
+    gyre_handle_destroy(state);
+    cr_assert_not(gyre_handle_is_open(handle));
+    gyre_handle_release(state);
+    cr_assert_not(gyre_handle_is_open(handle) || gyre_handle_is_open(NULL));
+}
+
 Test(handle, a_close_calls_back_after_the_last_release)
 {
     void *state = create(loop, &noting, 8);
