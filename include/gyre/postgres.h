@@ -28,6 +28,13 @@ typedef struct gyre_postgres_options {
     size_t query_limit;        /**< Most queries that are pending at once: 65,536. */
     bool never_prepare;        /**< Keeps no prepared statements on the server, for poolers that cannot follow them. */
     size_t result_limit_bytes; /**< Most bytes in one result, as the server sends it and as libpq holds it: 1 GiB. */
+
+    /**
+     * Reuses a prepared statement after its pipeline or transaction has ended, which saves the server planning it
+     * again. Set it only if the pool is recreated whenever a column changes its type: values are converted to the old
+     * one.
+     */
+    bool keep_prepared;
 } gyre_postgres_options;
 
 /**
@@ -57,6 +64,7 @@ int gyre_postgres_close(gyre_postgres *pool, gyre_cb *cb, void *arg);
  * @return 0, -ENOBUFS past `query_limit` or with more than 65,535 parameters or 1 GiB of them, or -ENOTSUP for COPY and
  *   LISTEN. It is also -ENOTSUP for BEGIN and SET on a pool, where they would affect other users of the connection,
  *   and in a transaction for COMMIT, ROLLBACK and any SET but SET LOCAL, SET TRANSACTION and SET CONSTRAINTS.
+ *   After any of these errors a transaction cannot commit.
  */
 GYRE_MUST_USE int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *const *parameters,
                                       gyre_cancel *cancel, gyre_cb *cb, void *arg);

@@ -166,7 +166,8 @@ int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_pos
         .loop = loop, .pq = pq, .options = options, .is_tcp = *PQhostaddr(pq) != '\0', .changed = changed};
     gyre__list_init(&self->unsent);
     gyre__list_init(&self->sent);
-    gyre__list_init(&self->statements.all);
+    gyre__list_init(&self->statements.known);
+    gyre__list_init(&self->statements.forgotten);
     int status = gyre_timer_create(loop, on_cancel_due, self, &self->cancel_timer);
     if (status == 0)
         status = gyre_timer_create(loop, on_replacement_due, self, &self->replacement_timer);

@@ -26,6 +26,7 @@ typedef struct gyre__query {
     gyre__statement *preparing;
     const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;
+    bool resumed;    /* It is a BEGIN that has had to wait for another transaction to end. */
     bool repeatable; /* It had no effect, and failed for a reason that a retry can avoid. */
     unsigned attempts;
     int parameter_count;

@@ -53,19 +53,26 @@ static bool field_is(const PGresult *result, int field, const char *text)
     return value && strcmp(value, text) == 0;
 }
 
+/* Such a statement changes no schema or setting, and is rolled back whole if it fails. */
+static bool is_plain(const gyre__query *query)
+{
+    static const char *const words[] = {"select", "insert", "update", "delete", "merge", "with", "values", NULL};
+    return gyre__sql_word_is(gyre__sql_first_word(query->sql), words);
+}
+
 /*
  * The pool itself causes two failures, and may retry after them. The server refuses a prepared statement, without
- * running it, if its table's columns have changed. And a cancel names only the connection, so it can hit the query
- * after the intended one. The server rolls that query back, unless it is of a kind that can commit part of its work.
+ * running it, if its table's columns have changed or it could not be prepared. And a cancel names only the connection,
+ * so it can hit the query after the intended one. The server rolls that query back, unless it is of a kind that can
+ * commit part of its work.
  */
 static void note_failure(gyre__postgres_connection *self, gyre__query *query)
 {
-    static const char *const atomic[] = {"select", "insert", "update", "delete", "merge", "with", "values", NULL};
     bool stale = field_is(query->result, PG_DIAG_SOURCE_FUNCTION, "RevalidateCachedQuery") ||
                  field_is(query->result, PG_DIAG_SOURCE_FUNCTION, "FetchPreparedStatement");
     bool hit = self->cancelled_since_idle && field_is(query->result, PG_DIAG_SQLSTATE, "57014");
     self->statements_stale |= stale;
-    query->repeatable = (stale || hit) && gyre__sql_word_is(gyre__sql_first_word(query->sql), atomic);
+    query->repeatable = (stale || hit) && is_plain(query);
 }
 
 static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
@@ -222,17 +229,28 @@ static void on_pause_ended(void *self)
     on_ready(self, GYRE_POLL_READABLE);
 }
 
-/* Until the server has accepted a statement, other queries with its text go unprepared, in case it is refused. */
+/*
+ * Only a query that can be repeated uses a statement that the server has yet to accept. If the server refuses that, the
+ * query is sent again by itself, and so gets the real error.
+ */
+static bool may_use(const gyre__postgres_connection *self, const gyre__statement *statement, const gyre__query *query)
+{
+    return !self->statements_stale && (statement->ready || (!query->in_transaction && query->attempts == 0));
+}
+
 static void choose_statement(gyre__postgres_connection *self, gyre__query *query)
 {
-    bool prepares = !self->options->never_prepare;
-    gyre__statement *statement = prepares ? gyre__statement_find(&self->statements, query->sql) : NULL;
-    bool usable = statement && statement->ready && !self->statements_stale;
-    if (prepares && !statement && query->op) {
+    query->statement_name = NULL;
+    if (self->options->never_prepare || !query->op)
+        return;
+    gyre__statement *statement = gyre__statement_find(&self->statements, query->sql);
+    if (statement && !may_use(self, statement, query))
+        return;
+    if (!statement && is_plain(query))
         statement = query->preparing = gyre__statement_add(&self->statements, query->sql);
-        usable = statement != NULL;
-    }
-    query->statement_name = usable ? statement->name : NULL;
+    else if (!statement && !self->options->keep_prepared)
+        gyre__statements_forget(&self->statements);
+    query->statement_name = statement ? statement->name : NULL;
 }
 
 /* Moves the queries from `unsent` to `sent`. */

@@ -119,6 +119,7 @@ void gyre__query_queue(gyre__query *query, connection *target)
 
 static void fail_waiting(pool *self, int status, PGconn *failed)
 {
+    gyre__list_append(&self->waiting, &self->begins);
     for (gyre__link *link; (link = gyre__list_pop(&self->waiting));) {
         gyre__query *query = GYRE__OWNER(link, gyre__query, link);
         query->result = failed ? PQmakeEmptyPGresult(failed, PGRES_FATAL_ERROR) : NULL;
@@ -246,7 +247,10 @@ static bool recycle(pool *self, connection *idle)
         queue_own_statement(self, idle, "rollback");
         return false;
     }
-    if (idle->statements_stale || idle->statements.table.count == GYRE__STATEMENT_LIMIT) {
+    /* A prepared statement keeps the types of its parameters, and would convert values to them after an ALTER TABLE. */
+    if (!self->options.keep_prepared)
+        gyre__statements_forget(&idle->statements);
+    if (idle->statements_stale || idle->statements.count == GYRE__STATEMENT_LIMIT) {
         idle->statements_stale = false;
         gyre__statements_clear(&idle->statements);
         queue_own_statement(self, idle, "deallocate all");
@@ -256,14 +260,39 @@ static bool recycle(pool *self, connection *idle)
     return idle->pq && !idle->reserved;
 }
 
+/* Transactions leave one connection free, since those that hold the others may be waiting for queries on the pool. */
+static bool may_begin(const pool *self)
+{
+    size_t count = 0;
+    GYRE__EACH (link, &self->connections) {
+        const connection *one = GYRE__OWNER(link, connection, link);
+        count += one->reserved && one != self->replaced;
+    }
+    return count == 0 || count + 1 < self->options.connection_limit;
+}
+
+/* Puts the oldest of `begins` at the front of the queue, unless one is there already. */
+static void resume_begin(pool *self)
+{
+    gyre__query *oldest = gyre__query_first(&self->begins), *first = gyre__query_first(&self->waiting);
+    if (!oldest || (first && first->resumed) || !may_begin(self))
+        return;
+    oldest->resumed = true;
+    gyre__link_after(&self->waiting, gyre__list_pop(&self->begins));
+}
+
 /* A transaction needs a connection to itself, so its BEGIN ends the batch before it. */
 static void take_batch(pool *self, connection *idle)
 {
     if (!gyre__list_empty(&self->waiting))
         self->last_batch_ns = gyre_now_ns();
-    for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting); count++) {
+    for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting);) {
         gyre__query *query = GYRE__OWNER(self->waiting.next, gyre__query, link);
-        if (query->in_transaction && count > 0)
+        if (query->in_transaction && !may_begin(self)) {
+            gyre__list_push(&self->begins, gyre__list_pop(&self->waiting));
+            continue;
+        }
+        if (count++ > 0 && query->in_transaction)
             return;
         idle->reserved = query->in_transaction;
         gyre__unlink(&query->link);
@@ -288,6 +317,7 @@ static void dispatch(pool *self)
     bool gathers = false;
     GYRE__EACH (link, &self->connections) {
         connection *one = GYRE__OWNER(link, connection, link);
+        resume_begin(self);
         if (is_free(one) && recycle(self, one) && !gathers)
             take_batch(self, one);
         gyre__postgres_connection_flush(one);
@@ -297,6 +327,7 @@ static void dispatch(pool *self)
             self->connection_count--;
         }
     }
+    resume_begin(self);
     if (gyre__list_empty(&self->waiting))
         gyre_timer_stop(self->batch_timer);
     else if (gathers)
@@ -361,6 +392,7 @@ int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postg
     memcpy(self->conninfo, conninfo, size);
     gyre__list_init(&self->connections);
     gyre__list_init(&self->waiting);
+    gyre__list_init(&self->begins);
     status = gyre_timer_create(loop, grow, self, &self->growth_timer);
     if (status == 0)
         status = gyre_timer_create(loop, on_batch_due, self, &self->batch_timer);

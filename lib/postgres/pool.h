@@ -10,6 +10,7 @@ typedef struct gyre__postgres_pool {
     gyre_hook *hook;
     gyre_timer *growth_timer, *batch_timer;
     gyre__list connections, waiting;
+    gyre__list begins; /* Those that have left `waiting`, because transactions had all the connections they may have. */
     size_t connection_count, query_count;
     gyre__postgres_call *connecting;
     gyre__postgres_connection *replaced; /* If `connecting` is to take the place of a connection, this is that one. */

@@ -23,14 +23,19 @@ static void destroy_transaction(void *state)
 
 static const gyre_handle_type transaction_type = {.name = "postgres transaction", .destroy = destroy_transaction};
 
+/* A transaction that lacks one of its statements must not commit the others. */
+static int refuse_statement(transaction *self, int status)
+{
+    self->connection->transaction_failure = self->connection->pq ? -ECANCELED : -ECONNRESET;
+    return status;
+}
+
 static int queue_in_transaction(transaction *self, const char *sql, const char *const *parameters, gyre_cancel *cancel,
                                 gyre_cb *cb, void *arg, gyre__query **query)
 {
     int status = gyre__query_begin(self->pool, sql, parameters, cancel, cb, arg, query);
-    if (status < 0) {
-        self->connection->transaction_failure = self->connection->pq ? -ECANCELED : -ECONNRESET;
-        return status;
-    }
+    if (status < 0)
+        return refuse_statement(self, status);
     (*query)->in_transaction = true;
     gyre__query_queue(*query, self->connection);
     return 0;
@@ -61,7 +66,7 @@ int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *co
     int status = gyre_handle_state(database, &gyre__postgres_pool_type, &state);
     if (status == -EINVAL && (status = gyre_handle_state(database, &transaction_type, &state)) == 0)
         return may_run_in_transaction(word) ? queue_in_transaction(state, sql, parameters, cancel, cb, arg, &query)
-                                            : -ENOTSUP;
+                                            : refuse_statement(state, -ENOTSUP);
     if (status == 0 && WORD_IS(word, "copy", "begin", "start", "set", "reset", "listen"))
         return -ENOTSUP;
     if (status == 0)
@@ -73,7 +78,8 @@ int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *co
 
 static void release_transaction(const gyre_result *result)
 {
-    gyre_postgres_rollback(result->data);
+    if (gyre_handle_is_open(result->data))
+        gyre_postgres_rollback(result->data);
 }
 
 static void on_begun(gyre__query *query, int status)
@@ -111,7 +117,12 @@ int gyre_postgres_begin(gyre_postgres *pool, gyre_cancel *cancel, gyre_cb *cb, v
 static void on_committed(gyre__query *query, int status)
 {
     bool rolled_back = status == 0 && strcmp(PQcmdStatus(query->result), "COMMIT") != 0;
-    gyre__query_finish(query, rolled_back ? -ECANCELED : status);
+    if (query->op && (rolled_back || (status == -ECANCELED && !query->sent))) {
+        const char *cause = "the transaction was rolled back, because one of its statements had failed";
+        gyre_op_complete(query->op, (gyre_result){.status = -ECANCELED, .cause = cause});
+        query->op = NULL;
+    }
+    gyre__query_finish(query, status);
 }
 
 int gyre_postgres_commit(gyre_postgres *handle, gyre_cancel *cancel, gyre_cb *cb, void *arg)

@@ -31,6 +31,26 @@ static void keep_message(PGresult *failed)
         PQsetResultAttrs(failed, 1, &(PGresAttDesc){.name = line});
 }
 
+/* A cause is never freed, so it cannot be the server's own message. */
+static const char *cause_of(int status, const PGresult *failed)
+{
+    static const char *const causes[][2] = {
+        {"22", "PostgreSQL refused a value"},
+        {"23505", "PostgreSQL refused a duplicate key"},
+        {"23", "the statement violates a constraint in PostgreSQL"},
+        {"25P02", "an earlier statement of the PostgreSQL transaction had failed"},
+        {"40", "PostgreSQL rolled the transaction back, because it conflicts with another"},
+        {"42501", "PostgreSQL denied permission"},
+        {"42", "PostgreSQL refused the statement's syntax, or a name or type in it"},
+        {"", "PostgreSQL reported an error"},
+    };
+    const char *code = PQresultErrorField(failed, PG_DIAG_SQLSTATE) ?: "";
+    size_t i = 0;
+    while (strncmp(code, causes[i][0], strlen(causes[i][0])) != 0)
+        i++;
+    return status == -EREMOTEIO ? causes[i][1] : NULL;
+}
+
 gyre_result gyre__postgres_result(int status, PGresult *rows)
 {
     if (!rows)
@@ -40,7 +60,11 @@ gyre_result gyre__postgres_result(int status, PGresult *rows)
         count = PQnfields(rows) > 0 ? (size_t)PQntuples(rows) : strtoul(PQcmdTuples(rows), NULL, 10);
     else if (!PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY))
         keep_message(rows);
-    return (gyre_result){.status = status, .count = count, .data = rows, .release = release};
+    return (gyre_result){.status = status,
+                         .count = count,
+                         .data = rows,
+                         .release = release,
+                         .cause = status < 0 ? cause_of(status, rows) : NULL};
 }
 
 /* If a promise has several reactions, each gets the rows, but only the first gets `release`. */
@@ -62,6 +86,10 @@ const char *gyre_postgres_error(const gyre_result *result)
 {
     if (!result || result->status >= 0)
         return "";
+    if (result->status == -ENOTSUP)
+        return "COPY and LISTEN are not supported, nor statements that begin or end a transaction or change the "
+               "session; "
+               "use gyre_postgres_begin() and SET LOCAL";
     const PGresult *rows = rows_of(result);
     const char *message = PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY);
     return message ?: PQnfields(rows) > 0 ? PQfname(rows, 0) : gyre_result_explain(result);

@@ -19,7 +19,7 @@ gyre__statement *gyre__statement_find(const gyre__statements *statements, const 
 gyre__statement *gyre__statement_add(gyre__statements *statements, const char *sql)
 {
     size_t size = strnlen(sql, GYRE__STATEMENT_LIMIT_BYTES + 1);
-    if (statements->table.count >= GYRE__STATEMENT_LIMIT || size > GYRE__STATEMENT_LIMIT_BYTES)
+    if (statements->count >= GYRE__STATEMENT_LIMIT || size > GYRE__STATEMENT_LIMIT_BYTES)
         return NULL;
     gyre__statement *self = calloc(1, sizeof *self + size + 1);
     if (!self || gyre__table_insert(&statements->table, &self->entry, gyre__hash_bytes(sql, size)) < 0) {
@@ -28,20 +28,34 @@ gyre__statement *gyre__statement_add(gyre__statements *statements, const char *s
     }
     snprintf(self->name, sizeof self->name, "gyre_%u", ++statements->last_number);
     memcpy(self->sql, sql, size);
-    gyre__list_push(&statements->all, &self->link);
+    gyre__list_push(&statements->known, &self->link);
+    statements->count++;
     return self;
 }
 
 void gyre__statement_remove(gyre__statements *statements, gyre__statement *statement)
 {
-    gyre__table_remove(&statements->table, &statement->entry);
+    if (!statement->forgotten)
+        gyre__table_remove(&statements->table, &statement->entry);
+    statements->count--;
     gyre__unlink(&statement->link);
     free(statement);
 }
 
+void gyre__statements_forget(gyre__statements *statements)
+{
+    GYRE__EACH (link, &statements->known) {
+        gyre__statement *statement = GYRE__OWNER(link, gyre__statement, link);
+        gyre__table_remove(&statements->table, &statement->entry);
+        statement->forgotten = true;
+    }
+    gyre__list_append(&statements->forgotten, &statements->known);
+}
+
 void gyre__statements_clear(gyre__statements *statements)
 {
-    GYRE__EACH (link, &statements->all)
+    gyre__statements_forget(statements);
+    GYRE__EACH (link, &statements->forgotten)
         gyre__statement_remove(statements, GYRE__OWNER(link, gyre__statement, link));
     gyre__table_free(&statements->table);
 }

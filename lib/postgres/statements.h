@@ -13,14 +13,16 @@ enum {
 typedef struct gyre__statement {
     gyre__entry entry;
     gyre__link link;
-    bool ready; /* The server has accepted it. */
+    bool ready;     /* The server has accepted it. */
+    bool forgotten; /* It is no longer in the table. */
     char name[24];
     char sql[];
 } gyre__statement;
 
 typedef struct gyre__statements {
     gyre__table table;
-    gyre__list all;
+    gyre__list known, forgotten;
+    size_t count; /* In both lists, and so on the server. */
     unsigned last_number;
 } gyre__statements;
 
@@ -30,6 +32,9 @@ gyre__statement *gyre__statement_find(const gyre__statements *statements, const 
 gyre__statement *gyre__statement_add(gyre__statements *statements, const char *sql);
 
 void gyre__statement_remove(gyre__statements *statements, gyre__statement *statement);
+
+/** Makes later queries prepare their statements again. The old ones last until gyre__statements_clear(). */
+void gyre__statements_forget(gyre__statements *statements);
 void gyre__statements_clear(gyre__statements *statements);
 
 #endif

@@ -56,8 +56,53 @@ Test(query, those_of_one_turn_share_a_connection_and_each_has_its_own_outcome)
                  0, "0");
 }
 
-Test(query, statements_are_prepared_once_within_a_bound_and_again_after_a_change_of_schema)
+Test(query, a_parameter_takes_the_type_that_its_column_has_now)
 {
+    static const char *const cases[][4] = {
+        {"timestamp", "timestamptz", "2020-01-01 12:00+09", "2020-01-01 03:00+00"},
+        {"date", "timestamp", "2020-01-01 12:34", "2020-01-01 12:34"},
+        {"real", "numeric", "1234567.89", "1234567.89"},
+        {"int", "text", "007", "007"},
+    };
+    const char *insert = "insert into typed values ($1) returning v = $2";
+    for (size_t i = 0; i < 2 * sizeof cases / sizeof *cases; i++) {
+        const char *const *one = cases[i / 2];
+        char create[128], alter[64];
+        snprintf(create, sizeof create, "drop table if exists typed; create table typed (v %s)", one[0]);
+        snprintf(alter, sizeof alter, "alter table typed alter v type %s", one[1]);
+        ask_database(create);
+        gyre_result begun = i % 2 ? RUN(gyre_postgres_begin, pool) : (gyre_result){.data = pool};
+        expect_result(RUN(gyre_postgres_query, begun.data, insert, ARGS(one[2], one[2])), 0, "t");
+        if (i % 2)
+            EXPECT_QUERY(begun.data, alter, 0, NULL);
+        else
+            ask_database(alter);
+        expect_result(RUN(gyre_postgres_query, begun.data, insert, ARGS(one[2], one[2])), 0, "t");
+        expect_result(RUN(gyre_postgres_query, begun.data, "select count(*) > 0 from typed where v = $1", ARGS(one[3])),
+                      0, "t");
+        if (i % 2)
+            expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
+    }
+}
+
+Test(query, those_of_one_pipeline_share_a_prepared_statement_or_each_get_its_error)
+{
+    outcome good[5] = {0}, bad[5] = {0};
+    for (size_t i = 0; i < 5; i++) {
+        OK(gyre_postgres_query(pool, "select count(*) from pg_prepared_statements", NULL, NULL, record, &good[i]));
+        OK(gyre_postgres_query(pool, "select nothing", NULL, NULL, record, &bad[i]));
+    }
+    for (size_t i = 0; i < 5; i++) {
+        expect_result(wait_for(&good[i]), 0, "1");
+        gyre_result failed = wait_for(&bad[i]);
+        cr_assert(strstr(gyre_result_explain(&failed), "a name or type"));
+        expect_result(failed, -EREMOTEIO, "42703");
+    }
+}
+
+Test(query, kept_statements_are_prepared_once_within_a_bound_and_again_after_a_change_of_schema)
+{
+    use_pool(conninfo, (gyre_postgres_options){.keep_prepared = true});
     for (int i = 0; i < 3; i++)
         EXPECT_QUERY(pool, "select * from notes", 0, NULL);
     EXPECT_QUERY(pool, "select generic_plans from pg_prepared_statements where statement like 'select * %'", 0, "3");

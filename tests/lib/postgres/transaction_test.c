@@ -52,8 +52,6 @@ Test(transaction, a_savepoint_recovers_from_an_error)
     gyre_result begun = begin_and_insert("1");
     EXPECT_QUERY(begun.data, "savepoint here", 0, NULL);
     EXPECT_QUERY(begun.data, "selec", -EREMOTEIO, "42601");
-    for (const char *const *sql = ARGS("rollback", "rollback work", "rollback -- to here"); *sql; sql++)
-        IS(gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL), -ENOTSUP);
     EXPECT_QUERY(begun.data, "rollback to here", 0, NULL);
     EXPECT_QUERY(begun.data, "ROLLBACK /** a / b **/ WORK TO SAVEPOINT here", 0, NULL);
     EXPECT_QUERY(begun.data, "rollback transaction to\"here\"", 0, NULL);
@@ -102,13 +100,63 @@ Test(transaction, a_commit_that_is_refused_rolls_back_and_frees_the_connection)
 Test(transaction, takes_only_settings_that_end_with_it)
 {
     gyre_result begun = RUN(gyre_postgres_begin, pool);
-    for (const char *const *sql = ARGS("set search_path = a", "SET SESSION ROLE a", "set local_preload_libraries = ''",
-                                       "set transaction_read_only = on", "set local.a = 1");
-         *sql; sql++)
-        IS(gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL), -ENOTSUP);
     for (const char *const *sql =
              ARGS("set transaction read only", "SET /* here */ LOCAL search_path = a", "set constraints all deferred");
          *sql; sql++)
         EXPECT_QUERY(begun.data, *sql, 0, NULL);
     gyre_result_release(&begun);
+}
+
+Test(transaction, does_not_commit_after_a_statement_that_would_outlast_or_end_it)
+{
+    for (const char *const *sql = ARGS("set search_path = a", "SET SESSION ROLE a", "set local_preload_libraries = ''",
+                                       "set transaction_read_only = on", "set local.a = 1", "rollback", "rollback work",
+                                       "rollback -- to here", "copy notes from stdin");
+         *sql; sql++) {
+        gyre_result begun = begin_and_insert("1");
+        gyre_result refused = {.status = gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL)};
+        IS(refused.status, -ENOTSUP);
+        cr_assert(strstr(gyre_postgres_error(&refused), "SET LOCAL"));
+        gyre_result committed = RUN(gyre_postgres_commit, begun.data);
+        cr_assert(strstr(gyre_result_explain(&committed), "rolled back"));
+        expect_result(committed, -ECANCELED, "");
+    }
+    EXPECT_QUERY(pool, "select count(*) from notes", 0, "0");
+}
+
+static int next_to_begin, finished;
+
+static void look_up_inside_a_transaction(void *number)
+{
+    gyre_result begun = gyre_await(gyre_postgres_begin, pool);
+    OK(begun.status);
+    IS(next_to_begin++, *(int *)number);
+    expect_result(gyre_await(gyre_postgres_query, pool, "select 1", NULL), 0, "1");
+    gyre_result_release(&begun);
+    finished++;
+}
+
+Test(transaction, those_that_wait_for_queries_on_the_pool_leave_it_a_connection_and_begin_in_order)
+{
+    static int numbers[50];
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 2});
+    for (int i = 0; i < 50; i++) {
+        numbers[i] = i;
+        OK(gyre_fiber_spawn(loop, look_up_inside_a_transaction, &numbers[i], NULL, NULL, NULL));
+    }
+    RUN_UNTIL(finished == 50);
+}
+
+Test(transaction, one_that_waits_for_its_turn_ends_with_its_token_or_its_loop)
+{
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 2});
+    begin_and_insert("1");
+    static outcome last;
+    OK(gyre_postgres_begin(pool, NULL, record, &last));
+    IS(RUN_WITH(deadline_in(200 * GYRE_MILLISECOND), gyre_postgres_begin, pool).status, -ETIMEDOUT);
+    IS(last.calls, 0);
+    pool = NULL;
+    OK(gyre_loop_destroy(loop));
+    OK(gyre_loop_create(NULL, &loop));
+    IS(last.result.status, -ECANCELED);
 }
