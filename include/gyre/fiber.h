@@ -14,6 +14,7 @@ GYRE_BEGIN_DECLS
 
 #define GYRE_FIBER_LIMIT (1 << 20)
 #define GYRE_FIBER_NAME_LIMIT_BYTES 255
+#define GYRE_FIBER_REFUSAL_LIMIT 128
 
 /* A C function stays in one fiber, so a compiler may ask which only once. A C++ coroutine can move between them. */
 #ifdef __cplusplus
@@ -54,7 +55,8 @@ GYRE_MUST_USE int gyre_fiber_spawn_on(gyre_loop *loop, gyre_mailbox *target, gyr
  * Starts any operation with the fiber's token, and gives its gyre_result once it has called back. Leave out the last
  * three arguments: `gyre_await(gyre_write, stream, data, size)`.
  *
- * A call that is refused gives its error as the status. Outside a fiber that is -EPERM, and nothing starts.
+ * A call that is refused gives its error as the status. Outside a fiber that is -EPERM, and nothing starts. After
+ * GYRE_FIBER_REFUSAL_LIMIT refusals in one turn, a fiber yields before it gets the next error, so that the loop runs.
  */
 #define gyre_await(operation, ...) gyre_await_with(gyre_fiber_token(), operation, __VA_ARGS__)
 
@@ -128,7 +130,7 @@ int gyre_fiber_group_close(gyre_fiber_group *group, gyre_cb *cb, void *arg);
 
 /**
  * The two halves of an await: the callback that resumes a fiber, and the call that suspends it. If `started` is an
- * error, gyre_fiber_suspend() returns that error at once.
+ * error, gyre_fiber_suspend() treats it as gyre_await() treats a refused call.
  */
 void gyre_fiber_resume(void *fiber, const gyre_result *result);
 gyre_result gyre_fiber_suspend(int started);

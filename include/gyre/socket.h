@@ -46,6 +46,9 @@ GYRE_MUST_USE int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **l
  * already accepted. When only those are left, the accept fails with -EMFILE and new clients wait. A failure leaves the
  * listener usable: the next accept waits briefly before it retries.
  *
+ * Stop accepting when the token has fired, at -ESHUTDOWN from a stopped listener, and at -ECANCELED or -EBADF from a
+ * closed one. Those failures last.
+ *
  * @return 0, or -EBUSY while another accept is pending.
  */
 int gyre_accept(gyre_listener *listener, gyre_cancel *cancel, gyre_cb *cb, void *arg);

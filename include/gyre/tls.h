@@ -87,7 +87,7 @@ GYRE_MUST_USE int gyre_tls_renew(gyre_loop *loop, gyre_tls_context *context, gyr
  *   -EKEYEXPIRED  a certificate in use has begun the last tenth of its lifetime, or has expired
  *   other errors  the files have changed, but cannot be used
  *
- * `problem` describes either failure, and each is reported once.
+ * Each of those two failures is reported once. `problem` describes every failure, also a refused call.
  */
 GYRE_MUST_USE int gyre_tls_watch(gyre_loop *loop, gyre_tls_context *context, gyre_tls_problem *problem,
                                  gyre_cancel *cancel, gyre_cb *cb, void *arg);

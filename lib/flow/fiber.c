@@ -77,13 +77,39 @@ static gyre_fiber *wake_next(gyre_loop *loop)
     return next;
 }
 
+static void resume_task(gyre_loop *loop, gyre__task *task)
+{
+    (void)loop;
+    gyre_fiber *self = GYRE__OWNER(task, gyre_fiber, task);
+    gyre_fiber_resume(self, &(gyre_result){.status = self->token->status});
+}
+
+/* A refused await has nothing to wait for, so a fiber that kept trying would never let the loop run. */
+GYRE__RARE static gyre_result refuse(gyre_fiber *self, int status, const char *site)
+{
+    gyre_loop *loop = gyre__op_of(self)->loop;
+    if (self->refusal_turn != (uint16_t)loop->turns) {
+        self->refusal_turn = (uint16_t)loop->turns;
+        self->refusals = 0;
+    }
+    if (self->refusals < GYRE_FIBER_REFUSAL_LIMIT) {
+        self->refusals++;
+    } else if (gyre__loop_check(loop) == 0) {
+        gyre__queue(&loop->immediates, &self->task, resume_task);
+        gyre_fiber_suspend_at(0, site);
+    }
+    return (gyre_result){.status = status};
+}
+
 gyre_result gyre_fiber_suspend_at(int started, const char *site)
 {
     gyre_fiber *self = running;
-    if (!self)
+    if (!self) {
         gyre__misuse("gyre_await", "was used outside a fiber");
-    if (started < 0 || !self)
         return (gyre_result){.status = started < 0 ? started : -EPERM};
+    }
+    if (started < 0)
+        return refuse(self, started, site);
     gyre_loop *loop = gyre__op_of(self)->loop;
     self->suspended = true;
     gyre_fiber *next = self->may_pass ? wake_next(loop) : NULL;
@@ -99,13 +125,6 @@ gyre_result gyre_fiber_suspend_at(int started, const char *site)
 gyre_result gyre_fiber_suspend(int started)
 {
     return gyre_fiber_suspend_at(started, "gyre_fiber_suspend");
-}
-
-static void resume_task(gyre_loop *loop, gyre__task *task)
-{
-    (void)loop;
-    gyre_fiber *self = GYRE__OWNER(task, gyre_fiber, task);
-    gyre_fiber_resume(self, &(gyre_result){.status = self->token->status});
 }
 
 static void start_task(gyre_loop *loop, gyre__task *task)

@@ -17,6 +17,9 @@ struct gyre_fiber {
     bool has_result; /* Its operation's `result` has been set. */
     bool may_pass;   /* The turn itself resumed it, so no other code waits for that callback to return. */
 
+    /* How many awaits were refused in one turn, and the low bits of that turn's number. */
+    uint16_t refusals, refusal_turn;
+
     gyre__task task; /* Starts the fiber, and resumes it after a yield. */
     gyre__stacks *stacks;
     gyre__stack *stack;

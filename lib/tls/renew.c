@@ -40,6 +40,13 @@ static void finish(reading *self, int status, size_t count)
     gyre_op_complete(self->op, (gyre_result){.status = status, .count = count});
 }
 
+/* Describes a failure that no file is the cause of, such as a fired token. */
+static int explain(gyre_tls_problem *problem, int status)
+{
+    return gyre__tls_complain(problem, status, "cannot read the certificates: %s",
+                              gyre_result_explain(&(gyre_result){.status = status}));
+}
+
 static void on_thread_done(void *arg, const gyre_result *result)
 {
     (void)result;
@@ -82,7 +89,7 @@ static int start_thread(reading *self, void (*on_loaded)(reading *self))
     gyre_loop *loop = gyre_op_loop(self->op);
     int status = gyre_op_begin(loop, sizeof(reading *), on_loop_end, NULL, on_thread_done, self, &self->thread_op);
     if (status < 0)
-        return status;
+        return explain(self->problem, status);
     *(reading **)gyre_op_state(self->thread_op) = self;
     gyre_op_hold_clock(self->thread_op);
     self->on_loaded = on_loaded;
@@ -101,7 +108,7 @@ static int begin(gyre_loop *loop, gyre_tls_context *context, gyre_tls_problem *p
     gyre_op *op = NULL;
     int status = context ? gyre_op_begin(loop, sizeof(reading), NULL, cancel, cb, arg, &op) : -EINVAL;
     if (status != 0)
-        return status;
+        return explain(problem, status);
     reading *self = gyre_op_state(op);
     *self = (reading){.op = op, .context = context, .problem = problem};
     status = start(self);
@@ -180,7 +187,8 @@ static void on_pause_over(void *arg, const gyre_result *result);
 static int start_pause(reading *self)
 {
     uint64_t pause_ns = PAUSE_NS + PAUSE_PER_FILE_NS * gyre__tls_path_count(self->context);
-    return gyre_sleep(gyre_op_loop(self->op), pause_ns, gyre_op_token(self->op), on_pause_over, self);
+    int status = gyre_sleep(gyre_op_loop(self->op), pause_ns, gyre_op_token(self->op), on_pause_over, self);
+    return status < 0 ? explain(self->problem, status) : 0;
 }
 
 static void keep_watching(reading *self)
@@ -258,7 +266,7 @@ static void on_pause_over(void *arg, const gyre_result *result)
 {
     reading *self = arg;
     gyre__tls_config *config = gyre__tls_config_retain(self->context);
-    int status = result->status < 0 ? result->status : check_expiry(self, config);
+    int status = result->status < 0 ? explain(self->problem, result->status) : check_expiry(self, config);
     bool from_pipe = config->from_pipe;
     gyre__tls_config_release(config);
     self->next_path = 0;

@@ -230,3 +230,43 @@ Test(fiber, destroying_the_loop_unwinds_every_one)
     for (int i = 0; i < 5; i++)
         IS(statuses[i], -ECANCELED);
 }
+
+static void set_flag_when_done(void *flag, const gyre_result *result)
+{
+    OK(result->status);
+    set_flag(flag);
+}
+
+static void retry_until_a_timer_fires(void *arg)
+{
+    (void)arg;
+    bool fired = false;
+    OK(gyre_sleep(loop, 0, NULL, set_flag_when_done, &fired));
+    OK(gyre_cancel_fire(gyre_fiber_token()));
+    for (int i = 0; i < 3 * GYRE_FIBER_REFUSAL_LIMIT; i++)
+        IS(gyre_await(gyre_read, NULL).status, -EINVAL);
+    IS(fired, true);
+}
+
+Test(fiber, one_whose_awaits_are_all_refused_lets_the_loop_run_and_gets_each_error)
+{
+    IS(run_fiber(retry_until_a_timer_fires, NULL).status, -ECANCELED);
+}
+
+static void use_up_the_refusals_of_each_turn(void *arg)
+{
+    (void)arg;
+    for (int turn = 0; turn < 3; turn++) {
+        bool ticked = false;
+        OK(gyre_next_tick(loop, set_flag, &ticked));
+        for (int i = 0; i < GYRE_FIBER_REFUSAL_LIMIT; i++)
+            IS(gyre_await(gyre_read, NULL).status, -EINVAL);
+        IS(ticked, false);
+        OK(gyre_fiber_sleep(GYRE_MILLISECOND));
+    }
+}
+
+Test(fiber, refusals_within_the_limit_of_a_turn_do_not_yield)
+{
+    OK(run_fiber(use_up_the_refusals_of_each_turn, NULL).status);
+}

@@ -108,3 +108,12 @@ Test(tls_renew, a_watch_reports_an_expiry_before_and_after_it)
     clock_offset_seconds = 10L * 24 * 3600;
     expect_problem(RUN(gyre_tls_watch, loop, server, &problem), -EKEYEXPIRED, "site.pem: the certificate expired on");
 }
+
+Test(tls_renew, a_watch_that_its_token_ends_or_refuses_describes_that)
+{
+    gyre_cancel *deadline = deadline_in(GYRE_MILLISECOND);
+    expect_problem(RUN_WITH(deadline, gyre_tls_watch, loop, server, &problem), -ETIMEDOUT, "imed out");
+    problem = (gyre_tls_problem){0};
+    int status = gyre_tls_watch(loop, server, &problem, deadline, NULL, NULL);
+    expect_problem((gyre_result){.status = status}, -ETIMEDOUT, "imed out");
+}
