@@ -98,12 +98,16 @@ void gyre_tls_context_destroy(gyre_tls_context *context);
 /**
  * Performs the server's side of a handshake over `transport`. The result owns `stream`, the TLS stream.
  *
- * If this call returns 0, `transport` is no longer the caller's: a failed handshake closes it, and so does closing the
- * TLS stream. A handshake fails with the error of `transport` or of the token, or else with:
+ * The call takes over `transport`: a failed handshake closes it, and so does closing the TLS stream. That also holds
+ * if the token has already fired or `transport` has already failed, which the callback reports. So a fiber or a promise
+ * never closes `transport`. A handshake fails with the error of `transport` or of the token, or else with:
  *   -EKEYREJECTED  the peer's certificate is not trusted, has expired, or is for another name
  *   -EPROTO        the peer does not speak TLS, shares no version or protocol, or refuses this side
  *   -ECONNRESET    the peer left
  *   -ETIMEDOUT     the context's `handshake_timeout_ns` passed
+ *
+ * @return 0, or an error that leaves `transport` with the caller. That happens only for a wrong argument, for a pending
+ *   read on a server's `transport` (-EBUSY), and on a loop that is ending or has no memory for another operation.
  */
 GYRE_MUST_USE int gyre_tls_accept(gyre_tls_context *context, gyre_stream *transport, gyre_cancel *cancel, gyre_cb *cb,
                                   void *arg);

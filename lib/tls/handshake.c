@@ -145,10 +145,11 @@ static void on_start(void *arg, const gyre_result *result)
 }
 
 /* A client's first step waits for the I/O phase, since the caller may be on the small stack of a fiber. */
-static int start(handshake *self, gyre_tls_context *context, gyre_stream *transport, const char *host)
+static int start(handshake *self, gyre_tls_context *context, gyre_stream *transport, const char *host,
+                 gyre_cancel *cancel)
 {
     gyre_loop *loop = gyre_op_loop(self->op);
-    int status = gyre_cancel_create(loop, gyre_op_token(self->op), &self->deadline);
+    int status = gyre_cancel_create(loop, cancel, &self->deadline);
     if (status == 0)
         status = gyre_cancel_after(self->deadline, context->options.handshake_timeout_ns);
     if (status == 0)
@@ -164,17 +165,21 @@ static int start(handshake *self, gyre_tls_context *context, gyre_stream *transp
     return status < 0 ? status : gyre_drain(transport, 0, self->deadline, on_start, self);
 }
 
+/*
+ * A fiber or a promise cannot tell a refused call from a failed handshake, so only a wrong argument is refused. Other
+ * failures close the transport and go to the callback. The operation has no token, since a fired one would refuse it.
+ */
 static int begin(gyre_tls_context *context, gyre_stream *transport, const char *host, gyre_cancel *cancel, gyre_cb *cb,
                  void *arg)
 {
     gyre_op *op = NULL;
     gyre_loop *loop = gyre_stream_loop(transport);
-    int status = transport && !loop ? -EBADF : gyre_op_begin(loop, sizeof(handshake), NULL, cancel, cb, arg, &op);
+    int status = transport && !loop ? -EBADF : gyre_op_begin(loop, sizeof(handshake), NULL, NULL, cb, arg, &op);
     if (status != 0)
         return status;
     handshake *self = gyre_op_state(op);
     self->op = op;
-    status = start(self, context, transport, host);
+    status = start(self, context, transport, host, cancel);
     if (status == 0) {
         self->tls->transport = transport;
         gyre_stream_ref(transport);
@@ -184,8 +189,13 @@ static int begin(gyre_tls_context *context, gyre_stream *transport, const char *
     if (self->tls)
         gyre_stream_close(self->tls->stream, NULL, NULL);
     gyre_cancel_destroy(self->deadline);
-    gyre_op_abandon(op);
-    return status;
+    bool wrong_argument = status == -EINVAL || status == -EBADF || status == -EBUSY;
+    int refusal = wrong_argument ? status : gyre_stream_close(transport, NULL, NULL);
+    if (refusal < 0)
+        gyre_op_abandon(op);
+    else
+        gyre_op_complete(op, (gyre_result){.status = status});
+    return refusal;
 }
 
 int gyre_tls_accept(gyre_tls_context *context, gyre_stream *transport, gyre_cancel *cancel, gyre_cb *cb, void *arg)

@@ -214,6 +214,40 @@ Test(tls_handshake, a_refused_call_leaves_the_transport_to_the_caller)
     release_both(shake_hands_over(a, b, "site.test"));
 }
 
+static int shake(gyre_stream *transport, bool serves, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return serves ? gyre_tls_accept(server, transport, cancel, cb, arg)
+                  : gyre_tls_connect(client, transport, "site.test", cancel, cb, arg);
+}
+
+Test(tls_handshake, a_token_that_has_fired_fails_it_through_the_callback_and_closes_the_transport)
+{
+    use_server((gyre_tls_options){SITE});
+    gyre_cancel *deadline = deadline_in(0);
+    RUN_UNTIL(gyre_cancel_status(deadline) < 0);
+    for (int serves = 0; serves < 2; serves++) {
+        gyre_stream *a, *b;
+        stream_pair(&a, &b);
+        IS(RUN_WITH(deadline, shake, a, serves).status, -ETIMEDOUT);
+        expect_end(b);
+        OK(close_stream(b));
+    }
+}
+
+Test(tls_handshake, a_transport_that_has_failed_fails_it_through_the_callback_and_is_closed)
+{
+    use_server((gyre_tls_options){SITE});
+    for (int serves = 0; serves < 2; serves++) {
+        gyre_stream *a, *b;
+        stream_pair(&a, &b);
+        OK(gyre_stream_abort(a));
+        IS(RUN(shake, a, serves).status, -ECONNABORTED);
+        OK(gyre_stream_close(b, NULL, NULL));
+        OK(gyre_loop_run(loop));
+        IS(stats().handles, 0);
+    }
+}
+
 enum {
     FLOOD = 100
 };
