@@ -114,7 +114,8 @@ GYRE_MUST_USE int gyre_tls_accept(gyre_tls_context *context, gyre_stream *transp
 
 /**
  * As gyre_tls_accept(), for the client's side. The server's certificate must be for `host`, a name or an IP address.
- * The context's last session with that host and port is resumed, if the server agrees.
+ * It may be written in any way that gyre_connect_name() takes, such as "example.org:443", and a port in it is ignored.
+ * The context's last session with that host and the peer's port is resumed, if the server agrees.
  */
 GYRE_MUST_USE int gyre_tls_connect(gyre_tls_context *context, gyre_stream *transport, const char *host,
                                    gyre_cancel *cancel, gyre_cb *cb, void *arg);

@@ -12,10 +12,6 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
-enum {
-    HOST_BYTES = 256
-};
-
 typedef struct handshake {
     gyre_op *op;
     gyre__tls *tls;
@@ -107,20 +103,18 @@ static void on_input(void *arg, const gyre_result *result)
         fail(self, result->status < 0 ? result->status : -ECONNRESET, NULL);
 }
 
-/* OpenSSL would check nothing for an empty name, and take any subdomain for one that starts with a dot. */
-static int clean_host(const char *host, char name[HOST_BYTES])
+/* A certificate holds neither the zone of an IPv6 address nor the final dot of a name. */
+static int parse_host(const char *text, gyre_host *host)
 {
-    size_t size = host ? strlen(host) : 0;
-    if (size > 1 && host[0] == '[' && host[size - 1] == ']') {
-        host++;
-        size -= 2;
-    } else if (size > 0 && host[size - 1] == '.') {
-        size--;
-    }
-    if (size == 0 || size >= HOST_BYTES || host[0] == '.')
+    if (!text || gyre_host_parse(text, strlen(text), 0, host) < 0)
         return -EINVAL;
-    *(char *)mempcpy(name, host, size) = '\0';
-    return 0;
+    char *name = host->name;
+    if (strchr(name, ':'))
+        *strchrnul(name, '%') = '\0';
+    else if (name[strlen(name) - 1] == '.')
+        name[strlen(name) - 1] = '\0';
+    /* OpenSSL would check nothing for an empty name, and take any subdomain for one that starts with a dot. */
+    return name[0] == '\0' || name[0] == '.' ? -EINVAL : 0;
 }
 
 /* SNI carries names only, never addresses. */
@@ -206,9 +200,9 @@ int gyre_tls_accept(gyre_tls_context *context, gyre_stream *transport, gyre_canc
 int gyre_tls_connect(gyre_tls_context *context, gyre_stream *transport, const char *host, gyre_cancel *cancel,
                      gyre_cb *cb, void *arg)
 {
-    char name[HOST_BYTES];
-    int status = context && !context->is_server ? clean_host(host, name) : -EINVAL;
-    return status < 0 ? status : begin(context, transport, name, cancel, cb, arg);
+    gyre_host parsed;
+    int status = context && !context->is_server ? parse_host(host, &parsed) : -EINVAL;
+    return status < 0 ? status : begin(context, transport, parsed.name, cancel, cb, arg);
 }
 
 const char *gyre_tls_explain(const gyre_result *result)

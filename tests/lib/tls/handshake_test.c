@@ -26,6 +26,17 @@ Test(tls_handshake, a_host_may_be_written_as_in_a_url)
     cr_assert_str_eq(agree("[::1]").client.peer_subject, "CN=site");
 }
 
+Test(tls_handshake, a_host_may_have_a_port_a_zone_and_white_space)
+{
+    static const char *const names[] = {"site.test:443", "site.test.:443", "site.test\r", " site.test:1\r\n"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        cr_assert_str_eq(agree(names[i]).server.server_name, "site.test");
+    static const char *const addresses[] = {"127.0.0.1:443", "127.0.0.1 ", "::1", "[::1]:443", "::1%lo", "[::1%1]:443"};
+    for (size_t i = 0; i < sizeof addresses / sizeof *addresses; i++)
+        cr_assert_str_eq(agree(addresses[i]).server.server_name, "");
+    expect_rejected("other.test:443", "hostname mismatch");
+}
+
 Test(tls_handshake, a_client_checks_the_name_even_when_it_has_a_session)
 {
     agree("site.test");
@@ -200,7 +211,7 @@ Test(tls_handshake, a_refused_call_leaves_the_transport_to_the_caller)
 {
     gyre_stream *a, *b;
     stream_pair(&a, &b);
-    static const char *const no_hosts[] = {NULL, "", ".", ".test", "[]"};
+    static const char *const no_hosts[] = {NULL, "", ".", ".test", "[]", " .test:1", "[%:]", "site.test:x", "a b"};
     for (size_t i = 0; i < sizeof no_hosts / sizeof *no_hosts; i++)
         IS(gyre_tls_connect(client, b, no_hosts[i], NULL, NULL, NULL), -EINVAL);
     IS(gyre_tls_connect(server, b, "site.test", NULL, NULL, NULL), -EINVAL);
