@@ -76,7 +76,8 @@ int gyre_promise_cancel(gyre_promise *promise);
 
 /**
  * A reaction, which owns `*result`. If it returns NULL, whatever it leaves in `*result` is passed on. If it returns a
- * promise, the chain takes that promise and passes on its result instead.
+ * promise, the chain takes that promise and passes on its result instead. A loop in which each reaction returns
+ * the promise of the next round runs in constant memory.
  */
 typedef gyre_promise *gyre_then_fn(void *arg, gyre_result *result);
 

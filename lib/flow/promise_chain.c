@@ -12,6 +12,7 @@ typedef struct step {
     gyre_then_fn *fn;
     void *arg;
     unsigned occasions;
+    uint64_t dropped_links; /* How many promises between its source and its target have been freed. */
 } step;
 
 typedef struct waiter {
@@ -27,11 +28,60 @@ static void pass_on(gyre_loop *loop, gyre__reaction *reaction, gyre_result resul
     gyre__give(loop, self, sizeof *self);
 }
 
+/*
+ * Each dropped link would have taken a microtask to pass the result on, and that shows in the order of reactions. So
+ * the result waits as long in its target, unless no other microtask is there to notice.
+ */
+static void cross_dropped_links(gyre_loop *loop, gyre__task *task)
+{
+    step *self = GYRE__OWNER(task, step, reaction.task);
+    if (self->dropped_links-- > 0 && !gyre__list_empty(&loop->microtasks))
+        gyre__queue(&loop->microtasks, task, cross_dropped_links);
+    else
+        pass_on(loop, &self->reaction, self->target->result);
+}
+
+static void pass_on_later(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
+{
+    GYRE__OWNER(reaction, step, reaction)->target->result = result;
+    cross_dropped_links(loop, &reaction->task);
+}
+
+/* @return The step that follows `promise`, if nothing else can see that promise or cancel through its token. */
+static step *only_follower(const gyre_promise *promise)
+{
+    if (gyre__list_empty(&promise->reactions))
+        return NULL;
+    gyre__reaction *reaction = GYRE__OWNER(promise->reactions.next, gyre__reaction, task.link);
+    if ((reaction->fn != pass_on && reaction->fn != pass_on_later) || promise->holds != 1)
+        return NULL;
+    const gyre_cancel *token = promise->token;
+    bool in_use = token->references != 1 || token->status < 0 || token->join || gyre__linked(&token->deadline.link);
+    return in_use ? NULL : GYRE__OWNER(reaction, step, reaction);
+}
+
+/* A loop of reactions adds a link in each round. So a step whose target would only pass its result on skips it. */
+static void drop_needless_link(gyre_loop *loop, step *self)
+{
+    gyre_promise *link = self->target;
+    step *follower = only_follower(link);
+    if (!follower)
+        return;
+    self->target = follower->target;
+    self->dropped_links = follower->dropped_links + 1;
+    gyre__unlink(&follower->reaction.task.link);
+    gyre__watch_stop(&follower->reaction.watch);
+    gyre__give(loop, follower, sizeof *follower);
+    link->settled = true;
+    gyre__promise_release(link);
+}
+
 static void follow(gyre_loop *loop, gyre__task *task)
 {
-    (void)loop;
     step *self = GYRE__OWNER(task, step, reaction.task);
-    gyre__react(&self->reaction, self->reaction.source, self->target->token, pass_on);
+    drop_needless_link(loop, self);
+    gyre__react(&self->reaction, self->reaction.source, self->target->token,
+                self->dropped_links ? pass_on_later : pass_on);
 }
 
 static void run_step(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)

@@ -1,3 +1,5 @@
+#include "loop/cancel.h"
+
 #include "lib/flow/shared.h"
 
 FLOW_SUITE(promise);
@@ -143,6 +145,119 @@ Test(promise, a_long_chain_settles_and_cancels_without_recursion)
             OK(gyre_promise_cancel(chain));
         IS(RUN(gyre_promise_wait, chain).status, cancelled ? -ECANCELED : 0);
         IS(calls, cancelled ? 0 : 200000);
+    }
+}
+
+/* A loop of reactions, whose last round returns `last`. */
+typedef struct rounds {
+    int left;
+    gyre_promise *last;
+    void (*on_round)(struct rounds *self, gyre_promise *round);
+    size_t most_tokens;
+} rounds;
+
+static gyre_promise *next_round(void *arg, gyre_result *result)
+{
+    (void)result;
+    rounds *self = arg;
+    self->most_tokens = gyre__max(self->most_tokens, loop->root->references);
+    if (self->left-- == 0)
+        return self->last;
+    gyre_promise *source = self->left % 3 ? failed(0) : gyre_async(loop, gyre_sleep, loop, 0);
+    gyre_promise *round = gyre_promise_then(source, next_round, self);
+    if (self->on_round)
+        self->on_round(self, round);
+    return round;
+}
+
+/* Every promise has a token, which is a child of the loop's. */
+Test(promise, a_loop_of_reactions_keeps_only_a_few_promises)
+{
+    rounds many = {.left = 30000, .last = gyre_promise_of(loop, owned(7))};
+    IS(consume(RUN(gyre_promise_wait, next_round(&many, NULL))), 7);
+    cr_assert_lt(many.most_tokens, 10);
+}
+
+Test(promise, cancelling_a_loop_of_reactions_reaches_its_operation_from_any_round)
+{
+    for (int turns = 0; turns < 12; turns++) {
+        rounds some = {.left = 20, .last = gyre_async(loop, gyre_sleep, loop, FOREVER_NS)};
+        gyre_promise *whole = next_round(&some, NULL);
+        for (int i = 0; i < turns; i++)
+            cr_assert_geq(gyre_loop_run_once(loop, 0), 0);
+        OK(gyre_promise_cancel(whole));
+        IS(RUN(gyre_promise_wait, whole).status, -ECANCELED);
+        if (some.left >= 0) {
+            OK(gyre_promise_cancel(some.last));
+            IS(RUN(gyre_promise_wait, some.last).status, -ECANCELED);
+        }
+        IS(stats().operations, 0);
+    }
+}
+
+static gyre_promise *kept;
+static gyre_cancel *outside;
+
+static void keep_one(rounds *self, gyre_promise *round)
+{
+    if (self->left == 10)
+        kept = gyre_promise_retain(round);
+}
+
+static void time_one(rounds *self, gyre_promise *round)
+{
+    if (self->left == 10)
+        OK(gyre_cancel_after(gyre_promise_token(round), GYRE_SECOND));
+}
+
+static void join_one(rounds *self, gyre_promise *round)
+{
+    if (self->left == 10)
+        OK(gyre_cancel_join(gyre_promise_token(round), outside));
+}
+
+Test(promise, a_round_that_is_held_or_has_a_deadline_or_a_second_parent_still_ends_the_loop)
+{
+    use_loop((gyre_loop_options){.virtual_time = true});
+    outside = new_token();
+    void (*const ways[])(rounds *, gyre_promise *) = {keep_one, time_one, join_one};
+    for (int i = 0; i < 3; i++) {
+        rounds some = {.left = 20, .last = gyre_async(loop, gyre_sleep, loop, FOREVER_NS), .on_round = ways[i]};
+        gyre_promise *whole = next_round(&some, NULL);
+        while (some.left >= 0)
+            cr_assert_geq(gyre_loop_run_once(loop, GYRE_MILLISECOND), 0);
+        if (ways[i] != time_one)
+            OK(gyre_cancel_fire(ways[i] == keep_one ? gyre_promise_token(kept) : outside));
+        IS(RUN(gyre_promise_wait, whole).status, ways[i] == time_one ? -ETIMEDOUT : -ECANCELED);
+    }
+    IS(RUN(gyre_promise_wait, kept).status, -ECANCELED);
+    OK(gyre_cancel_destroy(outside));
+}
+
+static int microtasks;
+
+static void count_microtasks(void *promise)
+{
+    microtasks++;
+    if (gyre_promise_status(promise) == GYRE_PROMISE_PENDING)
+        OK(gyre_microtask(loop, count_microtasks, promise));
+}
+
+/* JavaScript takes one microtask for each promise that follows another. */
+Test(promise, the_result_of_a_loop_of_reactions_takes_a_microtask_for_each_round)
+{
+    for (int count = 1; count < 10; count++) {
+        gyre_promise *end = gyre_promise_create(loop, NULL);
+        rounds some = {.left = count, .last = gyre_promise_retain(end)};
+        gyre_promise *whole = next_round(&some, NULL);
+        OK(gyre_loop_run(loop));
+        OK(gyre_promise_settle(end, owned(7)));
+        microtasks = 0;
+        OK(gyre_microtask(loop, count_microtasks, whole));
+        OK(gyre_loop_run(loop));
+        IS(microtasks, count);
+        IS(consume(RUN(gyre_promise_wait, whole)), 7);
+        OK(gyre_promise_release(end));
     }
 }
 
