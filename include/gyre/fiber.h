@@ -109,7 +109,7 @@ int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes);
 /** Creates a set of fibers that are cancelled and joined together. `cancel` also cancels them, and may be NULL. */
 GYRE_MUST_USE int gyre_fiber_group_create(gyre_loop *loop, gyre_cancel *cancel, gyre_fiber_group **group);
 
-/** Spawns a member. The group keeps the status of its result, and releases the rest. */
+/** Spawns a member. The group keeps the status of its result, and releases the rest. A failure cancels no others. */
 GYRE_MUST_USE int gyre_fiber_group_spawn(gyre_fiber_group *group, gyre_fn *fn, void *fn_arg);
 
 /** Cancels the members, and refuses new ones. */

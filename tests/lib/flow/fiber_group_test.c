@@ -110,3 +110,28 @@ Test(fiber_group, destroying_the_loop_ends_it)
     IS(returned, 5);
     IS(joined.result.status, -ECANCELED);
 }
+
+static void fail_and_cancel(void *status)
+{
+    fail_with(status);
+    OK(gyre_fiber_group_cancel(group));
+}
+
+Test(fiber_group, a_member_that_fails_and_cancels_the_others_gives_the_join_its_error)
+{
+    start_naps(3, FOREVER_NS);
+    OK(gyre_fiber_group_spawn(group, fail_and_cancel, (void *)-EIO));
+    IS(RUN(gyre_fiber_group_join, group).status, -EIO);
+    IS(returned, 3);
+    OK(gyre_fiber_group_close(group, NULL, NULL));
+}
+
+Test(fiber_group, all_of_several_fibers_cancels_and_joins_the_others_when_one_fails)
+{
+    gyre_promise *parts[] = {gyre_async(loop, gyre_fiber_spawn, loop, nap, (void *)FOREVER_NS),
+                             gyre_async(loop, gyre_fiber_spawn, loop, fail_with, (void *)-EIO)};
+    gyre_result all = RUN(gyre_promise_wait, gyre_promise_all(loop, parts, 2));
+    IS(all.status, -EIO);
+    IS(returned, 1);
+    gyre_result_release(&all);
+}
