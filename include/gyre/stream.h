@@ -118,6 +118,9 @@ int gyre_stream_release(gyre_stream *stream);
 /**
  * Wraps a connected socket, pipe, terminal or file in a stream. On success the stream owns `fd`, whose flags are not
  * changed.
+ *
+ * Another process may share a file's position. So unless the file is in append mode, it is written on a stand-in
+ * thread, which locks the position. A stream from gyre_file_open_stream() needs no such thread until it is shared.
  */
 int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream);
 

@@ -274,7 +274,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
     if (gyre__descriptor_is_socket(gyre__descriptor_of(stream)))
         send_to_socket(stream, pieces, count);
     else if (gyre__descriptor_of(stream)->shares_position)
-        gyre__stdio_write(stream);
+        gyre__position_write(stream);
     else
         write_pieces(stream, pieces, count);
 }
@@ -407,13 +407,21 @@ int gyre__descriptor_classify(int fd)
     return socket_option(fd, SO_PROTOCOL) == IPPROTO_TCP ? GYRE__TCP : GYRE__SHARED_SOCKET;
 }
 
-int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream)
+int gyre__descriptor_adopt(gyre_loop *loop, int fd, bool may_have_copies, gyre_stream **stream)
 {
     int kind = gyre__descriptor_classify(fd);
     int status = kind < 0 ? kind : gyre__descriptor_create(loop, fd, (gyre__descriptor_kind)kind, stream);
-    if (status == 0)
-        *stream = gyre__pointer_to(*stream);
-    return status;
+    if (status < 0)
+        return status;
+    if (may_have_copies)
+        gyre__position_share(*stream);
+    *stream = gyre__pointer_to(*stream);
+    return 0;
+}
+
+int gyre_stream_adopt(gyre_loop *loop, int fd, gyre_stream **stream)
+{
+    return gyre__descriptor_adopt(loop, fd, true, stream);
 }
 
 int gyre_stream_share(gyre_stream *stream)
@@ -427,6 +435,7 @@ int gyre_stream_share(gyre_stream *stream)
         return -EOPNOTSUPP;
     if (gyre__descriptor_is_socket(self))
         self->kind = GYRE__SHARED_SOCKET;
+    gyre__position_share(stream);
     /* Bytes that this stream read ahead would be lost to the other process. */
     if (stream->read_state != GYRE__READ_WAITING)
         gyre__ring_cancel(ring_of(stream), &self->receiving);

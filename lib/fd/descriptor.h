@@ -36,6 +36,9 @@ _Static_assert(sizeof(gyre_stream) + sizeof(gyre__descriptor) <= 208,
 /** Makes a stream of `fd`, and on success owns it. */
 int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind, gyre_stream **stream);
 
+/** As gyre_stream_adopt(), which must assume that `fd` has copies. */
+int gyre__descriptor_adopt(gyre_loop *loop, int fd, bool may_have_copies, gyre_stream **stream);
+
 /** @return The kind of a connection that gyre accepts or makes in an address family. */
 gyre__descriptor_kind gyre__descriptor_kind_of(int family);
 

@@ -46,10 +46,13 @@ struct msghdr *gyre__inbox_prepare(gyre_stream *stream);
 void gyre__inbox_collect(gyre_stream *stream);
 void gyre__inbox_free(gyre_stream *stream);
 
-/* stdio.c */
+/* position.c */
+
+/** Notes that others may write through a copy of the stream's descriptor. */
+void gyre__position_share(gyre_stream *stream);
 
 /** Writes the pieces of the send under way to a file whose position is shared. */
-void gyre__stdio_write(gyre_stream *stream);
+void gyre__position_write(gyre_stream *stream);
 
 /* terminal.c */
 

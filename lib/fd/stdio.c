@@ -29,32 +29,6 @@ static int open_copy(int fd, gyre__descriptor_kind kind)
     return copy >= 0 ? copy : gyre__errno(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
 }
 
-/*
- * The ring does not lock a file's position, so its write could overwrite what printf() or another process writes
- * meanwhile. Only the system call takes that lock.
- */
-static int write_at_position(gyre__request *request)
-{
-    const gyre__writer *writer = GYRE__OWNER(request, gyre__writer, request);
-    int fd = gyre__descriptor_of(writer->stream)->fd;
-    return gyre__errno((int)writev(fd, writer->message.msg_iov, (int)writer->message.msg_iovlen));
-}
-
-static void on_written(gyre__request *request, int result, unsigned flags)
-{
-    (void)flags;
-    gyre__descriptor_end_send(GYRE__OWNER(request, gyre__writer, request)->stream, result);
-}
-
-void gyre__stdio_write(gyre_stream *stream)
-{
-    stream->writer->step = GYRE__STEP_REQUEST;
-    int status = gyre__mount_call(gyre__stream_loop(stream), gyre__local_of(stream)->mount, &stream->writer->request,
-                                  write_at_position, on_written);
-    if (status < 0)
-        gyre__descriptor_end_send(stream, status);
-}
-
 /* If the process was started without the descriptor, its number may be a ring or a connection by now. */
 static int classify_standard(int fd)
 {
@@ -78,7 +52,7 @@ int gyre_stdio_open(gyre_loop *loop, int fd, gyre_stream **stream)
     gyre__descriptor_of(*stream)->standard = true;
     if (kind == GYRE__SHARED_SOCKET)
         gyre__descriptor_write_atomically(*stream);
-    gyre__descriptor_of(*stream)->shares_position = kind == GYRE__FILE && !(fcntl(copy, F_GETFL) & O_APPEND);
+    gyre__position_share(*stream);
     *stream = gyre__pointer_to(*stream);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Opening a path. */
+#include "fd/descriptor.h"
 #include "fs/file.h"
 
 #include <sys/sysmacros.h>
@@ -278,7 +279,7 @@ void gyre__finish_with_file(gyre_op *op, int fd)
 static void finish_with_stream(gyre_op *op, int fd)
 {
     gyre_result result = gyre_result_of_stream(NULL);
-    result.status = fd < 0 ? fd : gyre_stream_adopt(op->loop, fd, &result.stream);
+    result.status = fd < 0 ? fd : gyre__descriptor_adopt(op->loop, fd, false, &result.stream);
     finish_open(op, fd, result);
 }
 

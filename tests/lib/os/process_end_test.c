@@ -134,7 +134,7 @@ static void write_program(int *rounds_left)
     if ((*rounds_left)-- == 0)
         return;
     gyre_stream *file;
-    OK(gyre_stream_adopt(loop, open("program", O_WRONLY | O_CREAT | O_CLOEXEC, 0700), &file));
+    OK(gyre_stream_adopt(loop, open("program", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0700), &file));
     OK(gyre_write(file, "#!/bin/true\n", 12, NULL, NULL, NULL));
     OK(gyre_stream_close(file, on_program_written, rounds_left));
 }

@@ -170,6 +170,38 @@ Test(process, keeps_a_connection_that_its_parent_has_closed)
     OK(finish(child));
 }
 
+/* The parent goes on writing for as long as the child does. */
+static void expect_both_to_be_logged(gyre_stream *log, gyre_child_fd output)
+{
+    const char *script = "i=0; while [ $i -lt 20000 ]; do echo child; i=$((i + 1)); done";
+    gyre_process *child = spawn(ARGS("sh", "-c", script), OPTIONS(.fds[1] = output));
+    outcome ended = {0};
+    OK(gyre_process_wait(child, NULL, record, &ended));
+    off_t size = (off_t)20000 * 6;
+    for (; ended.calls == 0; size += 7)
+        OK(RUN(gyre_write, log, "parent\n", 7).status);
+    OK(finish(child));
+    OK(close_stream(log));
+    struct stat info;
+    OK(stat("log", &info));
+    IS(info.st_size, size);
+    cr_assert_str_eq(run_shell("grep -cx child log").output, "20000\n");
+}
+
+Test(process, loses_no_line_of_a_file_stream_that_it_shares)
+{
+    gyre_result log = RUN(gyre_file_open_stream, loop, NULL, "log", &(gyre_open_options){.flags = O_WRONLY | O_CREAT});
+    expect_both_to_be_logged(log.stream, (gyre_child_fd){GYRE_CHILD_STREAM, .stream = log.stream});
+}
+
+Test(process, loses_no_line_of_a_file_that_its_parent_has_adopted)
+{
+    int fd = open("log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    gyre_stream *log;
+    OK(gyre_stream_adopt(loop, fd, &log));
+    expect_both_to_be_logged(log, (gyre_child_fd){GYRE_CHILD_FD, .fd = fd});
+}
+
 Test(process, descriptors_may_trade_numbers)
 {
     write_text_file("a", "A");
