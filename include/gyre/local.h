@@ -69,6 +69,8 @@ GYRE_MUST_USE int gyre_stream_take_fd(gyre_stream *stream);
  * As gyre_stream_fd(), for a descriptor that another process is about to get. From now on, closing the stream closes
  * only this process's descriptor, and leaves the connection open for the others. Bytes that the stream has received
  * already stay with it. On a file, later writes and those of the other process never overwrite each other.
+ *
+ * The other process can overtake writes that are still queued, so wait in gyre_drain() first.
  */
 GYRE_MUST_USE int gyre_stream_share(gyre_stream *stream);
 

@@ -57,8 +57,11 @@ typedef struct gyre_process_options {
  * finds and loads the program, which takes long on a slow file system. If SIGCHLD is ignored, the call gives it its
  * default disposition, since the exit status would otherwise be lost.
  *
- * @return 0 once the program runs; the error of exec, such as -ENOENT, -EACCES or -ENOEXEC; or -ENOTDIR if `folder` is
- *   missing. After an error there is no child.
+ * A GYRE_CHILD_STREAM must have no writes queued, since the child's output would overtake them. Wait in gyre_drain()
+ * first.
+ *
+ * @return 0 once the program runs; the error of exec, such as -ENOENT, -EACCES or -ENOEXEC; -ENOTDIR if `folder` is
+ *   missing; or -EBUSY if a stream has writes queued. After an error there is no child.
  */
 GYRE_MUST_USE int gyre_process_spawn(gyre_loop *loop, const char *const *argv, const gyre_process_options *options,
                                      gyre_process **process);

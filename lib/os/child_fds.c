@@ -79,13 +79,23 @@ static int open_source(gyre__child_fds *self, int number, gyre_loop *loop, const
     return -EINVAL;
 }
 
+/* The child's output would overtake writes that are still queued. */
+static int check_source(const gyre_child_fd *wanted)
+{
+    if (wanted->kind == GYRE_CHILD_FD && fcntl(wanted->fd, F_GETFD) < 0)
+        return -EBADF;
+    return wanted->kind == GYRE_CHILD_STREAM && gyre_stream_queued_bytes(wanted->stream) > 0 ? -EBUSY : 0;
+}
+
 int gyre__child_fds_open(gyre__child_fds *self, gyre_loop *loop, const gyre_child_fd *wanted)
 {
     *self = (gyre__child_fds){0};
-    /* This check comes first, since a new pipe could take the number of a descriptor that is not open. */
-    for (int i = 0; i < GYRE_CHILD_FDS_LIMIT; i++)
-        if (wanted[i].kind == GYRE_CHILD_FD && fcntl(wanted[i].fd, F_GETFD) < 0)
-            return -EBADF;
+    /* The checks come first, since a new pipe could take the number of a descriptor that is not open. */
+    for (int i = 0; i < GYRE_CHILD_FDS_LIMIT; i++) {
+        int status = check_source(&wanted[i]);
+        if (status < 0)
+            return status;
+    }
     for (int i = 0; i < GYRE_CHILD_FDS_LIMIT; i++) {
         self->sources[i] = -1;
         if (i > STDERR_FILENO && wanted[i].kind == GYRE_CHILD_DEFAULT)

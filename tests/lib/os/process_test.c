@@ -170,6 +170,21 @@ Test(process, keeps_a_connection_that_its_parent_has_closed)
     OK(finish(child));
 }
 
+Test(process, cannot_overtake_what_its_parent_has_queued)
+{
+    gyre_stream *client, *server;
+    stream_pair(&client, &server);
+    gyre_process_options options = {.fds[1] = {GYRE_CHILD_STREAM, .stream = server}};
+    OK(gyre_write(server, "header\n", 7, NULL, NULL, NULL));
+    IS(gyre_process_spawn(loop, ARGS("echo", "early"), &options, &(gyre_process *){NULL}), -EBUSY);
+    expect_no_children();
+    OK(RUN(gyre_drain, server, 0).status);
+    OK(finish(spawn(ARGS("echo", "body"), &options)));
+    expect_text(client, "header\nbody\n");
+    OK(close_stream(server));
+    OK(close_stream(client));
+}
+
 /* The parent goes on writing for as long as the child does. */
 static void expect_both_to_be_logged(gyre_stream *log, gyre_child_fd output)
 {
