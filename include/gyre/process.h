@@ -44,8 +44,8 @@ typedef struct gyre_process_options {
     unsigned descriptor_limit;      /**< Its soft RLIMIT_NOFILE: the parent's. */
     bool detached;                  /**< Gives it a session of its own, and lets it outlive its handle and the loop. */
     bool change_identity;           /**< Runs it as `user` and `group`, with no supplementary groups. */
-    uid_t user;
-    gid_t group;
+    uid_t user;                     /**< Needs `change_identity`. 0 is root. */
+    gid_t group;                    /**< Needs `change_identity`. Only root may have group 0. */
     gyre_child_fd fds[GYRE_CHILD_FDS_LIMIT]; /**< By their numbers in the child. */
 } gyre_process_options;
 
@@ -61,7 +61,8 @@ typedef struct gyre_process_options {
  * first.
  *
  * @return 0 once the program runs; the error of exec, such as -ENOENT, -EACCES or -ENOEXEC; -ENOTDIR if `folder` is
- *   missing; or -EBUSY if a stream has writes queued. After an error there is no child.
+ *   missing; -EBUSY if a stream has writes queued; or -EINVAL if `user` or `group` is -1 or breaks its rule. After an
+ *   error there is no child.
  */
 GYRE_MUST_USE int gyre_process_spawn(gyre_loop *loop, const char *const *argv, const gyre_process_options *options,
                                      gyre_process **process);

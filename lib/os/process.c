@@ -174,8 +174,18 @@ static int launch_with_retries(gyre_process *self, const char *const *argv, cons
     return pidfd;
 }
 
+/* A forgotten field must not leave the child with root's user or group. To the kernel, an ID of -1 means no change. */
+static bool has_valid_identity(const gyre_process_options *options)
+{
+    if (!options->change_identity)
+        return options->user == 0 && options->group == 0;
+    return options->user != (uid_t)-1 && options->group != (gid_t)-1 && (options->group != 0 || options->user == 0);
+}
+
 static int start(gyre_process *self, const char *const *argv, const gyre_process_options *options)
 {
+    if (!has_valid_identity(options))
+        return -EINVAL;
     gyre__child_fds fds;
     int status = gyre__child_fds_open(&fds, self->base.handle.loop, options->fds);
     self->pidfd = status < 0 ? status : launch_with_retries(self, argv, options, &fds);

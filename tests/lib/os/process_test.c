@@ -331,6 +331,23 @@ Test(process, can_run_as_another_user)
     IS(prctl(PR_GET_DUMPABLE), dumpable);
 }
 
+Test(process, does_not_stay_root_because_a_field_was_forgotten)
+{
+    static const gyre_process_options mistakes[] = {
+        {.user = 1234, .group = 5678},
+        {.user = 1234},
+        {.group = 5678},
+        {.change_identity = true, .user = 1234},
+        {.change_identity = true, .user = (uid_t)-1, .group = 5678},
+        {.change_identity = true, .user = 1234, .group = (gid_t)-1},
+    };
+    for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++)
+        IS(gyre_process_spawn(loop, ARGS("true"), &mistakes[i], &(gyre_process *){NULL}), -EINVAL);
+    expect_no_children();
+    if (geteuid() == 0)
+        EXPECT_OUTPUT("0\n0\n", ARGS("sh", "-c", "id -u; id -G"), .change_identity = true);
+}
+
 /* After a fork, each page would fault at its next write. */
 Test(process, leaves_the_parents_memory_alone)
 {
