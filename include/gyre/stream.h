@@ -19,6 +19,8 @@ GYRE_BEGIN_DECLS
  * The result lends `count` bytes at `data` until the next read or the end of close; gyre_buffer_retain() keeps them for
  * longer. A count of 0 is the end of the stream. A cancelled read loses nothing, and the stream stays usable.
  *
+ * The end is final, except on a regular file: there a later read gets what has been appended since.
+ *
  * @return 0, or -EBUSY while another read is pending.
  */
 int gyre_read(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);

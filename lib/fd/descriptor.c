@@ -350,7 +350,7 @@ int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind,
         return status;
     *gyre__descriptor_of(*stream) = (gyre__descriptor){.fd = fd, .kind = (uint8_t)kind};
     if (kind == GYRE__FILE) {
-        (*stream)->has_no_peer = true;
+        (*stream)->is_file = true;
         gyre__local_of(*stream)->mount = gyre__mount_of(loop, fd);
     }
     if (kind == GYRE__PIPE)

@@ -41,6 +41,6 @@ void gyre__writer_linger(gyre__writer *writer)
 {
     gyre_loop *loop = gyre__stream_loop(writer->stream);
     uint64_t deadline_ns = gyre__deadline_after(loop->linger_ns / CHECKS_PER_LINGER);
-    if (!writer->stream->has_no_peer)
+    if (!writer->stream->is_file)
         gyre__timer_start(loop, &writer->linger, deadline_ns, check_linger);
 }

@@ -181,6 +181,8 @@ int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cance
     if (status < 0)
         return status;
     gyre__input_end_loan(stream);
+    if (stream->is_file && stream->input_status == 0)
+        stream->input_ended = false; /* The file may have grown. */
     stream->read_cb = cb;
     stream->read_arg = arg;
     stream->read_min_bytes = (uint32_t)gyre__max(min_bytes, 1);

@@ -44,7 +44,7 @@ struct gyre_stream {
     bool synced : 1;             /* Nothing has been sent since the last sync. */
     bool detaching : 1;          /* The close callback gets the stream, with its unread input. */
     bool driver_closing : 1;
-    bool has_no_peer : 1;   /* It writes to a file, and a slow disk is no reason to drop what was written. */
+    bool is_file : 1;       /* It can grow after its end, and a slow disk is no reason to drop what was written. */
     bool cut : 1;           /* Output was dropped, so the peer must not see a clean end. */
     bool awaits_end : 1;    /* A pipe into it is unfinished, so a close now must not look clean. */
     bool atomic_writes : 1; /* Each write of up to PIPE_BUF bytes is kept within one piece of at most that size. */

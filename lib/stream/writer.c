@@ -134,7 +134,7 @@ static uint64_t take_share_of_turn(gyre__writer *writer)
 {
     gyre_loop *loop = loop_of(writer);
     uint64_t borrowed_bytes = writer->queued - writer->sent - writer->held_bytes;
-    bool keeps_writes_whole = writer->stream->has_no_peer || writer->stream->atomic_writes;
+    bool keeps_writes_whole = writer->stream->is_file || writer->stream->atomic_writes;
     if (borrowed_bytes < BULK_MIN_BYTES || writer->range_count > 0 || keeps_writes_whole)
         return MAX_SEND_BYTES;
     if (loop->bulk_bytes >= BULK_BYTES_PER_TURN)

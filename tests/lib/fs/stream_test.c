@@ -117,6 +117,38 @@ Test(file_stream, a_file_is_read_and_piped_in_order)
     expect_file_pattern("copy", SIZE);
 }
 
+Test(file_stream, a_read_after_the_end_gets_what_was_appended)
+{
+    gyre_stream *out = open_stream("log", O_WRONLY | O_CREAT | O_APPEND), *in = open_stream("log", O_RDONLY);
+    expect_end(in);
+    OK(RUN(gyre_write, out, "one\n", 4).status);
+    expect_text(in, "one\n");
+    expect_end(in);
+    expect_end(in);
+
+    OK(RUN(gyre_write, out, "tw", 2).status);
+    IS(RUN(gyre_read_at_least, in, 4).count, 2);
+    OK(gyre_stream_unread(in, 2));
+    OK(RUN(gyre_write, out, "o\n", 2).status);
+    gyre_result line = RUN(gyre_read_at_least, in, 4);
+    IS(line.count, 4);
+    OK(memcmp(line.data, "two\n", 4));
+    OK(close_stream(in));
+    OK(close_stream(out));
+}
+
+Test(file_stream, a_fifo_that_is_open_for_both_outlasts_its_writers)
+{
+    OK(mkfifo("fifo", 0600));
+    gyre_stream *in = open_stream("fifo", O_RDWR);
+    write_text_file("fifo", "first");
+    expect_text(in, "first");
+    IS(RUN_WITH(deadline_in(GYRE_MILLISECOND), gyre_read, in).status, -ETIMEDOUT);
+    write_text_file("fifo", "second");
+    expect_text(in, "second");
+    OK(close_stream(in));
+}
+
 Test(file_stream, a_silent_fifo_holds_up_only_its_own_read)
 {
     OK(mkfifo("fifo", 0600));
