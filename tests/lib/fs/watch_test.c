@@ -68,6 +68,21 @@ Test(watch, a_file_is_followed_until_it_is_gone)
     stop(&file);
 }
 
+Test(watch, the_removal_of_an_open_directory_reaches_its_parent_at_once_and_itself_after_the_close)
+{
+    OK(mkdir("a", 0700));
+    witness parent = {0}, directory = {0};
+    watch(&parent, ".");
+    gyre_file *file = open_file("a", O_RDONLY);
+    OK(gyre_watcher_open(file, on_change, &directory, &directory.watcher));
+    OK(rmdir("a"));
+    expect_story(&parent, "-a ");
+    close_file(file);
+    expect_story(&directory, "- ");
+    stop(&parent);
+    stop(&directory);
+}
+
 Test(watch, only_a_watcher_that_asks_is_told_that_a_writer_has_closed_the_file)
 {
     write_text_file("a", "");
