@@ -104,7 +104,8 @@ GYRE_MUST_USE int gyre_path_write(gyre_loop *loop, gyre_file *dir, const char *p
 
 /** Zero means the default in every field. */
 typedef struct gyre_replace_options {
-    unsigned mode; /**< Exact permissions. Else those of a copy's source, or of the old file, or 0666 less the umask. */
+    /** Exact permissions, with no ACL. Else those of a copy's source, or of the old file, or 0666 less the umask. */
+    unsigned mode;
     bool exclusive; /**< Fails with -EEXIST where the name is taken. */
 } gyre_replace_options;
 
@@ -121,9 +122,9 @@ GYRE_MUST_USE int gyre_path_replace(gyre_loop *loop, gyre_file *dir, const char 
                                     const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /**
- * Copies a regular file, with its rwx permissions and its holes. As in gyre_path_replace(), the copy appears atomically
- * once it is complete, but it is not synced. The result counts its size. Where the file system can, as Btrfs and XFS
- * do, a copy of more than 512 KiB shares the source's blocks.
+ * Copies a regular file, with its rwx permissions, its ACL and its holes. As in gyre_path_replace(), the copy appears
+ * atomically once it is complete, but it is not synced. The result counts its size. Where the file system can, as Btrfs
+ * and XFS do, a copy of more than 512 KiB shares the source's blocks.
  */
 GYRE_MUST_USE int gyre_path_copy(gyre_loop *loop, gyre_file *dir, const char *path, gyre_file *to_dir,
                                  const char *to_path, const gyre_replace_options *options, gyre_cancel *cancel,

@@ -142,8 +142,10 @@ static void on_source_measured(gyre_op *op, int status)
     bool sparse = info->allocated_bytes + (uint64_t)getpagesize() < info->size_bytes;
     self->source_bytes = info->size_bytes;
     self->data_end = sparse ? 0 : UINT64_MAX;
-    gyre__replacement_choose_mode(&self->replacement, info->mode);
-    gyre__replacement_start(op, status < 0 ? status : gyre__check_regular(info));
+    if (status == 0 && S_ISREG(info->mode))
+        gyre__replacement_start_like(op, self->source, info->mode);
+    else
+        gyre__replacement_start(op, status < 0 ? status : gyre__check_regular(info));
 }
 
 static void on_source_opened(gyre_op *op, int fd)

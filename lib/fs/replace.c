@@ -1,20 +1,23 @@
 /*
- * The steps are in the order that they run: look at the old file, open the directory, read the old ACL, create the
- * temporary file, fill it, set its attributes and ACL, sync it, close it, rename it, sync the directory.
+ * The steps are in the order that they run: look at the old file, open the directory, read the old file's ACL, look for
+ * a default ACL, create the temporary file, fill it, set its attributes, sync it, close it, rename it, sync the
+ * directory.
  */
 #include "fs/replace.h"
 
 #include <stdio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static const char acl_name[] = "system.posix_acl_access";
+static const char default_acl_name[] = "system.posix_acl_default";
 
 /* With an ACL, the mode's group bits are its mask. The mode alone would give those rights to the file's whole group. */
-typedef struct gyre__old_acl {
-    char path[sizeof(gyre__descriptor_path) + NAME_MAX + 1];
+typedef struct gyre__acl {
+    char path[sizeof(gyre__descriptor_path) + NAME_MAX + 1]; /* Of the file whose ACL is being read. */
     uint32_t size;
     char value[4 + 8 * 1024]; /* A header and 1,024 entries. */
-} old_acl;
+} gyre__acl;
 
 static void end(gyre_op *op, int ignored)
 {
@@ -55,25 +58,72 @@ static void on_old_found(gyre_op *op, int status);
 static void open_directory(gyre_op *op);
 static void on_directory_opened(gyre_op *op, int fd);
 static void on_temporary_created(gyre_op *op, int fd);
-static void set_acl(gyre_op *op, int status);
 static void sync_temporary(gyre_op *op, int status);
 static void close_temporary(gyre_op *op, int status);
 static void rename_temporary(gyre_op *op, int status);
 static void on_renamed(gyre_op *op, int status);
 static void on_named(gyre_op *op, int status);
 
-void gyre__replacement_choose_mode(gyre__replacement *self, mode_t mode)
+static void choose_mode(gyre__replacement *self, mode_t mode)
 {
-    if (!self->sets_mode)
-        self->mode = self->options.mode ? self->options.mode & ALLPERMS : mode & ACCESSPERMS;
+    self->mode = mode;
     self->sets_mode = true;
+}
+
+static bool has_acl(const gyre__replacement *self)
+{
+    return self->acl && self->acl->size > 0;
+}
+
+/* A path gives -ENOENT if the old file has just gone, or if there is no /proc. */
+static void on_acl_read(gyre_op *op, int size)
+{
+    gyre__replacement *self = gyre_op_state(op);
+    self->acl->size = size > 0 ? (uint32_t)size : 0;
+    bool absent = size == -ENODATA || size == -EOPNOTSUPP || size == -ENOENT;
+    self->after_acl(op, size >= 0 || absent ? 0 : size);
+}
+
+/* Reads the ACL of `fd`, or of `name` in that directory unless `name` is NULL. */
+static void read_acl(gyre_op *op, int fd, const char *name, gyre__step_fn *step)
+{
+    gyre__replacement *self = gyre_op_state(op);
+    gyre__acl *acl = self->acl = malloc(sizeof *acl);
+    if (!acl) {
+        step(op, -ENOMEM);
+        return;
+    }
+    gyre__sqe entry = {
+        .opcode = name ? IORING_OP_GETXATTR : IORING_OP_FGETXATTR,
+        .fd = fd,
+        .addr = (uintptr_t)acl_name,
+        .addr2 = (uintptr_t)acl->value,
+        .len = sizeof acl->value,
+    };
+    if (name) {
+        snprintf(acl->path, sizeof acl->path, "%s/%s", gyre__path_of(fd).text, name);
+        entry.addr3 = (uintptr_t)acl->path;
+    }
+    self->after_acl = step;
+    gyre__file_op_submit(op, &entry, on_acl_read);
+}
+
+void gyre__replacement_start_like(gyre_op *op, int source, mode_t mode)
+{
+    gyre__replacement *self = gyre_op_state(op);
+    if (self->options.mode) {
+        gyre__replacement_start(op, 0);
+        return;
+    }
+    choose_mode(self, mode & ACCESSPERMS);
+    read_acl(op, source, NULL, gyre__replacement_start);
 }
 
 void gyre__replacement_start(gyre_op *op, int status)
 {
     gyre__replacement *self = gyre_op_state(op);
     if (self->options.mode)
-        gyre__replacement_choose_mode(self, 0);
+        choose_mode(self, self->options.mode & ALLPERMS);
     gyre__place at = self->destination;
     if (!failed(op, status))
         gyre__stat_path(op, (gyre__target){gyre__place_fd(at), at.path, O_NOFOLLOW}, &self->old,
@@ -113,7 +163,9 @@ static void on_old_found(gyre_op *op, int status)
             gyre__file_op_call(op, resolve_symlink, on_symlink_resolved);
     } else if (!failed(op, gyre__check_regular(&self->old))) {
         self->has_old = true;
-        gyre__replacement_choose_mode(self, self->old.mode);
+        self->keeps_permissions = !self->sets_mode;
+        if (self->keeps_permissions)
+            choose_mode(self, self->old.mode & ACCESSPERMS);
         open_directory(op);
     }
 }
@@ -135,12 +187,12 @@ static void open_directory(gyre_op *op)
 
 /*
  * The temporary file never grants more access than the finished one. It usually gets its final permissions at once, and
- * then needs no chmod. If it will have to change its group or get an ACL, only its owner may use it until then.
+ * then needs no chmod. If it will have to change its group or its ACL, only its owner may use it until then.
  */
 static unsigned first_mode(const gyre__replacement *self, const gyre_stat *directory)
 {
     gid_t group = directory->mode & S_ISGID ? directory->gid : getegid();
-    bool private = self->has_old && (self->old.gid != group || (self->acl && self->acl->size > 0));
+    bool private = (self->has_old && self->old.gid != group) || has_acl(self) || self->inherits_acl;
     mode_t allowed = private ? S_IRWXU : ACCESSPERMS;
     return self->sets_mode ? S_IFREG | (self->mode & allowed) : 0; /* A mode of 0 alone would mean the default. */
 }
@@ -157,45 +209,42 @@ static void create_temporary(gyre_op *op)
     gyre__compound_open(op, self->directory, self->temporary_name, options, on_temporary_created);
 }
 
-/* The path gives -ENOENT if the old file has just gone, or if there is no /proc. */
-static void on_acl_read(gyre_op *op, int size)
+/* If the directory cannot be asked, it is assumed to have a default ACL. */
+static void on_default_acl_found(gyre_op *op, int size)
 {
     gyre__replacement *self = gyre_op_state(op);
-    self->acl->size = size > 0 ? (uint32_t)size : 0;
-    bool unknown = size == -EOPNOTSUPP || size == -ENOENT;
-    if (unknown) {
-        free(self->acl);
-        self->acl = NULL;
-    }
-    if (unknown || size == -ENODATA || !failed(op, size))
+    self->inherits_acl = size != -ENODATA && size != -EOPNOTSUPP;
+    if (!failed(op, gyre__op_cancelled(op)))
         create_temporary(op);
 }
 
-static void read_acl(gyre_op *op)
+/* A directory's default ACL would give its named users and groups access that the chosen permissions do not. */
+static void find_default_acl(gyre_op *op, int status)
 {
     gyre__replacement *self = gyre_op_state(op);
-    old_acl *acl = self->acl = malloc(sizeof *acl);
-    if (!acl) {
-        clean_up(op, -ENOMEM);
+    if (failed(op, status))
         return;
-    }
-    snprintf(acl->path, sizeof acl->path, "%s/%s", gyre__path_of(self->directory).text, self->destination.path);
+    self->directory_path = gyre__path_of(self->directory);
     gyre__sqe entry = {
         .opcode = IORING_OP_GETXATTR,
-        .addr = (uintptr_t)acl_name,
-        .addr2 = (uintptr_t)acl->value,
-        .addr3 = (uintptr_t)acl->path,
-        .len = sizeof acl->value,
+        .addr = (uintptr_t)default_acl_name,
+        .addr3 = (uintptr_t)self->directory_path.text,
     };
-    gyre__file_op_submit(op, &entry, on_acl_read);
+    gyre__file_op_submit(op, &entry, on_default_acl_found);
 }
 
 static void on_directory_opened(gyre_op *op, int fd)
 {
     gyre__replacement *self = gyre_op_state(op);
     self->directory = fd;
-    if (!failed(op, fd))
-        (self->has_old && !self->options.mode ? read_acl : create_temporary)(op);
+    if (failed(op, fd))
+        return;
+    if (self->keeps_permissions)
+        read_acl(op, fd, self->destination.path, find_default_acl);
+    else if (self->sets_mode)
+        find_default_acl(op, 0);
+    else
+        create_temporary(op);
 }
 
 static void on_temporary_created(gyre_op *op, int fd)
@@ -210,7 +259,7 @@ static void on_temporary_created(gyre_op *op, int fd)
         self->fill(op);
 }
 
-/* Only root may give a file away, and some file systems, such as SMB and FAT, keep no owner or mode. */
+/* Only root may give a file away, and some file systems, such as SMB and FAT, keep no owner, mode or ACL. */
 static int unless_refused(int returned)
 {
     return returned == 0 || errno == EPERM || errno == EACCES || errno == EINVAL || errno == EOPNOTSUPP ||
@@ -225,53 +274,57 @@ static bool needs_owner(const gyre__replacement *self)
     return self->has_old && (self->old.uid != created->uid || self->old.gid != created->gid);
 }
 
-static bool needs_mode(const gyre__replacement *self)
+static bool needs_permissions(const gyre__replacement *self)
 {
-    return self->sets_mode && self->mode != (self->writing.compound.opening.info.mode & ALLPERMS);
+    mode_t created = self->writing.compound.opening.info.mode & ALLPERMS;
+    return has_acl(self) || self->inherits_acl || (self->sets_mode && self->mode != created);
+}
+
+/* Setting an ACL sets the mode too. If a step is refused, the file stays as private as it was created. */
+static int set_permissions(const gyre__replacement *self)
+{
+    int fd = self->writing.fd;
+    if (has_acl(self))
+        return unless_refused(fsetxattr(fd, acl_name, self->acl->value, self->acl->size, 0));
+    if (self->inherits_acl && fremovexattr(fd, acl_name) < 0 && errno != ENODATA && errno != EOPNOTSUPP)
+        return unless_refused(-1);
+    return unless_refused(fchmod(fd, self->mode));
+}
+
+/*
+ * In a file of another group, users move between the classes "group" and "others". So each class gets only the rights
+ * that both had, and none if an ACL divided them further.
+ */
+static void narrow_permissions(gyre__replacement *self)
+{
+    mode_t common = has_acl(self) ? 0 : self->mode & self->mode >> 3 & S_IRWXO;
+    self->mode = (self->mode & S_IRWXU) | common << 3 | common;
+    self->acl->size = 0;
 }
 
 /* A user who may not set the owner may still set the group. */
 static int set_attributes(gyre_op *op)
 {
-    const gyre__replacement *self = gyre_op_state(op);
-    int fd = self->writing.fd, status = 0;
-    if (needs_owner(self) && fchown(fd, self->old.uid, self->old.gid) < 0)
-        status = unless_refused(fchown(fd, (uid_t)-1, self->old.gid));
-    return status == 0 && needs_mode(self) ? unless_refused(fchmod(fd, self->mode)) : status;
+    gyre__replacement *self = gyre_op_state(op);
+    int fd = self->writing.fd;
+    if (needs_owner(self) && fchown(fd, self->old.uid, self->old.gid) < 0 && fchown(fd, (uid_t)-1, self->old.gid) < 0) {
+        int status = unless_refused(-1);
+        if (status < 0)
+            return status;
+        if (self->keeps_permissions && self->old.gid != self->writing.compound.opening.info.gid)
+            narrow_permissions(self);
+    }
+    return needs_permissions(self) ? set_permissions(self) : 0;
 }
 
 void gyre__replacement_finish(gyre_op *op, int status)
 {
     const gyre__replacement *self = gyre_op_state(op);
     gyre__file_op_of(op)->mount = self->mount;
-    if (status == 0 && (needs_owner(self) || needs_mode(self)))
-        gyre__file_op_call(op, set_attributes, set_acl);
+    if (status == 0 && (needs_owner(self) || needs_permissions(self)))
+        gyre__file_op_call(op, set_attributes, sync_temporary);
     else
-        set_acl(op, status);
-}
-
-static void on_acl_set(gyre_op *op, int status)
-{
-    const gyre__replacement *self = gyre_op_state(op);
-    sync_temporary(op, self->acl->size > 0 ? status : gyre__op_cancelled(op));
-}
-
-/* An empty value removes the ACL that a new file inherits from its directory, and may fail where there is none. */
-static void set_acl(gyre_op *op, int status)
-{
-    const gyre__replacement *self = gyre_op_state(op);
-    if (status < 0 || !self->acl) {
         sync_temporary(op, status);
-        return;
-    }
-    gyre__sqe entry = {
-        .opcode = IORING_OP_FSETXATTR,
-        .fd = self->writing.fd,
-        .addr = (uintptr_t)acl_name,
-        .addr2 = (uintptr_t)self->acl->value,
-        .len = self->acl->size,
-    };
-    gyre__file_op_submit(op, &entry, on_acl_set);
 }
 
 static void sync_temporary(gyre_op *op, int status)

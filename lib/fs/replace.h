@@ -21,16 +21,22 @@ typedef struct gyre__replacement {
     bool temporary_exists;
 
     gyre_stat old;
-    bool has_old, sets_mode;
-    mode_t mode;
-    struct gyre__old_acl *acl; /* NULL if there is none to keep, and none to remove either. */
-} gyre__replacement;
+    bool has_old;
 
-/** Gives the new file `mode`, unless the options have one. */
-void gyre__replacement_choose_mode(gyre__replacement *self, mode_t mode);
+    bool sets_mode;         /* The permissions come from the options, a copy's source or the old file. */
+    bool keeps_permissions; /* They are the old file's. */
+    bool inherits_acl;      /* The temporary file may get an ACL from its directory, which must be removed. */
+    mode_t mode;
+    struct gyre__acl *acl; /* Of the file that `mode` is from, or NULL. */
+    gyre__step_fn *after_acl;
+    gyre__descriptor_path directory_path;
+} gyre__replacement;
 
 /** Creates the temporary file and calls `fill`, unless `status` is an error. */
 void gyre__replacement_start(gyre_op *op, int status);
+
+/** As gyre__replacement_start(). Unless the options have a mode, the new file gets `mode` and the ACL of `source`. */
+void gyre__replacement_start_like(gyre_op *op, int source, mode_t mode);
 
 /** Puts the new file in place, or removes it if `status` is an error, and completes the operation. */
 void gyre__replacement_finish(gyre_op *op, int status);

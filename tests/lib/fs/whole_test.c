@@ -108,29 +108,111 @@ Test(whole, permissions_come_from_the_options_the_source_the_old_file_or_the_uma
     IS(lstat_of("file").st_mode & ALLPERMS, 0666);
 }
 
-Test(whole, a_replaced_file_keeps_its_acl_and_gets_none_from_its_directory)
-{
-    /* The owner and user 7 may read and write, and the group may do nothing, though the mode shows the mask of 6. */
-    static const char acl[] = "\2\0\0\0"
-                              "\1\0\6\0\xff\xff\xff\xff"
-                              "\2\0\6\0\7\0\0\0"
-                              "\4\0\0\0\xff\xff\xff\xff"
-                              "\x10\0\6\0\xff\xff\xff\xff"
-                              "\x20\0\0\0\xff\xff\xff\xff";
-    char kept[sizeof acl] = "";
-    write_text_file("with", "old");
-    write_text_file("without", "old");
-    if (setxattr("with", "system.posix_acl_access", acl, sizeof acl - 1, 0) < 0)
-        cr_skip_test("this file system has no ACLs");
-    OK(RUN(gyre_path_replace, loop, NULL, "with", "new", 3, NULL).status);
-    IS(getxattr("with", "system.posix_acl_access", kept, sizeof kept), sizeof acl - 1);
-    OK(memcmp(kept, acl, sizeof acl));
+/* The owner and user 7 may read and write, and the group may do nothing, though the mode shows the mask of 6. */
+static const char acl[] = "\2\0\0\0"
+                          "\1\0\6\0\xff\xff\xff\xff"
+                          "\2\0\6\0\7\0\0\0"
+                          "\4\0\0\0\xff\xff\xff\xff"
+                          "\x10\0\6\0\xff\xff\xff\xff"
+                          "\x20\0\0\0\xff\xff\xff\xff";
 
-    mode_t mode = lstat_of("without").st_mode;
-    OK(setxattr(".", "system.posix_acl_default", acl, sizeof acl - 1, 0));
+static void make_file(const char *path, mode_t mode, bool with_acl)
+{
+    write_text_file(path, "old");
+    OK(chmod(path, mode));
+    if (with_acl && setxattr(path, "system.posix_acl_access", acl, sizeof acl - 1, 0) < 0)
+        cr_skip_test("this file system has no ACLs");
+}
+
+static void give_default_acl(const char *directory)
+{
+    if (setxattr(directory, "system.posix_acl_default", acl, sizeof acl - 1, 0) < 0)
+        cr_skip_test("this file system has no ACLs");
+}
+
+static void expect_permissions(const char *path, mode_t mode, bool with_acl)
+{
+    char found[sizeof acl] = "";
+    IS(lstat_of(path).st_mode & ALLPERMS, mode);
+    IS(getxattr(path, "system.posix_acl_access", found, sizeof found), with_acl ? (ssize_t)sizeof acl - 1 : -1);
+    IS(memcmp(found, acl, sizeof acl) == 0, with_acl);
+}
+
+Test(whole, a_replaced_file_keeps_its_acl_and_only_a_new_one_gets_its_directorys)
+{
+    make_file("with", 0660, true);
+    make_file("without", 0640, false);
+    OK(RUN(gyre_path_replace, loop, NULL, "with", "new", 3, NULL).status);
+    expect_permissions("with", 0660, true);
+
+    give_default_acl(".");
     OK(RUN(gyre_path_replace, loop, NULL, "without", "new", 3, NULL).status);
-    IS(getxattr("without", "system.posix_acl_access", kept, sizeof kept), -1);
-    IS(lstat_of("without").st_mode, mode);
+    expect_permissions("without", 0640, false);
+    OK(RUN(gyre_path_replace, loop, NULL, "new", "new", 3, NULL).status);
+    expect_permissions("new", 0660, true);
+}
+
+Test(whole, a_copy_has_the_permissions_of_its_source_whatever_acl_is_at_the_destination)
+{
+    static const mode_t modes[] = {0600, 0640, 0755};
+    OK(mkdir("shared", 0700));
+    give_default_acl("shared");
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        make_file("source", modes[i], false);
+        make_file("old", 0660, true);
+        OK(RUN(gyre_path_copy, loop, NULL, "source", NULL, "old", NULL).status);
+        expect_permissions("old", modes[i], false);
+        OK(RUN(gyre_path_copy, loop, NULL, "source", NULL, "shared/new", NULL).status);
+        expect_permissions("shared/new", modes[i], false);
+        OK(unlink("shared/new"));
+    }
+}
+
+Test(whole, a_copy_does_not_give_the_mask_of_an_acl_to_the_group)
+{
+    make_file("source", 0660, true);
+    OK(RUN(gyre_path_copy, loop, NULL, "source", NULL, "copy", NULL).status);
+    expect_permissions("copy", 0660, true);
+
+    OK(mkdir("plain", 0700));
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("none", "plain", "ramfs", 0, NULL) < 0)
+        cr_skip_test("needs the right to mount");
+    OK(RUN(gyre_path_copy, loop, NULL, "source", NULL, "plain/copy", NULL).status);
+    expect_permissions("plain/copy", 0600, false);
+    OK(umount2("plain", MNT_DETACH));
+}
+
+Test(whole, a_mode_in_the_options_leaves_no_acl)
+{
+    gyre_replace_options options = {.mode = 0640};
+    make_file("source", 0660, true);
+    make_file("old", 0660, true);
+    give_default_acl(".");
+    OK(RUN(gyre_path_replace, loop, NULL, "old", "new", 3, &options).status);
+    expect_permissions("old", 0640, false);
+    OK(RUN(gyre_path_copy, loop, NULL, "source", NULL, "copy", &options).status);
+    expect_permissions("copy", 0640, false);
+}
+
+Test(whole, a_file_whose_group_cannot_be_kept_gives_the_new_group_no_more_than_others)
+{
+    static const struct {
+        const char *path;
+        mode_t before, after;
+    } files[] = {{"acl", 0660, 0600}, {"secret", 0640, 0600}, {"public", 0664, 0644}};
+    for (int i = 0; i < 3; i++) {
+        make_file(files[i].path, files[i].before, i == 0);
+        if (chown(files[i].path, NOBODY, 5678) < 0)
+            cr_skip_test("only root can give a file away");
+    }
+    OK(chmod(".", 0777));
+    OK(setresuid(NOBODY, NOBODY, 0));
+    for (int i = 0; i < 3; i++) {
+        OK(RUN(gyre_path_replace, loop, NULL, files[i].path, "new", 3, NULL).status);
+        expect_permissions(files[i].path, files[i].after, false);
+    }
+    OK(setresuid(0, 0, 0));
 }
 
 Test(whole, a_replaced_file_keeps_its_owner)
