@@ -113,10 +113,10 @@ typedef struct gyre_replace_options {
  * Makes `data` the whole content of a file, atomically and durably: readers and a crash see the old file or the new,
  * and success means that the new one is on disk. `options` may be NULL.
  *
- * A symlink is followed. The file keeps its owner and permissions as far as the user and the file system allow. Where
- * they cannot be kept, the new file grants less access than the old one, never more. Anything but a regular file is
- * refused, with -EISDIR or -EINVAL. A failure or cancel leaves the old file and no temporary one, unless it was the
- * last step, syncing the directory, that failed.
+ * A symlink is followed, and gives -ENOENT if its target does not exist. The file keeps its owner and permissions as
+ * far as the user and the file system allow. Where they cannot be kept, the new file grants less access than the old
+ * one, never more. Anything but a regular file is refused, with -EISDIR or -EINVAL. A failure or cancel leaves the old
+ * file and no temporary one, unless it was the last step, syncing the directory, that failed.
  */
 GYRE_MUST_USE int gyre_path_replace(gyre_loop *loop, gyre_file *dir, const char *path, const void *data, size_t size,
                                     const gyre_replace_options *options, gyre_cancel *cancel, gyre_cb *cb, void *arg);
