@@ -19,6 +19,14 @@ size_t gyre_memory_size(const void *memory);
 /** Frees what one of those returned for the same loop. `memory` may be NULL. */
 void gyre_memory_free(gyre_loop *loop, const void *memory);
 
+/**
+ * As realloc() and free(), with which they can be mixed on any thread. Use them for blocks of over 32 KiB, such as
+ * bodies. In a loop's callbacks they reuse the blocks that the loop has just freed, which saves page faults, and a huge
+ * block is freed on another thread. A `size` of 0 counts as 1.
+ */
+GYRE_MUST_USE void *gyre_heap_resize(void *memory, size_t size);
+void gyre_heap_free(void *memory);
+
 GYRE_END_DECLS
 
 #endif

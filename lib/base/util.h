@@ -44,6 +44,18 @@ static inline unsigned gyre__log2_up(uint64_t value)
     return value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll(value - 1);
 }
 
+/**
+ * The next size for a buffer that must hold `needed` bytes now and `expected` in the end. It is less than eight times
+ * what is needed, so a peer cannot take memory by declaring a length. The steps lead exactly to `expected`, so growing
+ * copies a seventh of the bytes at most.
+ */
+static inline uint64_t gyre__next_capacity(uint64_t needed, uint64_t expected)
+{
+    while (expected / 8 >= gyre__max(needed, 1))
+        expected /= 8;
+    return gyre__max(needed, expected);
+}
+
 /** Turns what a system call returned into that value or a negative errno. */
 static inline int gyre__errno(int returned)
 {

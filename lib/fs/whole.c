@@ -1,6 +1,7 @@
 /* Reading and writing whole files. Reading one that is cached on a local file system takes no worker. */
-#include "base/free.h"
 #include "fs/compound.h"
+
+#include <gyre/memory.h>
 
 #include <unistd.h>
 
@@ -18,21 +19,16 @@ typedef struct load {
     size_t stated_bytes; /* What stat said, or 0 for a file that does not know. */
 } load;
 
-static void release_contents(const gyre_result *result)
-{
-    gyre__free(result->data, result->count);
-}
-
 static void finish(gyre_op *op, int status)
 {
     load *self = gyre_op_state(op);
     if (status < 0) {
-        gyre__free(self->data, self->capacity);
+        gyre_heap_free(self->data);
         gyre__compound_finish(op, status);
         return;
     }
     self->data[self->size] = '\0';
-    gyre__compound_complete(op, (gyre_result){.data = self->data, .count = self->size, .release = release_contents});
+    gyre__compound_complete(op, gyre_result_of_memory(self->data, self->size));
 }
 
 /* The buffer has one byte more than is expected. That byte reveals a longer file, or else holds the final NUL. */
@@ -45,7 +41,7 @@ static int grow_buffer(load *self)
     size_t expected =
         self->size == 0 && self->stated_bytes > 0 ? self->stated_bytes : gyre__max(2 * self->size, FIRST_GUESS_BYTES);
     size_t capacity = gyre__min(expected, self->limit_bytes) + 1;
-    char *data = realloc(self->data, capacity);
+    char *data = gyre_heap_resize(self->data, capacity);
     if (!data)
         return -ENOMEM;
     self->data = data;

@@ -1,7 +1,7 @@
 /* A request's body: lending it to the handler piece by piece, or gathering it. */
 #include "http/body.h"
 
-#include <stdlib.h>
+#include <gyre/memory.h>
 
 typedef struct reading {
     gyre_http_request *request;
@@ -24,7 +24,7 @@ void gyre__http_body_interrupt(gyre_http_request *request, int status)
     /* The bytes gathered so far are dropped, so a later read must not look like the whole body. */
     if (self->size > 0 && request->body_status == 0)
         request->body_status = status;
-    free(self->data);
+    gyre_heap_free(self->data);
     complete_read(request, (gyre_result){.status = status});
 }
 
@@ -45,8 +45,11 @@ void gyre__http_fail(gyre_http_request *request, int status)
 static void gather(gyre_http_request *request, reading *self, gyre__span content)
 {
     if (self->size + content.size >= self->capacity) {
-        size_t capacity = gyre__max(self->size + content.size + 1, 2 * self->capacity);
-        char *data = realloc(self->data, capacity);
+        size_t needed = self->size + content.size + 1;
+        size_t capacity = request->body_size_unknown
+                              ? gyre__max(needed, 2 * self->capacity)
+                              : gyre__next_capacity(needed, needed + request->declared_bytes - request->received_bytes);
+        char *data = gyre_heap_resize(self->data, capacity);
         if (!data) {
             gyre__http_body_fail(request, -ENOMEM);
             return;

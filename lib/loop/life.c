@@ -56,6 +56,7 @@ static void free_loop(gyre_loop *loop)
         gyre__ring_destroy(loop->ring);
     gyre_mailbox_release(loop->mailbox);
     gyre__buffers_free(&loop->buffers);
+    gyre__spares_free(&loop->spares);
     gyre__slab_free(&loop->slab);
     free(loop);
 }
@@ -73,6 +74,7 @@ static gyre_loop *allocate_loop(const gyre_loop_options *options)
         gyre__list_init(lists[i]);
     gyre__slab_init(&loop->slab);
     gyre__buffers_init(&loop->buffers);
+    gyre__spares_init(&loop->spares);
     gyre__wheel_init(&loop->wheel);
     loop->thread = name_thread();
     loop->linger_ns = options->linger_ns ? options->linger_ns : DEFAULT_LINGER_SECONDS * GYRE_SECOND;

@@ -6,6 +6,7 @@
 #include "loop/stats.h"
 #include "loop/trim.h"
 #include "memory/slab.h"
+#include "memory/spares.h"
 #include "ring/ring.h"
 #include "time/spin.h"
 #include "time/wheel.h"
@@ -74,6 +75,7 @@ struct gyre_loop {
     gyre__slab slab;
     gyre__buffers buffers;
     gyre__wheel wheel;
+    gyre__spares spares;
 };
 
 /** Identifies the calling thread among those that have created a loop. A fork resets it. */

@@ -39,3 +39,19 @@ void gyre_memory_free(gyre_loop *loop, const void *memory)
     loop->allocations--;
     gyre__give(loop, self, self->size);
 }
+
+static gyre__spares *spares_of_this_thread(void)
+{
+    gyre_loop *loop = gyre__running_loop();
+    return loop ? &loop->spares : NULL;
+}
+
+void *gyre_heap_resize(void *memory, size_t size)
+{
+    return gyre__spares_resize(spares_of_this_thread(), memory, size ?: 1);
+}
+
+void gyre_heap_free(void *memory)
+{
+    gyre__spares_give(spares_of_this_thread(), memory);
+}

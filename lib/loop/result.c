@@ -1,9 +1,7 @@
 /* Releasing and explaining results. */
 #include "base/explain.h"
 
-#include <gyre/result.h>
-
-#include <stdlib.h>
+#include <gyre/memory.h>
 
 void gyre_result_release(const gyre_result *result)
 {
@@ -22,7 +20,7 @@ const char *gyre_result_explain(const gyre_result *result)
 
 static void free_data(const gyre_result *result)
 {
-    free(result->data);
+    gyre_heap_free(result->data);
 }
 
 gyre_result gyre_result_of_memory(void *data, size_t count)

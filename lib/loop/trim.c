@@ -83,6 +83,12 @@ static bool trim_buffers(gyre_loop *loop)
     return gyre__buffers_trim(&loop->buffers);
 }
 
+static bool trim_spares(gyre_loop *loop)
+{
+    gyre__spares_trim(&loop->spares);
+    return true;
+}
+
 static bool trim_slab(gyre_loop *loop)
 {
     return gyre__slab_trim(&loop->slab);
@@ -121,7 +127,7 @@ static bool has_fallen_to(const gyre__trim *self, size_t bytes)
 
 static size_t held_bytes(const gyre_loop *loop)
 {
-    return loop->slab.resident_bytes + loop->slab.large_bytes + loop->buffers.block_bytes;
+    return loop->slab.resident_bytes + loop->slab.large_bytes + loop->buffers.block_bytes + loop->spares.bytes;
 }
 
 static bool trim_heap(gyre_loop *loop)
@@ -137,8 +143,8 @@ static bool trim_heap(gyre_loop *loop)
 }
 
 /* Each does a slice of its work, and returns whether it has finished. */
-static bool (*const steps[])(gyre_loop *loop) = {measure_offer, trim_offer,   trim_requests, trim_buffers,
-                                                 trim_slab,     trim_mailbox, trim_heap};
+static bool (*const steps[])(gyre_loop *loop) = {measure_offer, trim_offer, trim_requests, trim_buffers,
+                                                 trim_spares,   trim_slab,  trim_mailbox,  trim_heap};
 
 static void run_slice(gyre_loop *loop, gyre__timer *timer)
 {
@@ -155,8 +161,8 @@ static void run_slice(gyre_loop *loop, gyre__timer *timer)
 static bool can_trim(const gyre_loop *loop)
 {
     return offer_can_trim(loop) || gyre__ring_can_trim(loop->ring) || gyre__slab_can_trim(&loop->slab) ||
-           gyre__buffers_can_trim(&loop->buffers) || gyre__mailbox_can_trim(loop->mailbox) ||
-           has_fallen_to(&loop->trim, held_bytes(loop));
+           gyre__buffers_can_trim(&loop->buffers) || gyre__spares_can_trim(&loop->spares) ||
+           gyre__mailbox_can_trim(loop->mailbox) || has_fallen_to(&loop->trim, held_bytes(loop));
 }
 
 void gyre__trim_consider(gyre_loop *loop)

@@ -3,6 +3,8 @@
 #include "base/util.h"
 #include "http/fields.h"
 
+#include <gyre/memory.h>
+
 #include <stdlib.h>
 
 typedef gyre__response_parser parser;
@@ -266,9 +268,9 @@ int gyre__response_gather(parser *self, gyre__span content, uint64_t limit_bytes
     if (gyre__max(size, expected_bytes) > limit_bytes)
         return gyre__response_refuse(self, -EMSGSIZE, "the response's body is past the limit");
     if (size > self->body_capacity) {
-        size_t likely_bytes = size <= expected_bytes ? expected_bytes : limit_bytes;
-        size_t capacity = gyre__min(gyre__max(size, 2 * self->body_capacity), likely_bytes);
-        char *body = realloc(self->body_capacity ? response->body : NULL, capacity + 1);
+        size_t capacity = size <= expected_bytes ? gyre__next_capacity(size, expected_bytes)
+                                                 : gyre__min(gyre__max(size, 2 * self->body_capacity), limit_bytes);
+        char *body = gyre_heap_resize(self->body_capacity ? response->body : NULL, capacity + 1);
         if (!body)
             return -ENOMEM;
         response->body = body;
@@ -284,7 +286,7 @@ void gyre__response_free(gyre_http_response *response)
     if (!response)
         return;
     if (response->body_bytes > 0)
-        free(response->body);
+        gyre_heap_free(response->body);
     if (response->stream)
         gyre_stream_close(response->stream, NULL, NULL);
     free((void *)response->trailers);

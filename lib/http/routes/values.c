@@ -3,6 +3,8 @@
 #include "base/util.h"
 #include "http/path.h"
 
+#include <gyre/memory.h>
+
 #include <stdlib.h>
 
 typedef gyre__http_values values;
@@ -11,7 +13,7 @@ static bool reserve_text(values *self, size_t size)
 {
     if (self->status == 0 && self->size + size > self->capacity) {
         size_t capacity = gyre__max(self->size + size + 64, 2 * self->capacity);
-        char *text = realloc(self->text, capacity);
+        char *text = gyre_heap_resize(self->text, capacity);
         self->status = text ? 0 : -ENOMEM;
         self->text = text ?: self->text;
         self->capacity = text ? capacity : self->capacity;
@@ -149,6 +151,6 @@ void gyre__http_values_drop_index(values *self)
 void gyre__http_values_free(values *self)
 {
     gyre__http_values_drop_index(self);
-    free(self->text);
+    gyre_heap_free(self->text);
     free(self->fields.items);
 }

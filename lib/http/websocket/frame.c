@@ -3,8 +3,9 @@
 #include "base/util.h"
 #include "http/websocket/utf8.h"
 
+#include <gyre/memory.h>
+
 #include <endian.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -170,9 +171,9 @@ static bool reserve(gyre__ws_parser *parser, size_t more_bytes)
     size_t needed = parser->size + more_bytes + 1;
     if (needed <= parser->capacity)
         return true;
-    size_t most = parser->final ? parser->size + parser->frame_bytes : parser->limit_bytes;
-    size_t capacity = gyre__min(4 * (uint64_t)needed, most + 1);
-    char *data = realloc(parser->data, capacity);
+    size_t capacity = parser->final ? gyre__next_capacity(needed, parser->size + parser->frame_bytes + 1)
+                                    : gyre__min(2 * (uint64_t)needed, parser->limit_bytes + 1);
+    char *data = gyre_heap_resize(parser->data, capacity);
     if (!data)
         return false;
     parser->data = data;

@@ -20,7 +20,7 @@ void gyre__ws_release_message(gyre__websocket *self, gyre__ws_held *held)
     if (held->retains_buffer)
         gyre_buffer_release(self->loop, held->message.data);
     if (held->memory)
-        free(held->memory);
+        gyre_heap_free(held->memory);
     *held = (gyre__ws_held){0};
 }
 
@@ -41,7 +41,7 @@ static void on_inflated(void *arg, const gyre_result *result)
     inflation done = *(inflation *)arg;
     gyre__websocket *self = done.socket;
     gyre_memory_free(self->loop, arg);
-    free(done.memory);
+    gyre_heap_free(done.memory);
     self->inflating = false;
     if (self->input_ended || self->closed)
         gyre_result_release(result);
@@ -74,7 +74,7 @@ static void start_inflating(gyre__websocket *self, const gyre__ws_item *item)
         gyre_handle_retain(self);
         return;
     }
-    free(memory);
+    gyre_heap_free(memory);
     gyre_memory_free(self->loop, task);
     gyre__ws_end_input(self, &(gyre__ws_fault){status, GYRE_WEBSOCKET_INTERNAL_ERROR, "cannot inflate a message"});
 }
@@ -129,7 +129,7 @@ static void take_item(gyre__websocket *self, const gyre__ws_item *item)
     else if (item->opcode == GYRE__WS_PONG)
         gyre__ws_end_ping(self, item);
     else if (self->closed)
-        free(item->memory);
+        gyre_heap_free(item->memory);
     else if (item->compressed)
         start_inflating(self, item);
     else

@@ -226,7 +226,7 @@ static void on_destroy(void *arg)
     if (self->close_cb)
         self->close_cb(self->close_arg, &(gyre_result){.status = self->fault.status, .cause = self->fault.cause});
     gyre__ws_release_message(self, &self->lent);
-    free(self->parser.data);
+    gyre_heap_free(self->parser.data);
     free(self->peer_reason);
 }
 
