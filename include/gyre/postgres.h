@@ -30,7 +30,7 @@ typedef struct gyre_postgres_options {
     size_t result_limit_bytes; /**< Most bytes in one result, as the server sends it and as libpq holds it: 1 GiB. */
 
     /**
-     * Reuses a prepared statement after its pipeline or transaction has ended, which saves the server planning it
+     * Reuses a prepared statement after its pipeline, and in transactions, which saves the server planning it
      * again. Set it only if the pool is recreated whenever a column changes its type: values are converted to the old
      * one.
      */

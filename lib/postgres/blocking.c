@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -60,8 +61,10 @@ static void on_finished(void *connection, const gyre_result *result)
         PQfinish(connection);
 }
 
+/* The session ends at once, however busy the pool is. */
 void gyre__postgres_finish_large(gyre_loop *loop, PGconn *connection)
 {
+    shutdown(PQsocket(connection), SHUT_RDWR);
     if (gyre_pool_run(loop, finish, connection, NULL, on_finished, connection) < 0)
         PQfinish(connection);
 }

@@ -7,6 +7,7 @@
 
 #include "postgres/blocking.h"
 #include "postgres/meter.h"
+#include "postgres/sql.h"
 #include "postgres/statements.h"
 
 #include <gyre.h>
@@ -23,11 +24,13 @@ typedef struct gyre__query {
     void (*finish)(struct gyre__query *query, int status);
     struct gyre__postgres_pool *pool;
     PGresult *result;
+    const char *cause; /* Of a failure that has no `result`, or NULL. */
     gyre__statement *preparing;
     const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;
     bool resumed;    /* It is a BEGIN that has had to wait for another transaction to end. */
     bool repeatable; /* It had no effect, and failed for a reason that a retry can avoid. */
+    gyre__sql_kind kind;
     unsigned attempts;
     int parameter_count;
     const char *sql;
@@ -82,6 +85,14 @@ static inline gyre__query *gyre__query_first(const gyre__list *queries)
 static inline bool gyre__postgres_has_failed(const PGresult *result)
 {
     return result && PQresultStatus(result) == PGRES_FATAL_ERROR;
+}
+
+/** @return Why a transaction that has failed with `status` cannot go on. */
+static inline const char *gyre__transaction_cause(int status)
+{
+    return status == -ECONNRESET
+               ? "the transaction was rolled back, because its connection ended; PostgreSQL's log may say why"
+               : "the transaction is rolled back, because one of its statements failed or was cancelled";
 }
 
 /* connection.c */

@@ -1,7 +1,6 @@
 /* A connection's pipeline: sending its queries, and giving them their results. */
 #include "base/util.h"
 #include "postgres/connection.h"
-#include "postgres/sql.h"
 
 #include <sys/ioctl.h>
 
@@ -53,13 +52,6 @@ static bool field_is(const PGresult *result, int field, const char *text)
     return value && strcmp(value, text) == 0;
 }
 
-/* Such a statement changes no schema or setting, and is rolled back whole if it fails. */
-static bool is_plain(const gyre__query *query)
-{
-    static const char *const words[] = {"select", "insert", "update", "delete", "merge", "with", "values", NULL};
-    return gyre__sql_word_is(gyre__sql_first_word(query->sql), words);
-}
-
 /*
  * The pool itself causes two failures, and may retry after them. The server refuses a prepared statement, without
  * running it, if its table's columns have changed or it could not be prepared. And a cancel names only the connection,
@@ -72,7 +64,7 @@ static void note_failure(gyre__postgres_connection *self, gyre__query *query)
                  field_is(query->result, PG_DIAG_SOURCE_FUNCTION, "FetchPreparedStatement");
     bool hit = self->cancelled_since_idle && field_is(query->result, PG_DIAG_SQLSTATE, "57014");
     self->statements_stale |= stale;
-    query->repeatable = (stale || hit) && is_plain(query);
+    query->repeatable = (stale || hit) && query->kind != GYRE__SQL_OTHER;
 }
 
 static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
@@ -238,18 +230,18 @@ static bool may_use(const gyre__postgres_connection *self, const gyre__statement
     return !self->statements_stale && (statement->ready || (!query->in_transaction && query->attempts == 0));
 }
 
+/* In a transaction, a statement could change the schema or the search path that a later one was prepared with. */
 static void choose_statement(gyre__postgres_connection *self, gyre__query *query)
 {
     query->statement_name = NULL;
-    if (self->options->never_prepare || !query->op)
+    if (self->options->never_prepare || !query->op || query->kind == GYRE__SQL_OTHER ||
+        (query->in_transaction && !self->options->keep_prepared))
         return;
     gyre__statement *statement = gyre__statement_find(&self->statements, query->sql);
     if (statement && !may_use(self, statement, query))
         return;
-    if (!statement && is_plain(query))
+    if (!statement)
         statement = query->preparing = gyre__statement_add(&self->statements, query->sql);
-    else if (!statement && !self->options->keep_prepared)
-        gyre__statements_forget(&self->statements);
     query->statement_name = statement ? statement->name : NULL;
 }
 
@@ -276,6 +268,7 @@ static gyre__postgres_batch take_unsent(gyre__postgres_connection *self)
 void gyre__postgres_connection_flush(gyre__postgres_connection *self)
 {
     for (gyre__query *query; self->transaction_failure && (query = gyre__query_first(&self->unsent));) {
+        query->cause = gyre__transaction_cause(self->transaction_failure);
         gyre__postgres_finish_query(query, self->transaction_failure);
         *self->changed = true;
     }

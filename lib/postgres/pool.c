@@ -9,7 +9,6 @@ enum {
     DEFAULT_RESULT_LIMIT_BYTES = 1 << 30,
     PARAMETER_LIMIT = 65535,
     QUERY_LIMIT_BYTES = (1 << 30) - (1 << 20), /* The server takes messages of up to 1 GiB. */
-    BATCH_LIMIT = 256,
     BATCH_WAIT_NS = 250000,
     ATTEMPT_LIMIT = 3,
     GROWTH_WAIT_MS = 5, /* Queries that find every connection busy for this long get another. */
@@ -33,6 +32,7 @@ static int create_query(pool *self, const char *sql, const char *const *paramete
         return -ENOMEM;
     char *text = (char *)&query->parameters[count];
     *query = (gyre__query){.finish = gyre__query_finish, .pool = self, .parameter_count = (int)count, .sql = text};
+    query->kind = gyre__sql_kind_of(gyre__sql_first_word(sql));
     text = stpcpy(text, sql) + 1;
     for (size_t i = 0; i < count; i++) {
         query->parameters[i] = parameters[i] == GYRE_POSTGRES_NULL ? NULL : text;
@@ -74,7 +74,9 @@ void gyre__query_finish(gyre__query *query, int status)
         return;
     }
     if (query->op) {
-        gyre_op_complete(query->op, gyre__postgres_result(status, query->result));
+        gyre_result result = gyre__postgres_result(status, query->result);
+        result.cause = query->cause ?: result.cause;
+        gyre_op_complete(query->op, result);
         query->result = NULL;
     }
     free_query(query);
@@ -94,6 +96,8 @@ static void on_query_token(gyre_op *op, int status)
 int gyre__query_begin(pool *self, const char *sql, const char *const *parameters, gyre_cancel *cancel, gyre_cb *cb,
                       void *arg, gyre__query **query)
 {
+    if (!sql)
+        return -EINVAL;
     if (self->ended || self->query_count >= self->options.query_limit)
         return self->ended ? -ECANCELED : -ENOBUFS;
     gyre_op *op = NULL;
@@ -260,46 +264,6 @@ static bool recycle(pool *self, connection *idle)
     return idle->pq && !idle->reserved;
 }
 
-/* Transactions leave one connection free, since those that hold the others may be waiting for queries on the pool. */
-static bool may_begin(const pool *self)
-{
-    size_t count = 0;
-    GYRE__EACH (link, &self->connections) {
-        const connection *one = GYRE__OWNER(link, connection, link);
-        count += one->reserved && one != self->replaced;
-    }
-    return count == 0 || count + 1 < self->options.connection_limit;
-}
-
-/* Puts the oldest of `begins` at the front of the queue, unless one is there already. */
-static void resume_begin(pool *self)
-{
-    gyre__query *oldest = gyre__query_first(&self->begins), *first = gyre__query_first(&self->waiting);
-    if (!oldest || (first && first->resumed) || !may_begin(self))
-        return;
-    oldest->resumed = true;
-    gyre__link_after(&self->waiting, gyre__list_pop(&self->begins));
-}
-
-/* A transaction needs a connection to itself, so its BEGIN ends the batch before it. */
-static void take_batch(pool *self, connection *idle)
-{
-    if (!gyre__list_empty(&self->waiting))
-        self->last_batch_ns = gyre_now_ns();
-    for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting);) {
-        gyre__query *query = GYRE__OWNER(self->waiting.next, gyre__query, link);
-        if (query->in_transaction && !may_begin(self)) {
-            gyre__list_push(&self->begins, gyre__list_pop(&self->waiting));
-            continue;
-        }
-        if (count++ > 0 && query->in_transaction)
-            return;
-        idle->reserved = query->in_transaction;
-        gyre__unlink(&query->link);
-        gyre__query_queue(query, idle);
-    }
-}
-
 static void on_batch_due(void *arg)
 {
     pool *self = arg;
@@ -313,13 +277,13 @@ static void on_batch_due(void *arg)
 static void dispatch(pool *self)
 {
     uint64_t due_ns = self->last_batch_ns + BATCH_WAIT_NS;
-    bool batch_is_recent = !gyre__list_empty(&self->waiting) && gyre_now_ns() < due_ns;
+    bool batch_is_recent = gyre__batch_can_grow(self) && gyre_now_ns() < due_ns;
     bool gathers = false;
     GYRE__EACH (link, &self->connections) {
         connection *one = GYRE__OWNER(link, connection, link);
-        resume_begin(self);
+        gyre__batch_resume_begin(self);
         if (is_free(one) && recycle(self, one) && !gathers)
-            take_batch(self, one);
+            gyre__batch_take(self, one);
         gyre__postgres_connection_flush(one);
         gathers |= batch_is_recent && !one->reserved && !gyre__postgres_connection_idle(one);
         if (!one->pq && !one->reserved) {
@@ -327,7 +291,7 @@ static void dispatch(pool *self)
             self->connection_count--;
         }
     }
-    resume_begin(self);
+    gyre__batch_resume_begin(self);
     if (gyre__list_empty(&self->waiting))
         gyre_timer_stop(self->batch_timer);
     else if (gathers)

@@ -35,4 +35,15 @@ void gyre__query_queue(gyre__query *query, gyre__postgres_connection *connection
 /** The usual `finish`: it completes the operation and frees the query, or queues it again if that is safe. */
 void gyre__query_finish(gyre__query *query, int status);
 
+/* batch.c */
+
+/** Moves the queries that may leave together from the front of `waiting` to an idle connection. */
+void gyre__batch_take(gyre__postgres_pool *pool, gyre__postgres_connection *idle);
+
+/** Whether a query waits, and later ones could leave with it. */
+bool gyre__batch_can_grow(const gyre__postgres_pool *pool);
+
+/** Puts the oldest of `begins` at the front of `waiting`, if it may begin and no other is there already. */
+void gyre__batch_resume_begin(gyre__postgres_pool *pool);
+
 #endif

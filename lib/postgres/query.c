@@ -60,9 +60,7 @@ int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *co
 {
     gyre__query *query = NULL;
     void *state = NULL;
-    if (!sql)
-        return -EINVAL;
-    const char *word = gyre__sql_first_word(sql);
+    const char *word = gyre__sql_first_word(sql ?: "");
     int status = gyre_handle_state(database, &gyre__postgres_pool_type, &state);
     if (status == -EINVAL && (status = gyre_handle_state(database, &transaction_type, &state)) == 0)
         return may_run_in_transaction(word) ? queue_in_transaction(state, sql, parameters, cancel, cb, arg, &query)
@@ -117,12 +115,9 @@ int gyre_postgres_begin(gyre_postgres *pool, gyre_cancel *cancel, gyre_cb *cb, v
 static void on_committed(gyre__query *query, int status)
 {
     bool rolled_back = status == 0 && strcmp(PQcmdStatus(query->result), "COMMIT") != 0;
-    if (query->op && (rolled_back || (status == -ECANCELED && !query->sent))) {
-        const char *cause = "the transaction was rolled back, because one of its statements had failed";
-        gyre_op_complete(query->op, (gyre_result){.status = -ECANCELED, .cause = cause});
-        query->op = NULL;
-    }
-    gyre__query_finish(query, status);
+    if (rolled_back)
+        query->cause = gyre__transaction_cause(-ECANCELED);
+    gyre__query_finish(query, rolled_back ? -ECANCELED : status);
 }
 
 int gyre_postgres_commit(gyre_postgres *handle, gyre_cancel *cancel, gyre_cb *cb, void *arg)

@@ -8,7 +8,7 @@
 static const char *skip_comment(const char *sql)
 {
     if (sql[0] == '-' && sql[1] == '-')
-        return strchrnul(sql, '\n');
+        return sql + strcspn(sql, "\r\n");
     if (sql[0] != '/' || sql[1] != '*')
         return sql;
     for (unsigned depth = 0; *(sql += strcspn(sql, "/*")); sql++) {
@@ -23,7 +23,7 @@ static const char *skip_comment(const char *sql)
 const char *gyre__sql_first_word(const char *sql)
 {
     for (size_t skipped = 1; skipped > 0; sql += skipped)
-        skipped = (size_t)(skip_comment(sql + strspn(sql, " \t\r\n\f;(")) - sql);
+        skipped = (size_t)(skip_comment(sql + strspn(sql, " \t\r\n\f\v;(")) - sql);
     return sql;
 }
 
@@ -47,4 +47,13 @@ bool gyre__sql_word_is(const char *word, const char *const *choices)
             return true;
     }
     return false;
+}
+
+gyre__sql_kind gyre__sql_kind_of(const char *first_word)
+{
+    static const char *const reads[] = {"select", "values", NULL};
+    static const char *const writes[] = {"insert", "update", "delete", "merge", "with", NULL};
+    if (gyre__sql_word_is(first_word, reads))
+        return GYRE__SQL_READ;
+    return gyre__sql_word_is(first_word, writes) ? GYRE__SQL_WRITE : GYRE__SQL_OTHER;
 }

@@ -12,4 +12,13 @@ const char *gyre__sql_next_word(const char *word);
 /** Whether the word that begins at `word` is one of `choices`, a list that ends in NULL, in any case. */
 bool gyre__sql_word_is(const char *word, const char *const *choices);
 
+/** A read or a write is rolled back whole if it fails. Another statement, such as CALL, may commit part of its work. */
+typedef enum gyre__sql_kind {
+    GYRE__SQL_READ,
+    GYRE__SQL_WRITE,
+    GYRE__SQL_OTHER,
+} gyre__sql_kind;
+
+gyre__sql_kind gyre__sql_kind_of(const char *first_word);
+
 #endif

@@ -100,6 +100,14 @@ Test(query, those_of_one_pipeline_share_a_prepared_statement_or_each_get_its_err
     }
 }
 
+Test(query, one_that_cannot_be_repeated_is_not_put_behind_one_that_may_be_cancelled)
+{
+    gyre_cancel *token = new_token();
+    OK(gyre_postgres_query(pool, "select pg_sleep(1000)", NULL, token, NULL, NULL));
+    EXPECT_QUERY(pool, "do 'begin end'", 0, NULL);
+    OK(gyre_cancel_fire(token));
+}
+
 Test(query, kept_statements_are_prepared_once_within_a_bound_and_again_after_a_change_of_schema)
 {
     use_pool(conninfo, (gyre_postgres_options){.keep_prepared = true});

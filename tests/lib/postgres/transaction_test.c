@@ -111,7 +111,7 @@ Test(transaction, does_not_commit_after_a_statement_that_would_outlast_or_end_it
 {
     for (const char *const *sql = ARGS("set search_path = a", "SET SESSION ROLE a", "set local_preload_libraries = ''",
                                        "set transaction_read_only = on", "set local.a = 1", "rollback", "rollback work",
-                                       "rollback -- to here", "copy notes from stdin");
+                                       "rollback -- to here", "-- a\rcommit", "copy notes from stdin");
          *sql; sql++) {
         gyre_result begun = begin_and_insert("1");
         gyre_result refused = {.status = gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL)};
@@ -122,6 +122,43 @@ Test(transaction, does_not_commit_after_a_statement_that_would_outlast_or_end_it
         expect_result(committed, -ECANCELED, "");
     }
     EXPECT_QUERY(pool, "select count(*) from notes", 0, "0");
+}
+
+Test(transaction, does_not_commit_after_a_null_statement)
+{
+    gyre_result begun = begin_and_insert("1");
+    IS(gyre_postgres_query(begun.data, NULL, NULL, NULL, NULL, NULL), -EINVAL);
+    gyre_result later = RUN(gyre_postgres_query, begun.data, "select 1", NULL);
+    cr_assert(strstr(gyre_postgres_error(&later), "one of its statements"));
+    expect_result(later, -ECANCELED, "");
+    expect_result(RUN(gyre_postgres_commit, begun.data), -ECANCELED, "");
+}
+
+Test(transaction, a_query_on_the_pool_is_not_put_behind_a_write_that_waits_for_it)
+{
+    ask_database("insert into notes values (1)");
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    EXPECT_QUERY(begun.data, "update notes set body = 'first'", 0, NULL);
+    outcome blocked = {0};
+    OK(gyre_postgres_query(pool, "update notes set body = body || ' second'", NULL, NULL, record, &blocked));
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    IS(blocked.calls, 0);
+    expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
+    expect_result(wait_for(&blocked), 0, NULL);
+    EXPECT_QUERY(pool, "select body from notes", 0, "first second");
+}
+
+Test(transaction, a_parameter_takes_the_type_of_the_schema_that_is_on_the_search_path_now)
+{
+    ask_database("create schema a; create table a.t (v int); create schema b; create table b.t (v text)");
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    for (const char *const *schema = ARGS("a", "b"); *schema; schema++) {
+        expect_result(RUN(gyre_postgres_query, begun.data, "select set_config('search_path', $1, true)", ARGS(*schema)),
+                      0, *schema);
+        expect_result(RUN(gyre_postgres_query, begun.data, "insert into t values ($1) returning v", ARGS("007")), 0,
+                      **schema == 'a' ? "7" : "007");
+    }
+    gyre_result_release(&begun);
 }
 
 static int next_to_begin, finished;

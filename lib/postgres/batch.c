@@ -1,0 +1,69 @@
+/* Which of the waiting queries go to a connection together. */
+#include "postgres/pool.h"
+
+enum {
+    BATCH_LIMIT = 256
+};
+
+typedef gyre__postgres_pool pool;
+typedef gyre__postgres_connection connection;
+
+static size_t count_transactions(const pool *self)
+{
+    size_t count = 0;
+    GYRE__EACH (link, &self->connections) {
+        const connection *one = GYRE__OWNER(link, connection, link);
+        count += one->reserved && one != self->replaced;
+    }
+    return count;
+}
+
+/* Transactions leave one connection free, since those that hold the others may be waiting for queries on the pool. */
+static bool may_begin(const pool *self)
+{
+    size_t count = count_transactions(self);
+    return count == 0 || count + 1 < self->options.connection_limit;
+}
+
+void gyre__batch_resume_begin(pool *self)
+{
+    bool is_there = !gyre__list_empty(&self->waiting) && GYRE__OWNER(self->waiting.next, gyre__query, link)->resumed;
+    if (gyre__list_empty(&self->begins) || is_there || !may_begin(self))
+        return;
+    GYRE__OWNER(self->begins.next, gyre__query, link)->resumed = true;
+    gyre__link_after(&self->waiting, gyre__list_pop(&self->begins));
+}
+
+/*
+ * A BEGIN, or any statement that cannot be repeated, only ever starts a batch, since the cancel of a statement before
+ * it could hit it. While a transaction is open, a write ends its batch: it may wait for that transaction's locks, and
+ * the transaction for a query behind it.
+ */
+void gyre__batch_take(pool *self, connection *idle)
+{
+    if (gyre__list_empty(&self->waiting))
+        return;
+    self->last_batch_ns = gyre_now_ns();
+    bool has_transactions = count_transactions(self) > 0;
+    for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting);) {
+        gyre__query *query = GYRE__OWNER(self->waiting.next, gyre__query, link);
+        if (query->in_transaction && !may_begin(self)) {
+            gyre__list_push(&self->begins, gyre__list_pop(&self->waiting));
+            continue;
+        }
+        if (count++ > 0 && query->kind == GYRE__SQL_OTHER)
+            return;
+        idle->reserved = query->in_transaction;
+        gyre__unlink(&query->link);
+        gyre__query_queue(query, idle);
+        if (has_transactions && query->kind != GYRE__SQL_READ)
+            return;
+    }
+}
+
+bool gyre__batch_can_grow(const pool *self)
+{
+    const gyre__query *first = gyre__query_first(&self->waiting);
+    return first &&
+           (first->kind == GYRE__SQL_READ || (first->kind == GYRE__SQL_WRITE && count_transactions(self) == 0));
+}
