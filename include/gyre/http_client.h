@@ -182,7 +182,7 @@ GYRE_MUST_USE int gyre_http_relay_check(const gyre_http_relay_options *options);
  *
  * @return 0, or an error of gyre_http_fetch(), after the request has been ended with a 5xx response. These are the
  *   relay's own errors, with their responses:
- *   -EACCES     400: the path has a dot segment or an encoded slash
+ *   -EACCES     400: the path has a dot segment, an encoded slash or a backslash
  *   -ENOENT     404: the path does not begin with `strip_prefix`
  *   -EALREADY   500: some of the request's body has been read, so it cannot be passed on whole
  *   -ENOSYS     501: the method has lower-case letters

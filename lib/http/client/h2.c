@@ -135,7 +135,7 @@ static void let_exchange_go(gyre__client_stream *stream)
         check(self, nghttp2_submit_rst_stream(self->session, 0, stream->id, NGHTTP2_CANCEL));
     self->reused |= stream->ended;
     /* A server that takes only a few requests on each connection still makes progress, so its refusals do not count. */
-    bool counts = stream->failure != -ECONNREFUSED || !self->served_before_goaway;
+    bool counts = self->last_accepted_id == 0 || stream->id <= self->last_accepted_id;
     if (stream->may_retry && !exchange->parser.begun && !exchange->upload.spent && exchange->retry_count < RETRY_LIMIT)
         gyre__exchange_retry(exchange, counts);
     else

@@ -22,13 +22,13 @@ typedef struct gyre__client_session {
     gyre_timer *timer; /* It starts the work on a new stream, or ends an idle connection. */
     gyre__list streams, marked;
     unsigned open_count;
+    int32_t last_accepted_id; /* As the server's latest GOAWAY says, or 0. */
     uint64_t read_count;
     char *text; /* The header block that is arriving, written as in HTTP/1.1. */
     size_t text_bytes, text_capacity;
     bool serving, draining, idle, reused, broken, lacks_memory;
-    bool has_settings;         /* The server's first SETTINGS have arrived. */
-    bool served_before_goaway; /* Its GOAWAY has accepted at least one request. */
-    bool silent;               /* It takes no more requests, since one timed out while nothing at all arrived. */
+    bool has_settings; /* The server's first SETTINGS have arrived. */
+    bool silent;       /* It takes no more requests, since one timed out while nothing at all arrived. */
 } gyre__client_session;
 
 /** It lasts until nghttp2 has closed it and its exchange has left. */

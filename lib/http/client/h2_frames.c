@@ -88,7 +88,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     connection *self = arg;
     self->has_settings |= frame->hd.type == NGHTTP2_SETTINGS;
     if (frame->hd.type == NGHTTP2_GOAWAY)
-        self->served_before_goaway = frame->goaway.last_stream_id > 0;
+        self->last_accepted_id = frame->goaway.last_stream_id;
     gyre__client_stream *stream = live_stream(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;

@@ -173,11 +173,9 @@ int gyre_http_relay_check(const gyre_http_relay_options *options)
                       &plan);
 }
 
-int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre__forwarded *out)
+int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre_http_call *call,
+                          gyre__plan *plan)
 {
-    gyre_http_call *call = &out->call;
-    gyre__plan *plan = &out->plan;
-    out->target = NULL;
     size_t count = 0;
     forwarding self = {request, options, .fields.items = (gyre_http_field *)gyre_http_headers(request, &count)};
     self.fields.count = (uint32_t)count;
@@ -198,13 +196,7 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
     if (status < 0)
         return status;
     plan->has_agent = true; /* A request with no User-Agent gets none. */
-    return gyre__upstream_target(request, options, &plan->raw_target, &out->target);
-}
-
-void gyre__forwarded_free(gyre_loop *loop, const gyre__forwarded *forwarded)
-{
-    gyre_memory_free(loop, forwarded->call.headers);
-    gyre_memory_free(loop, forwarded->target);
+    return gyre__upstream_target(request, options, &plan->raw_target);
 }
 
 /* The server writes its own Date. */

@@ -14,27 +14,31 @@ static const char *target_of(const gyre_http_request *request)
     return authority ? authority + 2 + strcspn(authority + 2, "/?") : "";
 }
 
+/* Takes one byte or escape of a path. */
+static int take_byte(const char **at, const char *end)
+{
+    int escaped = **at == '%' ? gyre__http_unescape(*at, end) : -1;
+    *at += escaped >= 0 ? strlen("%00") : 1;
+    return escaped >= 0 ? escaped : (unsigned char)(*at)[-1];
+}
+
 /*
- * Servers differ on whether they resolve dot segments and take "%2F" for a slash. With either, the upstream could serve
- * another path than the one that the handler has checked.
+ * Servers differ on whether they resolve dot segments, and take "%2F" or a backslash for a slash. Some ignore what
+ * follows a semicolon in a segment. So the upstream could serve another path than the one that the handler has checked.
  */
 static bool is_ambiguous(gyre__span path, bool allows_encoded_slashes)
 {
-    size_t segment_bytes = 0, dots = 0;
-    for (const char *at = path.data, *end = at + path.size; at <= end; at++) {
-        int escaped = at < end && *at == '%' ? gyre__http_unescape(at, end) : -1;
-        int byte = at == end ? '/' : escaped >= 0 ? escaped : *at;
-        at += escaped >= 0 ? 2 : 0;
-        if (byte != '/') {
-            segment_bytes++;
-            dots += byte == '.';
-        } else if ((escaped == '/' && !allows_encoded_slashes) || (dots > 0 && dots <= 2 && dots == segment_bytes)) {
+    size_t dots = 0; /* In the segment so far, or over 2 if it has anything else. */
+    for (const char *at = path.data, *end = at + path.size; at < end;) {
+        bool is_plain_slash = *at == '/';
+        int byte = take_byte(&at, end);
+        bool separates = byte == '/' || byte == '\\';
+        if ((separates && !is_plain_slash && !allows_encoded_slashes) ||
+            ((separates || byte == ';') && (dots == 1 || dots == 2)))
             return true;
-        } else {
-            segment_bytes = dots = 0;
-        }
+        dots = separates ? 0 : byte == '.' ? dots + 1 : 3;
     }
-    return false;
+    return dots == 1 || dots == 2;
 }
 
 static gyre__span without_final_slash(gyre__span path)
@@ -50,40 +54,49 @@ static const char *after_prefix(const char *path, gyre__span prefix)
     return strncmp(path, prefix.data, prefix.size) == 0 && strchr("/?#", path[prefix.size]) ? path + prefix.size : NULL;
 }
 
-/* The prefix is compared with the decoded path, as a route is. */
-static int strip_prefix(gyre__span path, const char *prefix, char *space, gyre__span *target)
+/* As in a route, the prefix is compared with the decoded path, in which several slashes count as one. */
+static const char *strip_prefix(gyre__span path, gyre__span prefix)
 {
-    const char *rest = gyre__http_clean_path(path, true, space) ? after_prefix(space, gyre__span_of(prefix)) : NULL;
-    if (!rest || (*rest && *rest != '/'))
+    const char *at = path.data, *end = at + path.size;
+    for (size_t i = 0; i < prefix.size; i++) {
+        if (at == end || (*at == '/') != (prefix.data[i] == '/') ||
+            take_byte(&at, end) != (unsigned char)prefix.data[i])
+            return NULL;
+        while (prefix.data[i] == '/' && at < end && *at == '/')
+            at++;
+    }
+    return at == end || *at == '/' ? at : NULL;
+}
+
+int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_options *options, gyre__span *target)
+{
+    const char *rest = target_of(request);
+    gyre__span path = {rest, (size_t)(strchrnul(rest, '?') - rest)};
+    if (is_ambiguous(path, options->allow_encoded_slashes))
+        return -EACCES;
+    if (options->strip_prefix &&
+        !(rest = strip_prefix(path, without_final_slash(gyre__span_of(options->strip_prefix)))))
         return -ENOENT;
-    char *start = space + path.size + 2;
-    char *end = gyre__put(gyre__http_put_encoded(start, rest, PATH_PUNCTUATION), path.data + path.size);
-    *target = (gyre__span){start, (size_t)(end - start)};
+    *target = gyre__span_of(rest);
     return 0;
 }
 
-int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_options *options, gyre__span *target,
-                          char **memory)
+/* An upstream that was sent the request's Host may put that name in a URL, with its own port. */
+static bool is_own_host(const gyre_http_request *request, const gyre__url *url)
 {
-    *target = gyre__span_of(target_of(request));
-    gyre__span path = {target->data, (size_t)(strchrnul(target->data, '?') - target->data)};
-    if (is_ambiguous(path, options->allow_encoded_slashes))
-        return -EACCES;
-    if (!options->strip_prefix)
-        return 0;
-    *memory = gyre_memory_alloc(gyre_http_loop(request), 4 * (target->size + 2));
-    return *memory ? strip_prefix(path, options->strip_prefix, *memory, target) : -ENOMEM;
+    gyre__url own;
+    return gyre__url_parse(gyre_http_host(request), &own) == 0 && strcmp(own.host, url->host) == 0;
 }
 
 /* @return The path and all after it, or NULL if `location` is neither an absolute path nor a URL on `upstream`. */
-static const char *path_on(const gyre__url *upstream, const char *location)
+static const char *path_on(const gyre_http_request *request, const gyre__url *upstream, const char *location)
 {
     if (*location == '/')
         return location[1] != '/' ? location : NULL;
     gyre__url url;
     bool is_absolute = gyre__starts_with(location, upstream->secure ? "https://" : "http://");
     if (!is_absolute || gyre__url_parse(location, &url) < 0 || url.port != upstream->port ||
-        strcmp(url.host, upstream->host) != 0)
+        (strcmp(url.host, upstream->host) != 0 && !is_own_host(request, &url)))
         return NULL;
     const char *authority = strchr(location, '/') + 2;
     return authority + strcspn(authority, "/?#");
@@ -92,7 +105,7 @@ static const char *path_on(const gyre__url *upstream, const char *location)
 int gyre__add_location(gyre_http_request *request, const char *location, const char *to, const char *prefix)
 {
     gyre__url upstream;
-    const char *path = gyre__url_parse(to, &upstream) == 0 ? path_on(&upstream, location) : NULL;
+    const char *path = gyre__url_parse(to, &upstream) == 0 ? path_on(request, &upstream, location) : NULL;
     const char *rest = path ? after_prefix(path, upstream.target) : NULL;
     /* A browser would take what follows two slashes, or a slash and a backslash, for a host. */
     if (!rest || (rest[0] == '/' && gyre__is_one_of(rest[1], "/\\\t")))

@@ -5,13 +5,11 @@
 #include "http/client/client.h"
 
 /**
- * Gives the part of a request's target that goes after the upstream's path. If it had to be rewritten, it is in
- * `memory`, which is the loop's and which the caller frees, also after an error.
+ * Gives the part of a request's target that goes after the upstream's path.
  *
- * @return 0, -ENOENT for a path without the prefix, -EACCES for one that the upstream may read differently, or -ENOMEM.
+ * @return 0, -ENOENT for a path without the prefix, or -EACCES for one that the upstream may read differently.
  */
-int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_options *options, gyre__span *target,
-                          char **memory);
+int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_options *options, gyre__span *target);
 
 /**
  * Adds a Location header to a response. One that leads to a path below `to` is changed to lead there through the relay,

@@ -318,12 +318,13 @@ static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, 
     char *prefix = stpcpy(self->to, options->to) + 1;
     stpcpy(prefix, options->strip_prefix ?: "");
     self->prefix = prefix;
-    gyre__forwarded forwarded;
-    int status = gyre__forward_request(request, options, &forwarded);
+    gyre_http_call call;
+    gyre__plan plan;
+    int status = gyre__forward_request(request, options, &call, &plan);
     status = status
-                 ?: gyre__exchange_start(client, &forwarded.plan, &owner, self, gyre_op_token(op), on_exchange_ended,
-                                         self, &self->exchange);
-    gyre__forwarded_free(client->loop, &forwarded);
+                 ?: gyre__exchange_start(client, &plan, &owner, self, gyre_op_token(op), on_exchange_ended, self,
+                                         &self->exchange);
+    gyre_memory_free(client->loop, call.headers);
     if (status != 0)
         gyre_op_abandon(op);
     else

@@ -111,6 +111,19 @@ Test(client_h2, a_refused_stream_is_sent_again_a_few_times_and_another_reset_is_
     FAILS(wait_for(&pending), -ECONNREFUSED, "without processing");
 }
 
+Test(client_h2, a_goaway_that_leaves_nothing_out_does_not_excuse_a_refusal)
+{
+    outcome pending = {0};
+    START(&pending, POST);
+    for (int i = 0; i < 9; i++) {
+        gyre_stream *peer = greet();
+        uint8_t id = hear_frame(peer, DATA);
+        SEND(peer, GOAWAY, 0, 0, "\x7f\xff\xff\xff\0\0\0\0");
+        SEND(peer, RST_STREAM, 0, id, "\0\0\0\7");
+    }
+    FAILS(wait_for(&pending), -ECONNREFUSED, "without processing");
+}
+
 Test(client_h2, a_body_that_is_short_or_reset_without_error_is_no_success)
 {
     outcome pending = {0};

@@ -117,8 +117,9 @@ Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
         {"/api", "/base/"},
         {"/api/", "/base/"},
         {"/api?a", "/base/?a"},
-        {"//%61pi//a/.../b", "/base/a/.../b"},
-        {"/api/a%2Fb%25%3f%23%20%0d%0a%c3%a9;c", "/base/a%2Fb%25%3F%23%20%0D%0A%C3%A9;c"},
+        {"//%61pi/a/.../https://b", "/base/a/.../https://b"},
+        {"/api/a%2Fb%25%3f%23%20%0d%0a%c3%a9;c", "/base/a%2Fb%25%3f%23%20%0d%0a%c3%a9;c"},
+        {"/api/a%3Bb%2B", "/base/a%3Bb%2B"},
         {"http://front/api/a", "/base/a"},
     };
     strcpy(to + strlen(to), "/base/");
@@ -150,9 +151,12 @@ static int status_for_path(const char *path)
 
 Test(relay, a_path_that_the_upstream_could_read_differently_is_refused)
 {
-    static const char *const dots[] = {"/a/../b",   "/a/..",     "/./a",        "/a/%2e%2E/b",        "/a/.%2e?b",
-                                       "/a/..%2Fb", "/a%2f../b", "/a%2F..%2Fb", "http://front/a/../b"};
+    static const char *const dots[] = {
+        "/a/../b",         "/a/..",     "/./a",        "/a/%2e%2E/b",         "/a/.%2e?b",
+        "/a/..%2Fb",       "/a%2f../b", "/a%2F..%2Fb", "http://front/a/../b", "/..\\a",
+        "/a%5c%2e%2e%5Cb", "/..;/a",    "/..%3Ba/b"};
     IS(status_for_path("/admin%2Fa"), 400);
+    IS(status_for_path("/admin\\a"), 400);
     options.allow_encoded_slashes = true;
     for (size_t i = 0; i < sizeof dots / sizeof *dots; i++)
         IS(status_for_path(dots[i]), 400);
@@ -202,6 +206,17 @@ Test(relay, a_redirect_to_the_upstream_leads_through_the_relay)
         reply answer = hear(down);
         SAME(header_of(&answer, "Location"), cases[i].expected ?: location);
     }
+}
+
+Test(relay, a_redirect_to_the_requests_host_at_the_upstreams_port_leads_through_the_relay)
+{
+    options.keep_host = true;
+    say(down, "GET /dir HTTP/1.1\r\nHost: Shop.test:8080\r\n\r\n");
+    gyre_stream *up = pick_up();
+    hear_request(up);
+    say(up, "HTTP/1.1 301 Moved\r\nLocation: http://shop.test:%u/dir/\r\nContent-Length: 0\r\n\r\n", port);
+    reply answer = hear(down);
+    SAME(header_of(&answer, "Location"), "/dir/");
 }
 
 Test(relay, a_method_in_lower_case_does_not_become_another)
