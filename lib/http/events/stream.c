@@ -354,6 +354,9 @@ int gyre_event_stream_wait(gyre_event_stream *events, gyre_cancel *cancel, gyre_
 {
     event_stream *self = NULL;
     int status = state_of(events, &self);
+    /* The end has fired a fiber handler's token, which must not hide how the stream ended. */
+    if (status == 0 && !self->request)
+        cancel = NULL;
     if (status == 0)
         status = self->wait
                      ? -EBUSY

@@ -122,7 +122,9 @@ static void wait_for_a_quiet_source(void *woken, gyre_http_request *request)
     gyre_event_stream *events = NULL;
     OK(gyre_event_stream_open(request, NULL, &events));
     *(int *)woken = 1;
-    *(int *)woken = gyre_fiber_sleep(UINT64_MAX);
+    int status = gyre_fiber_sleep(UINT64_MAX);
+    OK(gyre_await(gyre_event_stream_wait, events).status);
+    *(int *)woken = status;
     OK(gyre_event_stream_close(events, NULL, NULL));
 }
 
