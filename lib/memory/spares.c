@@ -31,7 +31,7 @@ static size_t class_bytes(size_t size_class)
 /* @return The largest class of at most `size` bytes, which is at least MIN_BYTES. */
 static size_t class_within(size_t size)
 {
-    unsigned shift = gyre__log2_up(size + 1) - 1;
+    unsigned shift = 63 - (unsigned)__builtin_clzll(size);
     size_t step = (size * GYRE__SPARE_STEPS >> shift) - GYRE__SPARE_STEPS;
     return (size_t)(shift - GYRE__SPARE_MIN_SHIFT) * GYRE__SPARE_STEPS + step;
 }
@@ -75,6 +75,8 @@ void *gyre__spares_resize(gyre__spares *spares, void *block, size_t size)
 
 void gyre__spares_give(gyre__spares *spares, void *block)
 {
+    if (!block)
+        return;
     size_t size = malloc_usable_size(block);
     if (!spares || size < MIN_BYTES || spares->bytes + size > LIMIT_BYTES) {
         gyre__free(block, size);

@@ -43,9 +43,9 @@ void gyre__drains_place(gyre__writer *writer, uint64_t end)
 {
     gyre__link *place = &writer->waiters;
     for (gyre__drain *drain; (drain = first_drain(&writer->drains)) && drain->waiter.end <= end;) {
+        gyre__drains_remove(drain);
         while (place->next != &writer->waiters && gyre__waiter_at(place->next)->end <= drain->waiter.end)
             place = place->next;
-        gyre__drains_remove(drain);
         gyre__link_after(place, &drain->waiter.link);
     }
 }
