@@ -70,13 +70,23 @@ static void place_client(const gyre__acceptor *acceptor, gyre_stream *client)
         take_client(&port->destinations[acceptor->core->public.index], client);
 }
 
+static void on_accepted(void *arg, const gyre_result *result);
+
+/* The group's acceptors stop together, so one of them is enough to watch each socket. */
+static int accept_next(gyre__acceptor *acceptor)
+{
+    const gyre__port *port = acceptor->port;
+    if (port->exposed && acceptor < port->acceptors + port->socket_count)
+        gyre__listener_watch(acceptor->listener);
+    return gyre_accept(acceptor->listener, NULL, on_accepted, acceptor);
+}
+
 static void on_accepted(void *arg, const gyre_result *result)
 {
     gyre__acceptor *acceptor = arg;
     if (result->status == 0)
         place_client(acceptor, result->stream);
-    int status =
-        result->status == -ESHUTDOWN ? -ESHUTDOWN : gyre_accept(acceptor->listener, NULL, on_accepted, acceptor);
+    int status = result->status == -ESHUTDOWN ? -ESHUTDOWN : accept_next(acceptor);
     if (status == 0)
         return;
     gyre_subscription_destroy(acceptor->on_stopping);
@@ -100,7 +110,7 @@ static int open_acceptor(gyre__acceptor *acceptor)
     if (status < 0)
         return status;
     acceptor->core->handles_at_start++;
-    return gyre_accept(acceptor->listener, NULL, on_accepted, acceptor);
+    return accept_next(acceptor);
 }
 
 int gyre__ports_start(gyre__core *core)

@@ -34,19 +34,19 @@ static void free_port(gyre__port *self, size_t first_acceptor)
 }
 
 /* Gives every socket to a core, and every accepting core a socket. On success it owns the sockets. */
-static int add_port(gyre_group *group, const int *fds, size_t count, bool shared, gyre_client_fn *on_client, void *arg)
+static int add_port(gyre_group *group, const int *fds, size_t count, bool adopted, gyre_client_fn *on_client, void *arg)
 {
     size_t acceptors = gyre__max(count, accepting_cores(group));
     gyre__port *self = malloc(sizeof *self + acceptors * sizeof self->acceptors[0]);
     if (!self)
         return -ENOMEM;
-    *self = (gyre__port){.group = group, .on_client = on_client, .arg = arg, .socket_count = count};
+    *self = (gyre__port){.group = group, .on_client = on_client, .arg = arg, .exposed = adopted, .socket_count = count};
     self->destinations = calloc(group->size, sizeof self->destinations[0]);
     int fd = self->destinations ? 0 : -ENOMEM;
     for (size_t i = 0; i < acceptors && fd >= 0; i++) {
         fd = i < count ? fds[i] : gyre__errno(fcntl(fds[i % count], F_DUPFD_CLOEXEC, 0));
         if (fd >= 0)
-            add_acceptor(self, fd, shared || count < acceptors);
+            add_acceptor(self, fd, adopted || count < acceptors);
     }
     if (fd < 0) {
         free_port(self, count);
@@ -123,7 +123,9 @@ size_t gyre_group_sockets(const gyre_group *group, int *fds, size_t capacity)
     if (!group)
         return 0;
     GYRE__EACH (link, &group->ports) {
-        const gyre__port *self = GYRE__OWNER(link, gyre__port, link);
+        gyre__port *self = GYRE__OWNER(link, gyre__port, link);
+        if (fds)
+            self->exposed = true;
         for (size_t i = 0; i < self->socket_count; i++, count++)
             if (fds && count < capacity)
                 fds[count] = self->acceptors[i].fd;

@@ -30,6 +30,7 @@ struct gyre__port {
     void *arg;
     gyre__destination *destinations; /* One per core. */
     unsigned next_core;
+    atomic_bool exposed; /* Listeners outside the group may have its sockets. */
     size_t socket_count; /* The first acceptors have a socket each, and the rest copies of those. */
     size_t acceptor_count;
     gyre__acceptor acceptors[];

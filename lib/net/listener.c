@@ -4,6 +4,7 @@
 #include "net/socket.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 enum {
@@ -13,14 +14,17 @@ enum {
     BURST_DESCRIPTORS = 4096,
     FIRST_BACKOFF_MS = 5,
     LONGEST_BACKOFF_MS = 200,
+    /* How long another listener on the socket has to take a connection that it was woken for. */
+    RECHECK_MS = 10,
 };
 
 struct gyre_listener {
     gyre__waitable base;
     int fd;
     gyre__descriptor_kind kind;
-    bool shared, stopped;
-    gyre__request request;
+    bool shared, watched, stopped;
+    gyre__request request, watch;
+    gyre__timer recheck;
     gyre__list waiting;
     size_t waiting_count;
     int failure; /* Not yet reported. */
@@ -73,6 +77,31 @@ static bool leave_reserve(gyre_listener *self)
     return moved;
 }
 
+static void on_readable(gyre__request *request, int result, unsigned flags);
+
+/*
+ * The kernel wakes only one accept for each connection. If that accept is cancelled, or its process is stalled or
+ * killed, the others sleep on. Every poll is woken, so a poll and a later look at the backlog find such a connection.
+ */
+static void start_watching(gyre_listener *self)
+{
+    if (!self->watched || gyre__request_busy(&self->watch) || gyre__linked(&self->recheck.link))
+        return;
+    gyre__sqe poll_entry = {.opcode = IORING_OP_POLL_ADD, .fd = self->fd, .poll_events = POLLIN};
+    gyre__ring_start(self->base.handle.loop->ring, &self->watch, &poll_entry, on_readable);
+}
+
+/* A cancelled accept is started again, and a new one looks at the backlog before it sleeps. */
+static void on_recheck_due(gyre_loop *loop, gyre__timer *timer)
+{
+    gyre_listener *self = GYRE__OWNER(timer, gyre_listener, recheck);
+    if (!gyre__request_busy(&self->request))
+        return;
+    if (poll(&(struct pollfd){.fd = self->fd, .events = POLLIN}, 1, 0) != 0)
+        gyre__ring_cancel(loop->ring, &self->request);
+    start_watching(self);
+}
+
 static void start_accepting(gyre_listener *self)
 {
     /* The kernel wakes the longest waiter, so a multishot accept would take every connection of a shared socket. */
@@ -84,6 +113,7 @@ static void start_accepting(gyre_listener *self)
         .accept_flags = SOCK_NONBLOCK | SOCK_CLOEXEC,
     };
     gyre__ring_start(self->base.handle.loop->ring, &self->request, &accept_entry, on_accepted);
+    start_watching(self);
 }
 
 static void back_off(gyre_listener *self, int failure);
@@ -142,7 +172,7 @@ static void add_arrival(gyre_listener *self, int fd)
 
 static void close_when_idle(gyre_listener *self)
 {
-    if (gyre__request_busy(&self->request))
+    if (gyre__request_busy(&self->request) || gyre__request_busy(&self->watch))
         return;
     gyre__timer_stop(self->base.handle.loop, &self->backoff);
     while (self->waiting_count > 0)
@@ -164,15 +194,28 @@ static void on_accepted(gyre__request *request, int result, unsigned flags)
         serve_accept(self);
 }
 
+static void on_readable(gyre__request *request, int result, unsigned flags)
+{
+    (void)result, (void)flags;
+    gyre_listener *self = GYRE__OWNER(request, gyre_listener, watch);
+    if (self->base.handle.closing)
+        close_when_idle(self);
+    else
+        gyre__timer_start(self->base.handle.loop, &self->recheck, gyre__deadline_after(RECHECK_MS * GYRE_MILLISECOND),
+                          on_recheck_due);
+}
+
 static void start_close(gyre__handle *handle)
 {
     gyre_listener *self = GYRE__OWNER(handle, gyre_listener, base.handle);
     gyre__waitable_complete(&self->base, (gyre_result){.status = -ECANCELED});
+    gyre__timer_stop(handle->loop, &self->recheck);
     gyre__ring_cancel(handle->loop->ring, &self->request);
+    gyre__ring_cancel(handle->loop->ring, &self->watch);
     close_when_idle(self);
 }
 
-static const gyre__handle_type listener_type = {.name = "listener", .requests = 1, .close = start_close};
+static const gyre__handle_type listener_type = {.name = "listener", .requests = 2, .close = start_close};
 
 /* For a listener in memory, this file may use only `base`. */
 static bool is_in_memory(const gyre_listener *self)
@@ -200,9 +243,17 @@ int gyre__listener_create(gyre_loop *loop, int fd, bool shared, gyre_listener **
     return 0;
 }
 
+int gyre__listener_watch(gyre_listener *self)
+{
+    GYRE__RESOLVE(self);
+    self->watched = true;
+    return 0;
+}
+
 int gyre_listener_adopt(gyre_loop *loop, int fd, gyre_listener **out)
 {
-    return gyre__listener_create(loop, fd, true, out);
+    int status = gyre__listener_create(loop, fd, true, out);
+    return status != 0 ? status : gyre__listener_watch(*out);
 }
 
 int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_options *options, gyre_listener **out)
@@ -249,18 +300,28 @@ int gyre_listener_close(gyre_listener *self, gyre_cb *cb, void *arg)
     return gyre__handle_close(self, cb, arg);
 }
 
-int gyre_listener_fd(const gyre_listener *self)
+static int socket_of(const gyre_listener *self)
 {
-    GYRE__RESOLVE(self);
     int status = gyre__handle_check(self);
     if (status < 0)
         return status;
     return is_in_memory(self) ? -EOPNOTSUPP : self->fd;
 }
 
+/* The caller may share the socket from now on. */
+int gyre_listener_fd(const gyre_listener *self)
+{
+    GYRE__RESOLVE(self);
+    int fd = socket_of(self);
+    if (fd >= 0)
+        ((gyre_listener *)self)->watched = true;
+    return fd;
+}
+
 int gyre_listener_address(const gyre_listener *self, gyre_address *address)
 {
-    return gyre__socket_address(gyre_listener_fd(self), address);
+    GYRE__RESOLVE(self);
+    return gyre__socket_address(socket_of(self), address);
 }
 
 int gyre_listener_ref(gyre_listener *self)

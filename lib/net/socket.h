@@ -21,4 +21,10 @@ int gyre__socket_check_listening(int fd, gyre_address *address);
 /** Makes a listener of `fd`. If it is `shared` with other loops or processes, they accept in turn. */
 int gyre__listener_create(gyre_loop *loop, int fd, bool shared, gyre_listener **listener);
 
+/**
+ * Makes the listener also take connections that others on its socket are woken for but leave. This applies from its
+ * next accept in the kernel, since one that is waiting already is woken before any newcomer's.
+ */
+int gyre__listener_watch(gyre_listener *listener);
+
 #endif

@@ -6,6 +6,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 SUITE(balance);
 
@@ -96,18 +97,74 @@ Test(balance, reuseport_reaches_every_core)
     stop();
 }
 
-Test(balance, one_inherited_socket_is_shared_fairly)
+static int open_socket(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     address = loopback(0);
     OK(bind(fd, &address.any, address.size));
     OK(listen(fd, 100));
+    return fd;
+}
+
+Test(balance, one_inherited_socket_is_shared_fairly)
+{
+    int fd = open_socket();
     start((plan){.inherited = fd});
     int listed = -1;
     IS(gyre_group_sockets(group, &listed, 1), 1);
     IS(listed, fd);
     expect_even_spread();
     stop();
+}
+
+static void post_semaphore(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+/* Each post takes a turn, so by the last one every core has submitted its next accept. */
+static void await_accepts(void)
+{
+    for (unsigned i = 0; i < 3 * CORES; i++) {
+        OK(gyre_mailbox_post(gyre_group_mailbox(group, i % CORES), post_semaphore, &listening));
+        sem_wait(&listening);
+    }
+}
+
+/* This thread's loop waits on the socket too, and does not run when its turn comes. */
+static void expect_service_beside_a_stalled_listener(void)
+{
+    int fd = -1;
+    gyre_listener *stalled = NULL;
+    outcome unused = {0};
+    await_accepts();
+    gyre_group_sockets(group, &fd, 1);
+    OK(gyre_listener_adopt(loop, dup(fd), &stalled));
+    OK(gyre_accept(stalled, NULL, record, &unused));
+    gyre_loop_run_once(loop, 0);
+    for (int i = 0; i < 3 * CORES; i++) {
+        join(&fd);
+        close(fd);
+        await_accepts();
+    }
+    OK(gyre_listener_close(stalled, NULL, NULL));
+    gyre_result result = wait_for(&unused);
+    gyre_result_release(&result);
+    stop();
+}
+
+Test(balance, a_stalled_listener_on_an_inherited_socket_holds_up_no_client)
+{
+    start((plan){.inherited = open_socket()});
+    expect_service_beside_a_stalled_listener();
+}
+
+/* With few descriptors, each accept takes one connection and the next one queues behind other listeners. */
+Test(balance, a_stalled_listener_on_a_socket_that_was_passed_on_holds_up_no_client)
+{
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}));
+    start((plan){.options.balance = GYRE_BALANCE_ROUND_ROBIN});
+    expect_service_beside_a_stalled_listener();
 }
 
 Test(balance, round_robin_takes_the_cores_in_turn)
