@@ -16,7 +16,8 @@ typedef struct gyre_server gyre_server;
 
 /**
  * Reads the arguments, takes the sockets that the process has inherited, raises its limit on descriptors and creates
- * the group. `command` has the program's own flags. Call it before any other thread starts.
+ * the group. `command` has the program's own flags. Call it before any other thread starts. A successor gets
+ * the arguments as they are at this call, so you may edit them afterwards.
  */
 GYRE_MUST_USE gyre_server *gyre_server_create(const gyre_command *command, unsigned default_port, int argc,
                                               char **argv);

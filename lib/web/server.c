@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -16,8 +17,8 @@ struct gyre_server {
     gyre_group *group;
     gyre_address address;
     gyre_listen_options listen;
-    char **argv;
-    int *inherited; /* Sockets from a service manager or a predecessor, until they are listened on. */
+    char **command_line; /* For a successor. */
+    int *inherited;      /* Sockets from a service manager or a predecessor, until they are listened on. */
     size_t inherited_count;
     unsigned stall_ms;
 
@@ -45,7 +46,8 @@ static gyre_balance parse_balance(const char *text)
     gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--balance takes reuseport, round-robin or least-loaded, not '%s'", text);
 }
 
-static gyre_group_options read_arguments(gyre_server *self, gyre_command command, unsigned default_port, int argc)
+static gyre_group_options read_arguments(gyre_server *self, gyre_command command, unsigned default_port, int argc,
+                                         char **argv)
 {
     gyre_group_options options = {.stop_on_signals = true};
     const char *host = "127.0.0.1";
@@ -71,7 +73,7 @@ static gyre_group_options read_arguments(gyre_server *self, gyre_command command
         {"stalls", "MS", "report callbacks that hold a loop longer", .number = &self->stall_ms, .min = 1, 86400000},
         {0},
     };
-    gyre_command_parse(&command, argc, self->argv);
+    gyre_command_parse(&command, argc, argv);
     if (gyre_address_parse(host, (uint16_t)port, &self->address) < 0)
         gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--bind takes an IP address, such as 127.0.0.1 or ::1, not '%s'",
                           host);
@@ -81,14 +83,28 @@ static gyre_group_options read_arguments(gyre_server *self, gyre_command command
     return options;
 }
 
+/* Parsing reorders the arguments, and the program may edit their text. The copy lasts as long as the process. */
+static char **copy_arguments(int argc, char **argv)
+{
+    char **copy = calloc((size_t)argc + 1, sizeof *copy);
+    bool copied = copy != NULL;
+    for (int i = 0; i < argc && copied; i++) {
+        copy[i] = strdup(argv[i]);
+        copied = copy[i] != NULL;
+    }
+    if (!copied)
+        gyre_command_fail(GYRE_EXIT_FAILED, "cannot start: %s", strerror(ENOMEM));
+    return copy;
+}
+
 gyre_server *gyre_server_create(const gyre_command *command, unsigned default_port, int argc, char **argv)
 {
     static gyre_server only;
     gyre_server *self = &only;
-    if (self->argv)
+    if (self->command_line)
         gyre_command_fail(GYRE_EXIT_FAILED, "a process can have only one server");
-    self->argv = argv;
-    gyre_group_options options = read_arguments(self, command ? *command : (gyre_command){0}, default_port, argc);
+    self->command_line = copy_arguments(argc, argv);
+    gyre_group_options options = read_arguments(self, command ? *command : (gyre_command){0}, default_port, argc, argv);
     allow_all_descriptors();
     self->inherited_count = gyre__handover_inherit(&self->inherited);
     int status = gyre_fiber_dump_on_signal(SIGQUIT) ?: gyre_log_open(NULL, &self->errors);
@@ -225,7 +241,7 @@ static int start_core(void *arg, gyre_core *core)
     const gyre_server *self = arg;
     int status = 0;
     if (core->index == 0)
-        status = gyre_log_start(self->errors, core->loop) ?: gyre__handover_watch(core, self->argv);
+        status = gyre_log_start(self->errors, core->loop) ?: gyre__handover_watch(core, self->command_line);
     if (status == 0 && self->stall_ms)
         status = watch_stalls(core, self->stall_ms * GYRE_MILLISECOND);
     return status == 0 && self->start ? self->start(self->arg, core) : status;
