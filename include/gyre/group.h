@@ -117,8 +117,9 @@ gyre_core *gyre_core_self(void);
 void gyre_group_stop(gyre_group *group);
 
 /**
- * As gyre_group_stop(), but work under way may take as long as it needs. This is for a server whose successor has its
- * sockets. A later gyre_group_stop() or signal starts the grace period.
+ * As gyre_group_stop(), but there is no notice, and work under way may take as long as it needs. This is for a server
+ * whose successor has its sockets. A later gyre_group_stop() or signal starts the grace period. If the group has
+ * already been asked to stop, this does nothing.
  */
 void gyre_group_drain(gyre_group *group);
 

@@ -67,7 +67,7 @@ static void on_open(gyre_loop *loop, gyre__task *task)
 
 static uint64_t notice_ns(const gyre_group *group)
 {
-    return group->status == 0 ? group->options.notice_ns : 0;
+    return group->status == 0 && !group->skips_notice ? group->options.notice_ns : 0;
 }
 
 static void on_notice_over(gyre_loop *loop, gyre__timer *timer)

@@ -199,8 +199,10 @@ void gyre_group_stop(gyre_group *group)
 
 void gyre_group_drain(gyre_group *group)
 {
-    if (group)
-        gyre__cores_order(group, GYRE__ORDER_DRAIN);
+    if (!group || gyre_group_leaving(group))
+        return;
+    group->skips_notice = true;
+    gyre__cores_order(group, GYRE__ORDER_DRAIN);
 }
 
 bool gyre_group_leaving(const gyre_group *group)

@@ -49,6 +49,7 @@ struct gyre_group {
     sem_t step_done;
     atomic_int status;
     atomic_uint cores_unready, cores_at_work;
+    atomic_bool skips_notice;
     atomic_bool ordered[GYRE__ORDER_COUNT];
 
     unsigned size, threads_started;

@@ -1,7 +1,10 @@
 /* Replacing a running server, on SIGUSR2. */
 #include "tools/deploy/stage.h"
 
+#include <gyre/server.h>
+
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -152,7 +155,7 @@ Test(replace, a_unix_sockets_file_stays_until_the_last_server_ends)
 Test(replace, a_download_under_way_is_finished_and_health_stays_good)
 {
     write_pattern_file("site/large", 16 << 20);
-    program first = start_server(SERVE("--port", "0", "--health", "/health", "--notice", "1", "--grace", "100"));
+    program first = start_server(SERVE("--port", "0", "--health", "/health", "--notice", "1000", "--grace", "100"));
     SAME(next_notice(), "READY=1");
     gyre_stream *download = dial(&first.address);
     gyre_stream *checker = dial(&first.address);
@@ -167,8 +170,9 @@ Test(replace, a_download_under_way_is_finished_and_health_stays_good)
     expect_pattern_from(download, 16 << 20, 0);
     close_stream(download);
     close_stream(checker);
-    OK(stop_program(&first, 0));
+    OK(stop_program(&first, 0)); /* A replaced server gives no notice. */
     OK(kill(successor, SIGINT));
+    OK(kill(successor, SIGTERM));
     OK(reap_successor(successor));
 }
 
@@ -207,6 +211,40 @@ Test(replace, the_old_server_goes_on_when_the_new_one_cannot_start)
     IS(fetch(&server.address, "/new", "").status, 200);
     OK(kill(successor, SIGTERM));
     OK(reap_successor(successor));
+}
+
+static void close_client(void *arg, gyre_core *core, gyre_stream *client)
+{
+    (void)arg, (void)core;
+    gyre_stream_close(client, NULL, NULL);
+}
+
+static int serve_with_edited_arguments(void)
+{
+    char hosts[] = "a,b";
+    char *argv[] = {"./server", "site", "--port", "0", "--hosts", hosts, NULL};
+    const char *operand = NULL, *list = NULL;
+    const gyre_flag flags[] = {{"hosts", "LIST", "names", .text = &list}, {0}};
+    gyre_command command = {.flags = flags, .operand_name = "DIR", .operand = &operand};
+    gyre_server *server = gyre_server_create(&command, 0, 6, argv);
+    hosts[1] = '\0';
+    gyre_server_listen(server, close_client, NULL);
+    gyre_service_notify("READY=1");
+    return gyre_server_run(server, NULL, NULL, NULL);
+}
+
+Test(replace, a_successor_gets_the_original_command_line)
+{
+    install_script("#!/bin/sh\necho \"$@\" end >arguments\n");
+    pid_t server = fork();
+    if (server == 0)
+        _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) ?: serve_with_edited_arguments());
+    SAME(next_notice(), "READY=1");
+    OK(kill(server, SIGUSR2));
+    await_text("arguments", "end");
+    OK(kill(server, SIGTERM));
+    OK(reap_successor(server));
+    SAME(run_shell("cat arguments").output, "site --port 0 --hosts a,b end\n");
 }
 
 /* A lease makes the exec wait, as a hung file system would. */
