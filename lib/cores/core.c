@@ -98,12 +98,6 @@ static void on_stop(gyre_loop *loop, gyre__task *task)
     gyre__timer_start(loop, &core->grace, gyre__deadline_after(delay_ns), on_grace_over);
 }
 
-static void on_leave(gyre_loop *loop, gyre__task *task)
-{
-    (void)task;
-    loop->references--;
-}
-
 static void on_hurry(gyre_loop *loop, gyre__task *task)
 {
     (void)loop;
@@ -112,7 +106,7 @@ static void on_hurry(gyre_loop *loop, gyre__task *task)
 
 void gyre__cores_order(gyre_group *group, gyre__order order)
 {
-    static gyre__task_fn *const obey[GYRE__ORDER_COUNT] = {on_open, on_drain, on_stop, on_leave, on_hurry};
+    static gyre__task_fn *const obey[GYRE__ORDER_COUNT] = {on_open, on_drain, on_stop, on_hurry};
     if (atomic_exchange(&group->ordered[order], true))
         return;
     /* The first core gets the order last, because the group may be freed once that core has left. */
@@ -120,31 +114,25 @@ void gyre__cores_order(gyre_group *group, gyre__order order)
         gyre__mailbox_send(group->cores[i].mailbox, &group->cores[i].orders[order], obey[order]);
 }
 
-/* Runs the loop until an order has unreferenced it and nothing else is pending. */
-static void run_until_ordered(gyre__core *core)
+bool gyre__core_run_turn(gyre__core *core)
 {
-    int alive = 1;
-    while (alive > 0 && !core->out_of_time)
-        alive = gyre_loop_run_once(core->public.loop, UINT64_MAX);
+    int alive = gyre_loop_run_once(core->public.loop, UINT64_MAX);
     if (alive < 0) {
+        core->failed = true;
         gyre__group_note(core->public.group, alive);
         gyre_group_stop(core->public.group);
     }
+    return alive > 0 && !core->out_of_time;
 }
 
-/*
- * A core that has finished its own work keeps running until all have finished, since their work may still post to it.
- */
 void gyre__core_run(gyre__core *core)
 {
     gyre_group *group = core->public.group;
     gyre_loop *loop = core->public.loop;
-    loop->references++;
-    run_until_ordered(core);
-    loop->references++;
-    if (--group->cores_at_work == 0)
-        gyre__cores_order(group, GYRE__ORDER_LEAVE);
-    run_until_ordered(core);
+    loop->references++; /* Until `stopping` fires. */
+    while (gyre__core_run_turn(core))
+        continue;
+    gyre__core_await_others(core);
 
     if (core->out_of_time)
         gyre__handles_abort(&loop->closing_handles);

@@ -73,7 +73,7 @@ static gyre_group *allocate_group(const gyre_group_options *options, const cpu_s
         group->options.loop.ring_entries = gyre__ring_entries_to_share(size);
     group->size = size;
     group->cores_unready = size;
-    group->cores_at_work = size;
+    pthread_mutex_init(&group->reports_lock, NULL);
     gyre__list_init(&group->ports);
     sem_init(&group->step_done, 0, 0);
 

@@ -15,7 +15,6 @@ typedef enum gyre__order {
     GYRE__ORDER_OPEN,  /* Every core is ready, so accept connections. */
     GYRE__ORDER_DRAIN, /* After the notice, fire `stopping` and finish the work under way. */
     GYRE__ORDER_STOP,  /* Limit that work to the grace period. */
-    GYRE__ORDER_LEAVE, /* Every core has finished, so no more posts will come. */
     GYRE__ORDER_HURRY, /* The grace period is over. */
     GYRE__ORDER_COUNT,
 } gyre__order;
@@ -30,7 +29,12 @@ typedef struct gyre__core {
     atomic_uint arriving; /* Connections on their way to it. */
     size_t leaving;       /* Connections on their way from it. */
     size_t handles_at_start;
-    bool started, ready, out_of_time;
+    bool started, ready, out_of_time, failed;
+
+    /* For finish.c. The group's `reports_lock` guards the flags. */
+    gyre__task next_round, after_timers;
+    uint64_t callbacks_before_io;
+    bool reported, gone;
 } gyre__core;
 
 struct gyre_group {
@@ -48,9 +52,13 @@ struct gyre_group {
 
     sem_t step_done;
     atomic_int status;
-    atomic_uint cores_unready, cores_at_work;
+    atomic_uint cores_unready;
     atomic_bool skips_notice;
     atomic_bool ordered[GYRE__ORDER_COUNT];
+
+    pthread_mutex_t reports_lock;
+    bool worked_in_round;
+    atomic_bool all_finished;
 
     unsigned size, threads_started;
     gyre__core cores[];
@@ -74,6 +82,12 @@ void gyre__core_run(gyre__core *core);
 void gyre__core_destroy(gyre__core *core);
 
 void gyre__cores_order(gyre_group *group, gyre__order order);
+
+/** Runs one turn. @return Whether the loop has more to wait for, and may go on. */
+bool gyre__core_run_turn(gyre__core *core);
+
+/* finish.c */
+void gyre__core_await_others(gyre__core *core);
 
 /* balance.c and port.c */
 int gyre__ports_start(gyre__core *core);

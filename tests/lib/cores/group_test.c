@@ -190,6 +190,67 @@ Test(group, work_under_way_finishes_and_can_still_post_to_idle_cores)
     IS(started, 1);
 }
 
+enum {
+    HOPS = 300
+};
+
+static void hop(void *arg);
+
+static void hop_after_sleep(void *arg, const gyre_result *result)
+{
+    OK(result->status);
+    hop(arg);
+}
+
+/* The work passes from core to core. Mostly it is only a post, so that no loop has anything pending. */
+static void hop(void *arg)
+{
+    gyre_core *core = gyre_core_self();
+    if (++started % 50 == 0)
+        OK(gyre_sleep(core->loop, GYRE_MILLISECOND, NULL, hop_after_sleep, arg));
+    else if (started < HOPS)
+        OK(gyre_mailbox_post(gyre_group_mailbox(group, (core->index + 1) % gyre_group_size(group)), hop, arg));
+}
+
+static int hop_from_first(void *arg, gyre_core *core)
+{
+    gyre_group_stop(group);
+    return core->index == 0 ? gyre_sleep(core->loop, GYRE_MILLISECOND, NULL, hop_after_sleep, arg) : 0;
+}
+
+Test(group, an_idle_core_that_is_given_work_keeps_the_others_running)
+{
+    for (unsigned threads = 1; threads <= 4; threads++) {
+        started = 0;
+        OK(gyre_group_create(&(gyre_group_options){.threads = threads, .grace_ns = UINT64_MAX}, &group));
+        OK(gyre_group_run(group, hop_from_first, NULL, NULL));
+        OK(gyre_group_destroy(group));
+        cr_assert_geq(started, HOPS);
+    }
+}
+
+static void do_nothing(void *arg)
+{
+    (void)arg;
+}
+
+static int tick_in_every_turn(void *arg, gyre_core *core)
+{
+    gyre_timer *timer = NULL;
+    gyre_group_drain(group);
+    OK(gyre_timer_create(core->loop, do_nothing, arg, &timer));
+    gyre_loop_keep(core->loop, timer);
+    OK(gyre_timer_unref(timer));
+    return gyre_timer_start(timer, 1, 1);
+}
+
+Test(group, unreferenced_timers_do_not_keep_it_running)
+{
+    OK(gyre_group_create(&(gyre_group_options){.threads = 3}, &group));
+    OK(gyre_group_run(group, tick_in_every_turn, NULL, NULL));
+    OK(gyre_group_destroy(group));
+}
+
 static outcome endless[2];
 
 static int work_for_ever(void *signals, gyre_core *core)
@@ -232,6 +293,25 @@ Test(group, draining_lets_work_outlast_the_grace_period)
     OK(gyre_group_run(group, drain_while_sleeping, NULL, &status));
     OK(gyre_group_destroy(group));
     OK(status);
+}
+
+static int drain_then_stop(void *arg, gyre_core *core)
+{
+    gyre_group_drain(group);
+    return work_for_ever(arg, core);
+}
+
+Test(group, draining_gives_no_notice_and_nor_does_a_later_stop)
+{
+    gyre_group_options options = {.threads = 2, .notice_ns = UINT64_MAX, .grace_ns = GYRE_MILLISECOND};
+    OK(gyre_group_create(&options, &group));
+    gyre_group_drain(group);
+    OK(gyre_group_run(group, NULL, NULL, NULL));
+    OK(gyre_group_destroy(group));
+
+    OK(gyre_group_create(&options, &group));
+    OK(gyre_group_run(group, drain_then_stop, expect_cancelled, NULL));
+    OK(gyre_group_destroy(group));
 }
 
 Test(group, a_second_signal_ends_the_grace_period)
