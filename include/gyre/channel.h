@@ -13,6 +13,7 @@
 GYRE_BEGIN_DECLS
 
 #define GYRE_CHANNEL_LIMIT (1 << 24)
+#define GYRE_SELECT_LIMIT (1 << 16)
 
 typedef struct gyre_channel gyre_channel;
 
@@ -30,6 +31,20 @@ GYRE_MUST_USE int gyre_channel_send(gyre_channel *channel, gyre_result item, gyr
 
 /** Receives the next item as its result. Once a channel is shut down and empty, the status is -EPIPE. */
 GYRE_MUST_USE int gyre_channel_receive(gyre_channel *channel, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+
+/**
+ * Receives one item from whichever of several channels of a loop has one first, and takes nothing from the others.
+ * Channels that stay ready take turns. A NULL in the array is skipped, and the array is copied.
+ *
+ * The result is that of gyre_channel_receive() on the chosen channel, so one that is shut down and empty gives -EPIPE.
+ * Unless it is NULL, `*which` gets that channel's index, or `count` if the call is refused or its token fires. It is
+ * borrowed until the callback runs.
+ *
+ * @return 0, -EINVAL if there is no channel or they are of different loops, or -ENOBUFS if `count` is over
+ *   GYRE_SELECT_LIMIT.
+ */
+GYRE_MUST_USE int gyre_channel_select(gyre_channel *const *channels, size_t count, size_t *which, gyre_cancel *cancel,
+                                      gyre_cb *cb, void *arg);
 
 /** Refuses new sends. What the channel holds, and sends that already wait, are still received. */
 int gyre_channel_shutdown(gyre_channel *channel);

@@ -1,8 +1,6 @@
 /* Channels. Both kinds use the same queue. A single loop's channel wraps it in a handle, and takes no lock. */
-#include "flow/waiter.h"
-#include "loop/handle.h"
+#include "flow/channel.h"
 
-#include <gyre/channel.h>
 #include <gyre/sync.h>
 
 enum {
@@ -10,29 +8,15 @@ enum {
 };
 
 /* Items are held in a list of blocks, so that a channel grows and shrinks without copying. */
-typedef struct block {
-    struct block *next;
+typedef struct gyre__item_block {
+    struct gyre__item_block *next;
     size_t first, end;
     gyre_result items[BLOCK_ITEMS];
 } block;
 
-/*
- * The layout behind a gyre_shared_channel. Receivers wait only while there is no item or sender, and senders only while
- * there is no space or receiver.
- */
-typedef struct __attribute__((may_alias)) queue {
-    size_t capacity, count;
-    gyre__list senders, receivers;
-    block *oldest, *newest, *spare;
-    bool shut_down;
-} queue;
+typedef gyre__channel_queue queue;
 
 _Static_assert(sizeof(queue) <= sizeof(gyre_shared_channel), "the public struct is the storage for this one");
-
-struct gyre_channel {
-    gyre__handle handle;
-    queue queue;
-};
 
 static int push_item(queue *self, const gyre_result *item)
 {
@@ -66,15 +50,31 @@ static gyre_result pop_item(queue *self)
 /* Each kind of channel gets its own copy of these, so that a single loop's has no trace of the lock. */
 #define FOR_EACH_KIND __attribute__((always_inline)) static inline
 
+FOR_EACH_KIND void complete_receiver(gyre__waiter *receiver, pthread_mutex_t *lock, const gyre_result *result)
+{
+    if (lock)
+        gyre__waiter_complete(receiver, result);
+    else if (receiver->select)
+        gyre__select_complete(receiver, result);
+    else
+        gyre__waiter_complete_here(receiver, result);
+}
+
+static void fail_receivers(queue *self, pthread_mutex_t *lock, int status)
+{
+    for (gyre__waiter *receiver; (receiver = gyre__waiter_first(&self->receivers));)
+        complete_receiver(receiver, lock, &(gyre_result){.status = status});
+}
+
 /* @return 0, -ENOBUFS if the item would have to wait, or another error. */
-FOR_EACH_KIND int offer(queue *self, const gyre_result *item)
+FOR_EACH_KIND int offer(queue *self, pthread_mutex_t *lock, const gyre_result *item)
 {
     if (self->shut_down)
         return -EPIPE;
     gyre__waiter *receiver = gyre__waiter_first(&self->receivers);
     if (!receiver)
         return self->count < self->capacity ? push_item(self, item) : -ENOBUFS;
-    gyre__waiter_complete(receiver, item);
+    complete_receiver(receiver, lock, item);
     return 0;
 }
 
@@ -88,7 +88,7 @@ FOR_EACH_KIND int send_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock,
     if (status < 0)
         return status;
     gyre__lock(lock);
-    status = offer(self, item);
+    status = offer(self, lock, item);
     if (sender && status == -ENOBUFS) {
         *gyre__waiter_result(sender) = *item;
         gyre__waiter_push(&self->senders, sender, lock, cancel);
@@ -132,6 +132,7 @@ FOR_EACH_KIND int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lo
     } else if (self->shut_down) {
         gyre__waiter_deliver(receiver, &(gyre_result){.status = -EPIPE});
     } else {
+        receiver->select = NULL;
         gyre__waiter_push(&self->receivers, receiver, lock, cancel);
     }
     if (sender)
@@ -144,7 +145,7 @@ static void shut_down(queue *self, pthread_mutex_t *lock)
 {
     gyre__lock(lock);
     self->shut_down = true;
-    gyre__waiters_fail(&self->receivers, -EPIPE);
+    fail_receivers(self, lock, -EPIPE);
     gyre__unlock(lock);
 }
 
@@ -153,7 +154,7 @@ static void destroy(queue *self, pthread_mutex_t *lock)
 {
     gyre__lock(lock);
     gyre__waiters_fail(&self->senders, -ECANCELED);
-    gyre__waiters_fail(&self->receivers, -ECANCELED);
+    fail_receivers(self, lock, -ECANCELED);
     queue rest = {.count = self->count, .oldest = self->oldest, .spare = self->spare};
     self->shut_down = true;
     self->count = 0;

@@ -14,12 +14,15 @@
 typedef struct gyre__waiter {
     gyre__link link; /* In the object's queue, under `lock`. */
     pthread_mutex_t *lock;
-    uint64_t fiber_id; /* Of the fiber that awaits a mutex. */
+    union {
+        uint64_t fiber_id; /* Of the fiber that awaits a mutex. */
+        gyre_op *select;   /* In a channel's receiver: its select, or NULL if it is an operation of its own. */
+    };
     gyre__task delivery;
 } gyre__waiter;
 
 /** @return The lock of an object that threads share. Its holder never waits or calls user code. */
-pthread_mutex_t *gyre__lock_of(const void *object);
+__attribute__((returns_nonnull)) pthread_mutex_t *gyre__lock_of(const void *object);
 
 /* An object of one loop has NULL for a lock. */
 static inline void gyre__lock(pthread_mutex_t *lock)
@@ -65,13 +68,18 @@ void gyre__waiter_send_home(gyre__waiter *waiter);
 
 /* The calls below need the lock. A queue that is all zeros is empty. */
 
-/** Puts a waiter in a queue, from which its token takes it out. */
-static inline void gyre__waiter_push(gyre__list *queue, gyre__waiter *waiter, pthread_mutex_t *lock,
-                                     gyre_cancel *cancel)
+static inline void gyre__waiter_link(gyre__list *queue, gyre__waiter *waiter)
 {
     if (!queue->next)
         gyre__list_init(queue);
     gyre__list_push(queue, &waiter->link);
+}
+
+/** Puts a waiter in a queue, from which its token takes it out. */
+static inline void gyre__waiter_push(gyre__list *queue, gyre__waiter *waiter, pthread_mutex_t *lock,
+                                     gyre_cancel *cancel)
+{
+    gyre__waiter_link(queue, waiter);
     waiter->lock = lock;
     gyre__op_watch(gyre__op_of(waiter), cancel, gyre__waiter_on_cancel);
 }
@@ -81,18 +89,26 @@ static inline gyre__waiter *gyre__waiter_first(const gyre__list *queue)
     return !queue->next || gyre__list_empty(queue) ? NULL : GYRE__OWNER(queue->next, gyre__waiter, link);
 }
 
-/** Takes a waiter out of its queue, and completes it on its own loop. */
-static inline void gyre__waiter_complete(gyre__waiter *waiter, const gyre_result *result)
+/** Takes a waiter of this thread's loop out of its queue, and completes it. */
+static inline void gyre__waiter_complete_here(gyre__waiter *waiter, const gyre_result *result)
 {
     gyre_op *op = gyre__op_of(waiter);
     op->result = *result;
     gyre__unlink(&waiter->link);
-    if (gyre__loop_check(op->loop) < 0) {
-        gyre__waiter_send_home(waiter);
-        return;
-    }
     gyre__op_unwatch(op);
     gyre__op_deliver(op);
+}
+
+/** Takes a waiter out of its queue, and completes it on its own loop. */
+static inline void gyre__waiter_complete(gyre__waiter *waiter, const gyre_result *result)
+{
+    if (gyre__loop_check(gyre__op_of(waiter)->loop) == 0) {
+        gyre__waiter_complete_here(waiter, result);
+        return;
+    }
+    *gyre__waiter_result(waiter) = *result;
+    gyre__unlink(&waiter->link);
+    gyre__waiter_send_home(waiter);
 }
 
 void gyre__waiters_fail(gyre__list *queue, int status);

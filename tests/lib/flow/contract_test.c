@@ -62,6 +62,12 @@ static int start_receive(void *unused, gyre_cancel *cancel, gyre_cb *cb, void *a
     return gyre_channel_receive(channel, cancel, cb, arg);
 }
 
+static int start_select(void *unused, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    (void)unused;
+    return gyre_channel_select(&channel, 1, NULL, cancel, cb, arg);
+}
+
 static void send_item(void)
 {
     OK(gyre_channel_send(channel, owned(1), NULL, NULL, NULL));
@@ -138,6 +144,7 @@ static const subject subjects[] = {
     {"read", open_stream, start_read, send_byte, reset_peer, -ECONNRESET, close_socket},
     {"a user's own", open_stream, start_own, send_byte, reset_peer, -ECONNRESET, close_socket},
     {"receive", open_channel, start_receive, send_item, shut_channel_down, -EPIPE, close_channel},
+    {"select", open_channel, start_select, send_item, shut_channel_down, -EPIPE, close_channel},
     {"spawn", open_channel, start_fiber, send_item, shut_channel_down, -EPIPE, close_channel},
     {"load", open_batcher, start_load, send_item, shut_channel_down, -EPIPE, close_batcher},
 };

@@ -188,6 +188,7 @@ static int gather_from_fibers(void)
     TRY(gyre_fiber_group_spawn(members, load_and_send, "a"));
     EXPECT(AWAIT(gyre_fiber_group_join, members).count == 3);
     EXPECT(gyre_channel_count(channel) == 3 && AWAIT(gyre_channel_receive, channel).count == 1);
+    EXPECT(AWAIT(gyre_channel_select, &channel, 1, NULL).count == 1);
     EXPECT(AWAIT(gyre_fiber_spawn_on, loop, gyre_loop_mailbox(loop), return_seven, NULL).count == 7);
     return 0;
 }
