@@ -1,12 +1,17 @@
 /*
  * A connection in memory. Each end queues the pieces that are on their way to it, each with its time of arrival, and a
  * timer hands them to reads. The end of the input and a reset arrive behind the pieces sent before them.
+ *
+ * A close lingers as it does over TCP. It drops input until the peer ends too, or has acknowledged everything and gone
+ * quiet. A piece counts as acknowledged once it has arrived, whether or not it has been read.
  */
 #include "net/memory.h"
+#include "stream/stream.h"
 
 #include <gyre/handle.h>
 
 #define NEVER UINT64_MAX
+#define QUIET_NS (20 * GYRE_MILLISECOND)
 
 enum {
     LONGEST_PIECE_BYTES = 16 << 10 /* The most that a read can lend in one piece. */
@@ -28,8 +33,9 @@ typedef struct end {
     gyre__list pieces;
     size_t queued_bytes;
     uint64_t last_arrival_ns, input_end_ns, reset_ns;
+    uint64_t acknowledged_ns, heard_ns, give_up_ns; /* While it lingers. */
     int input_status;
-    bool reading, send_waits, input_ends;
+    bool reading, send_waits, input_ends, output_lost, lingers;
 } end;
 
 static const gyre_stream_driver driver;
@@ -51,11 +57,19 @@ static uint64_t next_input_ns(const end *self)
     return first_piece(self) ? first_piece(self)->arrival_ns : self->input_end_ns;
 }
 
+/* Bytes that are on their way would arrive ahead of the last acknowledgement, so the peer is not quiet before them. */
+static uint64_t linger_end_ns(const end *self)
+{
+    uint64_t busy_ns = gyre__max(gyre__max(self->acknowledged_ns, self->heard_ns), self->last_arrival_ns);
+    return self->lingers ? gyre__min(gyre__add_clamped(busy_ns, QUIET_NS), self->give_up_ns) : NEVER;
+}
+
 static void on_timer(gyre_loop *loop, gyre__timer *timer);
+static void finish_close(end *self);
 
 static void schedule(end *self)
 {
-    uint64_t next_ns = gyre__min(next_input_ns(self), self->send_waits ? self->reset_ns : NEVER);
+    uint64_t next_ns = gyre__min(next_input_ns(self), self->send_waits ? self->reset_ns : linger_end_ns(self));
     gyre__timer_stop(self->network->loop, &self->timer);
     if (next_ns != NEVER)
         gyre__timer_start(self->network->loop, &self->timer, next_ns, on_timer);
@@ -80,11 +94,12 @@ static void free_piece(end *self, piece *first)
 static void deliver(end *self)
 {
     piece *first = first_piece(self);
-    self->reading = false;
+    self->reading = first && gyre__stream_of(self)->handle.closing;
     if (!first) {
         gyre_stream_deliver_end(self->stream, self->input_status);
         return;
     }
+    self->heard_ns = gyre_now_ns();
     gyre_stream_deliver(self->stream, first->bytes, first->size);
     free_piece(self, first);
     retry_send(self->peer);
@@ -98,7 +113,10 @@ static void on_timer(gyre_loop *loop, gyre__timer *timer)
         deliver(self);
     if (self->reset_ns <= gyre_now_ns())
         retry_send(self);
-    schedule(self);
+    if (self->lingers && (gyre__stream_of(self)->input_ended || linger_end_ns(self) <= gyre_now_ns()))
+        finish_close(self);
+    else
+        schedule(self);
 }
 
 static bool happens(end *self, double chance)
@@ -181,6 +199,7 @@ static void send_pieces(gyre_stream *stream, const struct iovec *pieces, size_t 
         status = status ?: queue_bytes(self->peer, pieces[i], &sent);
     }
     if (status == -ECONNRESET) {
+        self->output_lost = true;
         end_input(self->peer, status);
         end_input(self, status);
         gyre_stream_sent(stream, 0, offered);
@@ -199,9 +218,12 @@ static void start_reading(gyre_stream *stream)
     schedule(end_of(stream));
 }
 
+/* A closing stream reads on and drops what it gets, so that a peer that writes before it reads more is not stuck. */
 static void pause_reading(gyre_stream *stream)
 {
-    end_of(stream)->reading = false;
+    end *self = end_of(stream);
+    self->reading = gyre__stream_of(self)->handle.closing;
+    schedule(self);
 }
 
 static void interrupt_send(gyre_stream *stream)
@@ -215,16 +237,15 @@ static void shut_down(gyre_stream *stream)
     gyre_stream_sent(stream, 0, 0);
 }
 
-static void abort_end(gyre_stream *stream)
+static int close_status(end *self)
 {
-    if (gyre_stream_is_cut(stream))
-        end_input(end_of(stream)->peer, -ECONNRESET);
+    if (self->output_lost && gyre__stream_of(self)->input_status == -ECONNRESET)
+        return -ECONNRESET;
+    return self->acknowledged_ns == NEVER && self->give_up_ns <= gyre_now_ns() ? -ETIMEDOUT : 0;
 }
 
-static void close_end(gyre_stream *stream)
+static void finish_close(end *self)
 {
-    end *self = end_of(stream);
-    end_input(self->peer, gyre_stream_is_cut(stream) ? -ECONNRESET : 0);
     if (self->peer)
         self->peer->peer = NULL;
     retry_send(self->peer);
@@ -232,7 +253,49 @@ static void close_end(gyre_stream *stream)
     GYRE__EACH (link, &self->pieces)
         free_piece(self, GYRE__OWNER(link, piece, link));
     gyre_handle_release(self->network);
-    gyre_stream_closed(stream, 0);
+    gyre_stream_closed(self->stream, close_status(self));
+}
+
+static void abort_end(gyre_stream *stream)
+{
+    end *self = end_of(stream);
+    if (gyre_stream_is_cut(stream))
+        end_input(self->peer, -ECONNRESET);
+    if (self->lingers)
+        finish_close(self);
+}
+
+/* Nothing more is sent, so the arrival times already tell whether the output stalls for longer than the linger time. */
+static void start_lingering(end *self)
+{
+    uint64_t linger_ns = self->network->loop->linger_ns;
+    self->lingers = true;
+    self->give_up_ns = gyre__deadline_after(linger_ns);
+    if (!self->peer)
+        return;
+    self->acknowledged_ns =
+        gyre__add_clamped(self->peer->last_arrival_ns, gyre__network_latency_ns(self->network, &self->random));
+    GYRE__EACH (link, &self->peer->pieces) {
+        uint64_t arrival_ns = GYRE__OWNER(link, piece, link)->arrival_ns;
+        if (arrival_ns >= self->give_up_ns) {
+            self->acknowledged_ns = NEVER;
+            return;
+        }
+        self->give_up_ns = gyre__max(self->give_up_ns, gyre__add_clamped(arrival_ns, linger_ns));
+    }
+}
+
+static void close_end(gyre_stream *stream)
+{
+    end *self = end_of(stream);
+    const gyre_stream *state = gyre__stream_of(self);
+    end_input(self->peer, state->cut ? -ECONNRESET : 0);
+    if (state->cut || state->abort_status || state->input_ended) {
+        finish_close(self);
+        return;
+    }
+    start_lingering(self);
+    schedule(self);
 }
 
 static const gyre_stream_driver driver = {

@@ -99,6 +99,86 @@ Test(network, a_write_to_a_closed_peer_is_answered_with_a_reset)
     close_stream(a);
 }
 
+static size_t echoed_bytes;
+
+static void echo(void *stream)
+{
+    gyre_result in;
+    for (; (in = gyre_await(gyre_read, stream)).count > 0; echoed_bytes += in.count) {
+        expect_pattern(in.data, in.count, echoed_bytes);
+        OK(gyre_await(gyre_write, stream, in.data, in.count).status);
+    }
+    OK(in.status);
+    OK(gyre_await_close(gyre_stream_close, stream).status);
+}
+
+Test(network, write_then_close_delivers_everything_to_a_peer_that_echoes)
+{
+    static char data[2 << 20];
+    static const gyre_network_options conditions[] = {
+        {0},
+        {.latency_ns = 100 * GYRE_MILLISECOND},
+        {.jitter_ns = GYRE_SECOND, .piece_bytes = 5000, .stall_chance = 0.1, .stall_ns = GYRE_SECOND},
+    };
+    fill_pattern(data, sizeof data, 0);
+    for (size_t i = 0; i < sizeof conditions / sizeof *conditions; i++) {
+        OK(gyre_network_configure(network, &conditions[i]));
+        for (size_t size = 2; size <= sizeof data; size *= 16) {
+            memory_pair(&a, &b);
+            echoed_bytes = 0;
+            OK(gyre_fiber_spawn(loop, echo, b, NULL, NULL, NULL));
+            OK(gyre_write(a, data, size, NULL, NULL, NULL));
+            OK(close_stream(a));
+            OK(gyre_loop_run(loop));
+            IS(echoed_bytes, size);
+        }
+    }
+}
+
+Test(network, a_close_waits_a_round_trip_and_20_ms_for_a_silent_peer)
+{
+    OK(gyre_network_configure(network, &(gyre_network_options){.latency_ns = GYRE_SECOND}));
+    memory_pair(&a, &b);
+    TOOK_SECONDS(2);
+    OK(gyre_write(a, "bye", 3, NULL, NULL, NULL));
+    OK(close_stream(a));
+    TOOK(2020 * GYRE_MILLISECOND, 2 * GYRE_MILLISECOND);
+    expect_text(b, "bye");
+    expect_end(b);
+    OK(close_stream(b));
+    TOOK_SECONDS(0);
+}
+
+Test(network, a_close_reports_bytes_that_never_arrive)
+{
+    OK(gyre_network_configure(network, &(gyre_network_options){.stall_chance = 1, .stall_ns = UINT64_MAX}));
+    memory_pair(&a, &b);
+    OK(gyre_write(a, "held", 4, NULL, NULL, NULL));
+    IS(close_stream(a), -ETIMEDOUT);
+    TOOK_SECONDS(30);
+    close_stream(b);
+
+    OK(gyre_network_configure(network, &(gyre_network_options){.latency_ns = GYRE_SECOND, .reset_chance = 1}));
+    memory_pair(&a, &b);
+    OK(gyre_write(a, "lost", 4, NULL, NULL, NULL));
+    IS(close_stream(a), -ECONNRESET);
+    close_stream(b);
+}
+
+Test(network, an_abort_ends_the_wait_of_a_close)
+{
+    outcome closed = {0};
+    OK(gyre_network_configure(network, &(gyre_network_options){.stall_chance = 1, .stall_ns = UINT64_MAX}));
+    memory_pair(&a, &b);
+    OK(RUN(gyre_write, a, "held", 4).status);
+    OK(gyre_stream_close(a, record, &closed));
+    OK(RUN(gyre_sleep, loop, GYRE_SECOND).status);
+    OK(gyre_stream_abort(a));
+    wait_for(&closed);
+    TOOK_SECONDS(1);
+    close_stream(b);
+}
+
 Test(network, a_port_has_one_listener_and_refuses_once_that_has_stopped)
 {
     gyre_listener *second = NULL;
