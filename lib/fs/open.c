@@ -2,6 +2,8 @@
 #include "fd/descriptor.h"
 #include "fs/file.h"
 
+#include <gyre/handle.h>
+
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -263,7 +265,8 @@ static void finish_open(gyre_op *op, int fd, gyre_result result)
 
 static void release_file(const gyre_result *result)
 {
-    gyre_file_close(result->file, NULL, NULL);
+    if (gyre_handle_is_open(result->file))
+        gyre_file_close(result->file, NULL, NULL);
 }
 
 void gyre__finish_with_file(gyre_op *op, int fd)

@@ -1,6 +1,8 @@
 /* A stream's life: creating it, aborting it and closing it. */
 #include "stream/writer.h"
 
+#include <gyre/handle.h>
+
 enum {
     DEFAULT_WRITE_LIMIT_BYTES = 16 << 20,
     MAX_STATE_BYTES = 32 << 10
@@ -145,7 +147,8 @@ int gyre_stream_create(gyre_loop *loop, const gyre_stream_driver *driver, size_t
 
 static void release_result(const gyre_result *result)
 {
-    gyre_stream_close(result->stream, NULL, NULL);
+    if (gyre_handle_is_open(result->stream))
+        gyre_stream_close(result->stream, NULL, NULL);
 }
 
 gyre_result gyre_result_of_stream(gyre_stream *stream)

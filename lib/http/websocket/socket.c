@@ -364,7 +364,8 @@ uint64_t gyre_websocket_queued_bytes(const gyre_websocket *socket)
 
 static void release_result(const gyre_result *result)
 {
-    gyre_websocket_close(result->data, NULL, NULL);
+    if (gyre_handle_is_open(result->data))
+        gyre_websocket_close(result->data, NULL, NULL);
 }
 
 gyre_result gyre_result_of_websocket(gyre_websocket *socket)

@@ -49,6 +49,13 @@ a_handle_that_is_left_for_the_loop_to_close_is_no_misuse() {
     grep 'never released: HTTP client' "$scratch/said"
 }
 
+releasing_a_result_whose_handle_was_closed_is_no_misuse() {
+    cc -g -Iinclude tests/lib/debug/release.c -L"$libraries" -Wl,-rpath-link,"$libraries" -lgyre-websocket-debug \
+        -lgyre-debug -o "$scratch/release"
+    LD_LIBRARY_PATH=$libraries "$scratch/release" 2>"$scratch/said"
+    expect_silence <"$scratch/said"
+}
+
 # serve_once [VARIABLE=VALUE]: starts the web server, makes a request and stops it.
 serve_once() {
     rm -f "$scratch/ready"
@@ -85,5 +92,6 @@ run_checks a_correct_program_runs_in_silence \
     a_misuse_stops_the_program_and_names_the_call_and_its_caller \
     the_end_of_a_loop_lists_what_was_never_released \
     a_handle_that_is_left_for_the_loop_to_close_is_no_misuse \
+    releasing_a_result_whose_handle_was_closed_is_no_misuse \
     a_web_server_lists_only_what_its_program_left \
     a_programs_own_sanitizer_sees_through_the_pools
