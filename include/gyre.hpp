@@ -63,6 +63,8 @@ struct promise_base {
     gyre_cancel *token = nullptr;
     std::coroutine_handle<> caller = std::noop_coroutine(); /* Set once the task has had to wait. */
     gyre_op *op = nullptr;                                  /* Set in a spawned task, which has no caller. */
+    promise_base *spawned = nullptr;                        /* The spawned task that this one runs in, if any. */
+    int refusals = 0;                                       /* In a spawned task: since it last had to wait. */
     std::exception_ptr exception;
 };
 
@@ -103,6 +105,16 @@ template <class Operation, class... Arguments> class [[nodiscard]] awaiter
             return operation(given..., resume, this);
     }
 
+    /* A refused call has nothing to wait for, so a task that kept trying would never let the loop run. */
+    bool waits(promise_base &spawned)
+    {
+        if (outcome.status < 0 && spawned.refusals++ < GYRE_FIBER_REFUSAL_LIMIT)
+            return false;
+        spawned.refusals = 0;
+        gyre_fn *go_on = [](void *self) { static_cast<awaiter *>(self)->waiting.resume(); };
+        return outcome.status == 0 || gyre_op_yield(spawned.op, go_on, this) == 0;
+    }
+
   public:
     awaiter(std::optional<gyre_cancel *> chosen, Operation *function, Arguments... given)
         : token(chosen), operation(function), arguments(given...)
@@ -118,6 +130,9 @@ template <class Operation, class... Arguments> class [[nodiscard]] awaiter
             token = token.value_or(coroutine.promise().token);
         waiting = coroutine;
         outcome.status = std::apply([this](Arguments &...given) { return start(given...); }, arguments);
+        if constexpr (std::is_base_of_v<promise_base, Promise>)
+            if (coroutine.promise().spawned)
+                return waits(*coroutine.promise().spawned);
         return outcome.status == 0;
     }
     result await_resume() const noexcept
@@ -130,7 +145,8 @@ template <class Operation, class... Arguments> class [[nodiscard]] awaiter
 
 /**
  * Awaits any operation, with the task's token. Leave out the token, the callback and its argument. A call that is
- * refused gives its error as the status. In a coroutine type of your own there is no token.
+ * refused gives its error as the status. After GYRE_FIBER_REFUSAL_LIMIT refusals in a row, the task lets the loop run
+ * before it gets the next error. A coroutine type of your own has no token and no such limit.
  */
 template <class Operation, class... Arguments> auto call(Operation *operation, Arguments... arguments)
 {
@@ -201,8 +217,10 @@ template <class Value = void> class [[nodiscard]] task
     /* The task is called, not transferred to. Unoptimised g++ would grow the stack for each that returns at once. */
     template <class Promise> bool await_suspend(std::coroutine_handle<Promise> caller) noexcept
     {
-        if constexpr (std::is_base_of_v<detail::promise_base, Promise>)
+        if constexpr (std::is_base_of_v<detail::promise_base, Promise>) {
             coroutine.promise().token = caller.promise().token;
+            coroutine.promise().spawned = caller.promise().spawned;
+        }
         coroutine.resume();
         coroutine.promise().caller = caller;
         return !coroutine.done();
@@ -235,6 +253,7 @@ template <class Value = void> class [[nodiscard]] task
     if (status < 0)
         return status;
     promise.token = gyre_op_token(promise.op);
+    promise.spawned = &promise;
     std::exchange(work.coroutine, nullptr).resume();
     return 0;
 }

@@ -45,6 +45,12 @@ void gyre_op_complete_next(gyre_op *op, gyre_result result);
  */
 GYRE_MUST_USE int gyre_call_next(gyre_loop *loop, gyre_fn *fn, void *arg);
 
+/**
+ * Calls `fn` where gyre_immediate() would, so that a pending operation can let the loop run before it goes on. Unlike
+ * that call it also works while the loop is ending, since the loop waits for the operation anyway.
+ */
+GYRE_MUST_USE int gyre_op_yield(gyre_op *op, gyre_fn *fn, void *arg);
+
 /** Undoes gyre_op_begin() with no callback, for a call that is about to return an error after all. */
 void gyre_op_abandon(gyre_op *op);
 

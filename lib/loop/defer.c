@@ -1,7 +1,5 @@
 /* Users' functions that run later: next ticks, microtasks, immediates and hooks. */
-#include "loop/generation.h"
-
-#include <gyre/op.h>
+#include "loop/op.h"
 
 enum {
     CALL_LIMIT = 1 << 24
@@ -65,6 +63,13 @@ int gyre_immediate(gyre_loop *loop, gyre_fn *fn, void *arg)
     if (status < 0)
         return status;
     return loop->ending ? -ECANCELED : defer(loop, loop->immediates.prev, fn, arg);
+}
+
+int gyre_op_yield(gyre_op *op, gyre_fn *fn, void *arg)
+{
+    GYRE__RESOLVE(op);
+    int status = op ? gyre__loop_check(op->loop) : -EINVAL;
+    return status < 0 ? status : defer(op->loop, op->loop->immediates.prev, fn, arg);
 }
 
 int gyre_call_next(gyre_loop *loop, gyre_fn *fn, void *arg)

@@ -56,6 +56,24 @@ static gyre::task<> writer(gyre_stream *stream, gyre_cancel *readers_token)
     co_await gyre::call(gyre_stream_close, stream);
 }
 
+static gyre::task<> fail_to_read()
+{
+    co_await gyre::call(gyre_read, nullptr);
+}
+
+// Each refusal is in a task of its own, so they have to be counted together.
+static gyre::task<> retry_until_slept(uint64_t delay_ns)
+{
+    bool slept = false;
+    gyre_cb *wake = [](void *flag, const gyre_result *) { *static_cast<bool *>(flag) = true; };
+    if (gyre_sleep(loop, delay_ns, nullptr, wake, &slept) < 0)
+        co_return;
+    int tries = 0;
+    for (; !slept && tries < 10 * GYRE_FIBER_REFUSAL_LIMIT; tries++)
+        co_await fail_to_read();
+    std::printf("let the loop run %d\n", slept && tries > GYRE_FIBER_REFUSAL_LIMIT);
+}
+
 static void on_reader_ended(void *, const gyre_result *result)
 {
     std::printf("ended %d\n", result->status == -ECANCELED);
@@ -72,5 +90,8 @@ int main()
         gyre::spawn(loop, reader(streams[0]), token, on_reader_ended) < 0 ||
         gyre::spawn(loop, writer(streams[1], token)) < 0)
         return 1;
-    return gyre_loop_run(loop) < 0 || gyre_loop_destroy(loop) < 0;
+    if (gyre_loop_run(loop) < 0 || gyre::spawn(loop, retry_until_slept(0)) < 0 || gyre_loop_run(loop) < 0)
+        return 1;
+    // Only the end of the loop ends this sleep.
+    return gyre::spawn(loop, retry_until_slept(1000 * GYRE_SECOND)) < 0 || gyre_loop_destroy(loop) < 0;
 }

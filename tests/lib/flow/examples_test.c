@@ -93,6 +93,7 @@ Test(examples, cpp_coroutines_await_operations_inherit_tokens_and_release_result
     transcript run = run_program(ARGS(BUILD_FOLDER "/tests/coroutines"));
     cr_assert_str_eq(run.output,
                      "counted 300000\n"
-                     "read hello\nanswered thanks\ncaught cancelled\nunlocked 1\nrefused 1\nshielded 1\nended 1\n");
+                     "read hello\nanswered thanks\ncaught cancelled\nunlocked 1\nrefused 1\nshielded 1\nended 1\n"
+                     "let the loop run 1\nlet the loop run 1\n");
     OK(run.status);
 }
