@@ -75,12 +75,11 @@ static bool has_acl(const gyre__replacement *self)
     return self->acl && self->acl->size > 0;
 }
 
-/* A path gives -ENOENT if the old file has just gone, or if there is no /proc. */
 static void on_acl_read(gyre_op *op, int size)
 {
     gyre__replacement *self = gyre_op_state(op);
     self->acl->size = size > 0 ? (uint32_t)size : 0;
-    bool absent = size == -ENODATA || size == -EOPNOTSUPP || size == -ENOENT;
+    bool absent = size == -ENODATA || size == -EOPNOTSUPP;
     self->after_acl(op, size >= 0 || absent ? 0 : size);
 }
 
@@ -88,7 +87,7 @@ static void on_acl_read(gyre_op *op, int size)
 static void read_acl(gyre_op *op, int fd, const char *name, gyre__step_fn *step)
 {
     gyre__replacement *self = gyre_op_state(op);
-    gyre__acl *acl = self->acl = malloc(sizeof *acl);
+    gyre__acl *acl = self->acl = self->acl ?: malloc(sizeof *acl);
     if (!acl) {
         step(op, -ENOMEM);
         return;
@@ -189,10 +188,9 @@ static void open_directory(gyre_op *op)
  * The temporary file never grants more access than the finished one. It usually gets its final permissions at once, and
  * then needs no chmod. If it will have to change its group or its ACL, only its owner may use it until then.
  */
-static unsigned first_mode(const gyre__replacement *self, const gyre_stat *directory)
+static unsigned first_mode(const gyre__replacement *self)
 {
-    gid_t group = directory->mode & S_ISGID ? directory->gid : getegid();
-    bool private = (self->has_old && self->old.gid != group) || has_acl(self) || self->inherits_acl;
+    bool private = (self->has_old && self->old.gid != self->first_gid) || has_acl(self) || self->inherits_acl;
     mode_t allowed = private ? S_IRWXU : ACCESSPERMS;
     return self->sets_mode ? S_IFREG | (self->mode & allowed) : 0; /* A mode of 0 alone would mean the default. */
 }
@@ -202,7 +200,7 @@ static void create_temporary(gyre_op *op)
     gyre__replacement *self = gyre_op_state(op);
     gyre_open_options options = {
         .flags = O_WRONLY | O_CREAT | O_EXCL,
-        .mode = first_mode(self, &self->writing.compound.opening.info),
+        .mode = first_mode(self),
     };
     memcpy(self->temporary_name, GYRE__TEMPORARY_PATTERN, sizeof GYRE__TEMPORARY_PATTERN);
     gyre__randomize_name(self->temporary_name);
@@ -233,14 +231,45 @@ static void find_default_acl(gyre_op *op, int status)
     gyre__file_op_submit(op, &entry, on_default_acl_found);
 }
 
+static void close_old(gyre_op *op, int status)
+{
+    if (!failed(op, status))
+        gyre__compound_close(op, find_default_acl);
+}
+
+/* If the old file has gone or may not be read, its ACL is unknown, and only its owner's rights are safe to keep. */
+static void on_old_opened(gyre_op *op, int fd)
+{
+    gyre__replacement *self = gyre_op_state(op);
+    if (fd == -ENOENT || fd == -EACCES || fd == -EPERM) {
+        self->mode &= S_IRWXU;
+        find_default_acl(op, 0);
+    } else if (!failed(op, fd)) {
+        read_acl(op, fd, NULL, close_old);
+    }
+}
+
+/* The path gives -ENOENT if there is no /proc. Opening the file works without that, but needs the right to read it. */
+static void on_old_acl_read(gyre_op *op, int status)
+{
+    const gyre__replacement *self = gyre_op_state(op);
+    gyre_open_options options = {.flags = O_RDONLY | O_NOFOLLOW};
+    if (status == -ENOENT)
+        gyre__compound_open(op, self->directory, self->destination.path, options, on_old_opened);
+    else
+        find_default_acl(op, status);
+}
+
 static void on_directory_opened(gyre_op *op, int fd)
 {
     gyre__replacement *self = gyre_op_state(op);
     self->directory = fd;
     if (failed(op, fd))
         return;
+    const gyre_stat *directory = &self->writing.compound.opening.info;
+    self->first_gid = directory->mode & S_ISGID ? directory->gid : getegid();
     if (self->keeps_permissions)
-        read_acl(op, fd, self->destination.path, find_default_acl);
+        read_acl(op, fd, self->destination.path, on_old_acl_read);
     else if (self->sets_mode)
         find_default_acl(op, 0);
     else

@@ -19,6 +19,7 @@ typedef struct gyre__replacement {
     int directory, tries, status;
     char temporary_name[sizeof GYRE__TEMPORARY_PATTERN];
     bool temporary_exists;
+    gid_t first_gid; /* The group that the temporary file gets when it is created. */
 
     gyre_stat old;
     bool has_old;

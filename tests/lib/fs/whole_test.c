@@ -215,6 +215,27 @@ Test(whole, a_file_whose_group_cannot_be_kept_gives_the_new_group_no_more_than_o
     OK(setresuid(0, 0, 0));
 }
 
+Test(whole, a_replace_without_proc_never_widens_access)
+{
+    make_file("with", 0660, true);
+    make_file("without", 0664, false);
+    make_file("unreadable", 0660, true);
+    OK(chmod("unreadable", 0260));
+    OK(chmod(".", 0777));
+    if (chown("unreadable", NOBODY, 0) < 0 || unshare(CLONE_NEWNS) < 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || mount("none", "/proc", "ramfs", 0, NULL) < 0)
+        cr_skip_test("needs the right to mount");
+    OK(RUN(gyre_path_replace, loop, NULL, "with", "new", 3, NULL).status);
+    OK(RUN(gyre_path_replace, loop, NULL, "without", "new", 3, NULL).status);
+    OK(setresuid(NOBODY, NOBODY, 0));
+    OK(RUN(gyre_path_replace, loop, NULL, "unreadable", "new", 3, NULL).status);
+    OK(setresuid(0, 0, 0));
+    OK(umount2("/proc", MNT_DETACH));
+    expect_permissions("with", 0660, true);
+    expect_permissions("without", 0664, false);
+    expect_permissions("unreadable", 0200, false);
+}
+
 Test(whole, a_replaced_file_keeps_its_owner)
 {
     write_text_file("file", "old");
