@@ -50,14 +50,20 @@ static gyre_result pop_item(queue *self)
 /* Each kind of channel gets its own copy of these, so that a single loop's has no trace of the lock. */
 #define FOR_EACH_KIND __attribute__((always_inline)) static inline
 
-FOR_EACH_KIND void complete_receiver(gyre__waiter *receiver, pthread_mutex_t *lock, const gyre_result *result)
+FOR_EACH_KIND void complete(gyre__waiter *waiter, pthread_mutex_t *lock, const gyre_result *result)
 {
     if (lock)
-        gyre__waiter_complete(receiver, result);
-    else if (receiver->select)
+        gyre__waiter_complete(waiter, result);
+    else
+        gyre__waiter_complete_here(waiter, result);
+}
+
+FOR_EACH_KIND void complete_receiver(gyre__waiter *receiver, pthread_mutex_t *lock, const gyre_result *result)
+{
+    if (!lock && __builtin_expect(receiver->select != NULL, 0))
         gyre__select_complete(receiver, result);
     else
-        gyre__waiter_complete_here(receiver, result);
+        complete(receiver, lock, result);
 }
 
 static void fail_receivers(queue *self, pthread_mutex_t *lock, int status)
@@ -102,16 +108,14 @@ FOR_EACH_KIND int send_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock,
     return status;
 }
 
-/* Moves a waiting sender's item into the space that a receive has left. @return That sender, or NULL. */
-static gyre__waiter *refill(queue *self)
+/* Moves a waiting sender's item into the space that a receive has left. */
+FOR_EACH_KIND void refill(queue *self, pthread_mutex_t *lock)
 {
-    for (gyre__waiter *sender; (sender = gyre__waiter_first(&self->senders));) {
-        int status = push_item(self, gyre__waiter_result(sender));
-        if (status == 0)
-            return sender;
-        gyre__waiter_complete(sender, &(gyre_result){.status = status});
+    int status = -ENOMEM;
+    for (gyre__waiter *sender; status < 0 && (sender = gyre__waiter_first(&self->senders));) {
+        status = push_item(self, gyre__waiter_result(sender));
+        complete(sender, lock, &(gyre_result){.status = status});
     }
-    return NULL;
 }
 
 FOR_EACH_KIND int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lock, gyre_cancel *cancel, gyre_cb *cb,
@@ -126,17 +130,16 @@ FOR_EACH_KIND int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lo
     if (self->count > 0) {
         gyre_result item = pop_item(self);
         gyre__waiter_deliver(receiver, &item);
-        sender = refill(self);
+        refill(self, lock);
     } else if (sender) {
         gyre__waiter_deliver(receiver, gyre__waiter_result(sender));
+        complete(sender, lock, &(gyre_result){0});
     } else if (self->shut_down) {
         gyre__waiter_deliver(receiver, &(gyre_result){.status = -EPIPE});
     } else {
         receiver->select = NULL;
         gyre__waiter_push(&self->receivers, receiver, lock, cancel);
     }
-    if (sender)
-        gyre__waiter_complete(sender, &(gyre_result){0});
     gyre__unlock(lock);
     return 0;
 }

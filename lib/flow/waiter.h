@@ -90,7 +90,8 @@ static inline gyre__waiter *gyre__waiter_first(const gyre__list *queue)
 }
 
 /** Takes a waiter of this thread's loop out of its queue, and completes it. */
-static inline void gyre__waiter_complete_here(gyre__waiter *waiter, const gyre_result *result)
+__attribute__((always_inline)) static inline void gyre__waiter_complete_here(gyre__waiter *waiter,
+                                                                             const gyre_result *result)
 {
     gyre_op *op = gyre__op_of(waiter);
     op->result = *result;
@@ -100,7 +101,7 @@ static inline void gyre__waiter_complete_here(gyre__waiter *waiter, const gyre_r
 }
 
 /** Takes a waiter out of its queue, and completes it on its own loop. */
-static inline void gyre__waiter_complete(gyre__waiter *waiter, const gyre_result *result)
+__attribute__((always_inline)) static inline void gyre__waiter_complete(gyre__waiter *waiter, const gyre_result *result)
 {
     if (gyre__loop_check(gyre__op_of(waiter)->loop) == 0) {
         gyre__waiter_complete_here(waiter, result);
