@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,13 +82,17 @@ static char *put_peer(char *at, const gyre_http_request *request)
     return at + strlen(at);
 }
 
+/* The month is English in every locale. glibc allocates nothing for the C locale, so that cannot fail. */
 static const char *timestamp(void)
 {
     static _Thread_local time_t seconds;
     static _Thread_local char text[40];
     time_t now = time(NULL);
-    if (now != seconds)
-        strftime(text, sizeof text, "%d/%b/%Y:%H:%M:%S %z", localtime_r(&now, &(struct tm){0}));
+    if (now == seconds)
+        return text;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    strftime_l(text, sizeof text, "%d/%b/%Y:%H:%M:%S %z", localtime_r(&now, &(struct tm){0}), plain);
+    freelocale(plain);
     seconds = now;
     return text;
 }

@@ -7,6 +7,7 @@
 #include <gyre.h>
 
 #include <inttypes.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -178,11 +179,16 @@ static void on_rendered(void *arg)
     gyre_op_complete(self->op, self->page);
 }
 
+/* The program's locale may have a decimal comma. glibc allocates nothing for the C locale, so that cannot fail. */
 static void *run_scrape(void *arg)
 {
     scrape *self = arg;
     pthread_setname_np(pthread_self(), "gyre-metrics");
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    locale_t before = uselocale(plain);
     self->page = render(self->metrics);
+    uselocale(before);
+    freelocale(plain);
     while (gyre_mailbox_post(self->mailbox, on_rendered, self) == -ENOBUFS)
         sched_yield();
     return NULL;

@@ -84,6 +84,20 @@ Test(web, metrics_count_and_time_requests_by_route_over_all_cores)
     OK(stop_program(&server, SIGTERM));
 }
 
+Test(web, the_log_and_the_metrics_ignore_the_programs_locale)
+{
+    if (run_shell("localedef -i fr_FR -f UTF-8 ./fr_FR.UTF-8").status != 0)
+        cr_skip_test("localedef cannot make the locale fr_FR");
+    program server = start_server(
+        ARGS("sh", "-c", ("LOCPATH=$PWD exec " APP "--locale fr_FR.UTF-8 --log log --metrics /metrics 2>errors")));
+    const char *page = fetch(&server.address, "/metrics", "").body;
+    HAS(page, "le=\"0.025\"");
+    write_text_file("metrics", page);
+    OK(stop_program(&server, SIGTERM));
+    SAME(run_shell("grep '[0-9],[0-9]' metrics").output, "");
+    SAME(run_shell("grep -c ' \\[[0-9][0-9]/[A-Z][a-z][a-z]/' log").output, "1\n");
+}
+
 Test(web, warnings_for_a_stalled_reader_hold_up_no_request_and_stay_whole_and_in_order)
 {
     OK(mkfifo("errors", 0600));

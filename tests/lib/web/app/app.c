@@ -1,12 +1,13 @@
 /* A program on gyre_web_main(), for the tests to run. It reports its life on standard error. */
 #include <gyre/web.h>
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static const char *words[3];
+static const char *words[3], *locale;
 static unsigned failing_core = GYRE_GROUP_LIMIT, start_ms = 5;
 static bool conflict;
 static unsigned started;
@@ -66,6 +67,8 @@ static gyre_http_route routes[] = {
 static void prepare(void *arg)
 {
     (void)arg;
+    if (locale && !setlocale(LC_ALL, locale))
+        gyre_command_fail(GYRE_EXIT_FAILED, "no locale %s", locale);
     if (conflict)
         routes[1].pattern = "GET /{other}";
 }
@@ -96,6 +99,7 @@ int main(int argc, char **argv)
 {
     const gyre_flag flags[] = {
         {"word", .texts = words, .max = 2},
+        {"locale", .text = &locale},
         {"failing-core", .number = &failing_core},
         {"start-ms", .number = &start_ms},
         {getenv("FLAG") ?: "conflict", .on = &conflict},
