@@ -84,7 +84,10 @@ const char *gyre_http_param(gyre_http_request *request, const char *name);
  */
 const char *gyre_http_route_pattern(const gyre_http_request *request);
 
-/** @return The index of that route in the array that the router was created from, or -1. */
+/**
+ * @return The index of that route in the array that the router was created from, or -1. If one router has passed the
+ *   request on to another, the index is from the first router, and the pattern is from the last.
+ */
 int gyre_http_route_index(const gyre_http_request *request);
 
 GYRE_END_DECLS

@@ -13,7 +13,7 @@ typedef struct gyre_metrics gyre_metrics;
 
 /**
  * Creates the metrics of a group. `routes` is the array that its router was created from, or NULL. It is borrowed, and
- * its patterns are the only labels, so no request can add a series.
+ * its patterns are the only labels, so no request can add a series. If routers are nested, give the outermost array.
  */
 GYRE_MUST_USE int gyre_metrics_create(gyre_group *group, const gyre_http_route *routes, gyre_metrics **metrics);
 

@@ -9,6 +9,7 @@ typedef struct gyre__http_context {
     gyre__http_fields params; /* `items` is NULL until they have been parsed. */
     gyre__http_values query, cookies, form;
     gyre__span path; /* Set only for a path with an encoded slash: see gyre__http_decode_segments(). */
+    const struct gyre__http_route *first_route; /* Set only for a request that was passed on to another router. */
     struct gyre__http_upload *upload;
     gyre_subscription *deadline;
     int timeout_status;

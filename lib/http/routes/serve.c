@@ -55,6 +55,21 @@ static void run_step(gyre_http_request *request)
         gyre__http_run_in_fiber(request, step->handler, step->arg);
 }
 
+/*
+ * A route's handler may pass the request on to another router, whose pattern has other wildcards.
+ *
+ * @return false if memory ran out.
+ */
+static bool leave_route(gyre_http_request *request)
+{
+    gyre__http_context *context = gyre__http_context_of(request);
+    if (!context)
+        return false;
+    context->params = (gyre__http_fields){0};
+    context->first_route = context->first_route ?: request->route;
+    return true;
+}
+
 void gyre_http_router_serve(void *router, gyre_http_request *request)
 {
     request = gyre_stamp_object(request);
@@ -64,9 +79,10 @@ void gyre_http_router_serve(void *router, gyre_http_request *request)
         gyre_http_respond_status(request, 500);
         return;
     }
-    /* A route's handler may pass the request on to another router, whose pattern has other wildcards. */
-    if (request->context)
-        request->context->params = (gyre__http_fields){0};
+    if (request->route && !leave_route(request)) {
+        gyre_http_end(request);
+        return;
+    }
     const gyre__http_route *route = request->route = choose_route(router, request);
     request->next_step = route->steps;
     if (route->timeout_ns && gyre_http_set_timeout(request, route->timeout_ns, 503) != 0)
@@ -195,5 +211,8 @@ const char *gyre_http_route_pattern(const gyre_http_request *request)
 int gyre_http_route_index(const gyre_http_request *request)
 {
     request = gyre_stamp_object(request);
-    return request && request->route ? request->route->index : -1;
+    if (!request || !request->route)
+        return -1;
+    const gyre__http_context *context = request->context;
+    return context && context->first_route ? context->first_route->index : request->route->index;
 }

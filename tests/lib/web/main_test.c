@@ -84,6 +84,18 @@ Test(web, metrics_count_and_time_requests_by_route_over_all_cores)
     OK(stop_program(&server, SIGTERM));
 }
 
+Test(web, a_nested_routers_requests_are_counted_under_the_outer_route)
+{
+    program server = START("--metrics /metrics 2>errors");
+    IS(fetch(&server.address, "/inner/a", "").status, 200);
+    IS(fetch(&server.address, "/inner/b", "").status, 404);
+    const char *page = NULL;
+    RUN_UNTIL(strstr(page = fetch(&server.address, "/metrics", "").body, "4xx") && strstr(page, "2xx"));
+    HAS(page, "{route=\"GET /inner/{rest...}\",code=\"2xx\"} 1\n");
+    HAS(page, "{route=\"GET /inner/{rest...}\",code=\"4xx\"} 1\n");
+    OK(stop_program(&server, SIGTERM));
+}
+
 Test(web, the_log_and_the_metrics_ignore_the_programs_locale)
 {
     if (run_shell("localedef -i fr_FR -f UTF-8 ./fr_FR.UTF-8").status != 0)

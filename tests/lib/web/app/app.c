@@ -11,6 +11,7 @@ static const char *words[3], *locale;
 static unsigned failing_core = GYRE_GROUP_LIMIT, start_ms = 5;
 static bool conflict;
 static unsigned started;
+static gyre_http_router *inner;
 
 static void say_core(void *arg, gyre_http_request *request)
 {
@@ -49,6 +50,12 @@ static void hold_the_loop(void *arg, gyre_http_request *request)
     gyre_http_respond_status(request, 200);
 }
 
+static void pass_inwards(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    gyre_http_router_serve(inner, request);
+}
+
 static void guard(void *arg, gyre_http_request *request)
 {
     (void)arg;
@@ -59,9 +66,13 @@ static void guard(void *arg, gyre_http_request *request)
 }
 
 static gyre_http_route routes[] = {
-    {"GET /{name}", .handler = say_core},    {"GET /slow/\"a\\b\"", .handler = sleep_and_fail},
-    {"GET /warn/{text}", .handler = warn},   {"GET /wait", .handler = wait_for_ever},
-    {"GET /hold", .handler = hold_the_loop}, {0},
+    {"GET /{name}", .handler = say_core},
+    {"GET /slow/\"a\\b\"", .handler = sleep_and_fail},
+    {"GET /warn/{text}", .handler = warn},
+    {"GET /wait", .handler = wait_for_ever},
+    {"GET /hold", .handler = hold_the_loop},
+    {"GET /inner/{rest...}", .handler = pass_inwards},
+    {0},
 };
 
 static void prepare(void *arg)
@@ -115,5 +126,10 @@ int main(int argc, char **argv)
         .command.flags = flags,
         .health_path = "/health",
     };
-    return gyre_web_main(argc, argv, &options);
+    const gyre_http_route inner_routes[] = {{"/inner/a", .handler = say_core}, {0}};
+    if (gyre_http_router_create(inner_routes, NULL, NULL, &inner) < 0)
+        return 1;
+    int status = gyre_web_main(argc, argv, &options);
+    gyre_http_router_destroy(inner);
+    return status;
 }
