@@ -159,7 +159,8 @@ GYRE_MUST_USE int gyre_http_read_all(gyre_http_request *request, gyre_cancel *ca
  */
 
 /**
- * Adds a header to the response. "Connection: close" closes the connection afterwards.
+ * Adds a header to the response. "Connection: close" closes the connection afterwards. If the server responds in the
+ * handler's place, it drops Set-Cookie and the headers that describe or cache the intended body, and sends the others.
  *
  * @return 0, -EALREADY once the response has begun, -ENOBUFS past 64 KiB in all, or -EINVAL for a name that is not a
  *   token, a value with a control character, Content-Length, Transfer-Encoding, Date or any other Connection.

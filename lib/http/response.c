@@ -115,13 +115,41 @@ static int send_status(gyre_http_request *request, int status)
     return send_head(request, status, (size_t)(end - text), text);
 }
 
+/* These describe, cache or complete the response that the handler meant to send. */
+static bool is_for_intended_response(gyre__span name)
+{
+    static const char *const names[] = {
+        "accept-ranges",   "age",           "cache-control", "cdn-cache-control",
+        "clear-site-data", "connection",    "digest",        "etag",
+        "expires",         "last-modified", "link",          "location",
+        "refresh",         "repr-digest",   "set-cookie",    "surrogate-control",
+        "trailer",         "upgrade",       "x-sendfile",
+    };
+    for (size_t i = 0; i < GYRE__COUNT(names); i++)
+        if (gyre__span_is(name, names[i]))
+            return true;
+    return (gyre__span_starts_with(name, "content-") && !gyre__span_starts_with(name, "content-security-policy")) ||
+           gyre__span_starts_with(name, "sec-websocket-") || gyre__span_starts_with(name, "x-accel-");
+}
+
+/* The others stay. Without Access-Control-Allow-Origin, for example, a page's script cannot see the status. */
+static void drop_intended_fields(gyre_http_request *request)
+{
+    gyre_http_field *fields = request->response_fields;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < request->response_field_count; i++)
+        if (!is_for_intended_response(gyre__http_name(&fields[i])))
+            fields[kept++] = fields[i];
+    request->response_field_count = kept;
+    request->has_type = false;
+}
+
 void gyre__http_refuse(gyre_http_request *request, int status)
 {
     request->closes = true;
     if (!request->status) {
         request->refused = true;
-        request->response_field_count = 0;
-        request->has_type = false;
+        drop_intended_fields(request);
         send_status(request, status);
     } else if (!request->ended && !request->refused) {
         request->transport->abort(request, -ECONNABORTED);

@@ -99,6 +99,11 @@ static inline bool gyre__span_is(gyre__span span, const char *word)
     return true;
 }
 
+static inline bool gyre__span_starts_with(gyre__span span, const char *word)
+{
+    return span.size >= strlen(word) && gyre__span_is((gyre__span){span.data, strlen(word)}, word);
+}
+
 static inline bool gyre__starts_with(const char *text, const char *word)
 {
     return gyre__span_is((gyre__span){text, strnlen(text, strlen(word))}, word);

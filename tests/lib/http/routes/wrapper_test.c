@@ -69,6 +69,43 @@ Test(wrapper, a_fiber_that_forgets_its_request_gives_500)
     IS(ask("GET /wrapper").status, 500);
 }
 
+static const char *const kept[] = {"Access-Control-Allow-Origin", "Content-Security-Policy", "Vary", "X-Request-Id"};
+static const char *const dropped[] = {"content-encoding", "Content-Disposition", "Cache-Control", "ETag", "Set-Cookie"};
+
+static void add_headers(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    OK(gyre_http_add_header(request, "Content-Type", "application/json"));
+    for (size_t i = 0; i < sizeof dropped / sizeof dropped[0]; i++)
+        OK(gyre_http_add_header(request, dropped[i], "a"));
+    for (size_t i = 0; i < sizeof kept / sizeof kept[0]; i++)
+        OK(gyre_http_add_header(request, kept[i], "b"));
+    OK(gyre_http_next(request));
+}
+
+static void wait_for_deadline(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    IS(gyre_fiber_sleep(3600 * GYRE_SECOND), -ETIMEDOUT);
+    gyre_http_end(request);
+}
+
+Test(wrapper, the_servers_own_response_keeps_the_headers_that_still_apply)
+{
+    serve_routes(ROUTES({.pattern = "/500", .handler = forget},
+                        {.pattern = "/503", .handler = wait_for_deadline, .timeout_ns = GYRE_MILLISECOND}),
+                 WRAPPERS({.handler = add_headers, .no_fiber = true}));
+    for (int status = 500; status <= 503; status += 3) {
+        reply answer = ask(status == 500 ? "GET /500" : "GET /503");
+        IS(answer.status, status);
+        SAME(header_of(&answer, "Content-Type"), "text/plain; charset=utf-8");
+        for (size_t i = 0; i < sizeof dropped / sizeof dropped[0]; i++)
+            SAME(header_of(&answer, dropped[i]), "");
+        for (size_t i = 0; i < sizeof kept / sizeof kept[0]; i++)
+            SAME(header_of(&answer, kept[i]), "b");
+    }
+}
+
 static void show_dump(void *arg, gyre_http_request *request)
 {
     (void)arg;
