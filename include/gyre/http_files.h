@@ -49,7 +49,8 @@ GYRE_MUST_USE int gyre_http_files_create(gyre_loop *loop, const char *path, cons
 
 /**
  * Ends the request with the file that it names, or with an error. Make it a server's handler, or call it from yours.
- * Headers that were added before are sent with the response, whatever its status.
+ * Headers that were added before are sent with the response, whatever its status. A Cache-Control among them takes the
+ * place of the one from the options.
  */
 void gyre_http_files_serve(void *files, gyre_http_request *request);
 

@@ -2,6 +2,7 @@
 
 #include "http/date.h"
 #include "http/path.h"
+#include "http/response.h"
 
 #include <stdlib.h>
 
@@ -120,7 +121,8 @@ int gyre__http_begin_page(gyre_http_request *request, bool has_parent)
     at = gyre__put(at, has_parent ? "<tr><td><a href=\"../\">../</a><td><td>\n" : "");
     if (!request->has_type)
         gyre_http_add_header(request, "Content-Type", "text/html; charset=utf-8");
-    gyre_http_add_header(request, "Cache-Control", "no-cache");
+    if (!gyre__http_response_has(request, "cache-control"))
+        gyre_http_add_header(request, "Cache-Control", "no-cache");
     gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE);
     int status = gyre_http_write(request, text, (size_t)(at - text), NULL, NULL, NULL);
     free(text);

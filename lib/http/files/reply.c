@@ -62,11 +62,11 @@ static inline void add_caching_fields(reply *self)
         add_field(self, "Last-Modified", (gyre__span){date, sizeof self->date});
     if (self->files->precompressed || self->files->compresses)
         add_field(self, "Vary", gyre__span_of("Accept-Encoding"));
-    if (self->files->cache_control.data)
-        add_field(self, "Cache-Control", self->files->cache_control);
-    else if (content->is_backdated && !gyre__http_response_has(self->request, "cache-control") &&
-             !gyre__http_response_has(self->request, "expires"))
-        add_field(self, "Cache-Control", gyre__span_of("no-cache"));
+    gyre__span control = self->files->cache_control;
+    if (!control.data && content->is_backdated && !gyre__http_response_has(self->request, "expires"))
+        control = gyre__span_of("no-cache");
+    if (control.data && !gyre__http_response_has(self->request, "cache-control"))
+        add_field(self, "Cache-Control", control);
 }
 
 /* @return false if that failed, and has ended the request. */

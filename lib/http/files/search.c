@@ -290,13 +290,25 @@ static bool reply_from_memory(const search *self)
     return true;
 }
 
+/* A Cache-Control that the caller has added takes the place of the one among the options. */
+static int add_extra_headers(const gyre__http_files *files, gyre_http_request *request)
+{
+    if (!gyre__http_response_has(request, "cache-control"))
+        return gyre__http_lend_fields(request, files->headers, files->header_count);
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < files->header_count; i++)
+        if (!gyre__span_is(gyre__http_name(&files->headers[i]), "cache-control"))
+            status = gyre__http_lend_fields(request, &files->headers[i], 1);
+    return status;
+}
+
 static void start_search(search *self)
 {
     gyre_http_request *request = self->request;
     const gyre__http_files *files = self->files;
     self->asked = gyre__http_asked_by(&request->fields);
     gyre_watchers_catch_up(request->loop);
-    if (files->header_count > 0 && gyre__http_lend_fields(request, files->headers, files->header_count) < 0) {
+    if (files->header_count > 0 && add_extra_headers(files, request) < 0) {
         gyre__http_respond_error(request, -ENOMEM);
     } else if (!request->is_get && !request->is_head) {
         gyre_http_add_header(request, "Allow", "GET, HEAD");

@@ -242,16 +242,31 @@ Test(changes, a_browser_is_told_to_revalidate_a_backdated_file)
 
 Test(changes, the_callers_cache_control_is_the_only_one)
 {
+    const gyre_http_files_options choices[] = {
+        {.list = true},
+        {.list = true, .cache_control = "public"},
+        {.list = true, .headers = (const char *[]){"Cache-Control: public", "X-A: b", NULL}},
+    };
     SHELL("mkdir www && touch -d @1700000000 www/f");
-    OK(gyre_http_files_create(loop, "www", NULL, &files));
     serve((gyre_http_server_options){0});
     gyre_stream *client = new_client();
-    say(client, GET("/f") "\r\n");
-    gyre_http_request *request = next_request();
-    OK(gyre_http_add_header(request, "cache-control", "max-age=9"));
-    gyre_http_files_serve(files, request);
-    reply answer = hear(client);
-    cr_assert(strstr(answer.head, "max-age=9") && !strstr(answer.head, "no-cache"));
+    for (size_t i = 0; i < sizeof choices / sizeof choices[0]; i++) {
+        if (files)
+            OK(gyre_http_files_close(files, NULL, NULL));
+        OK(gyre_http_files_create(loop, "www", &choices[i], &files));
+        for (int is_listing = 0; is_listing < 2; is_listing++) {
+            say(client, GET("%s") "\r\n", is_listing ? "/" : "/f");
+            gyre_http_request *request = next_request();
+            OK(gyre_http_add_header(request, "cache-control", "max-age=9"));
+            gyre_http_files_serve(files, request);
+            reply answer = hear(client);
+            IS(answer.status, 200);
+            cr_assert(strstr(answer.head, "max-age=9") && !strstr(answer.head, "no-cache") &&
+                          !strstr(answer.head, "public"),
+                      "%s", answer.head);
+            SAME(header_of(&answer, "X-A"), choices[i].headers ? "b" : "");
+        }
+    }
 }
 
 /* Only the first write to a mapped page changes the file's times. A symlink bypasses the cache. */
