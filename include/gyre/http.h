@@ -146,7 +146,7 @@ const gyre_http_field *gyre_http_trailers(const gyre_http_request *request, size
  * the body. After -EBADMSG (malformed), -EMSGSIZE (past the limit) or -ETIMEDOUT from the server's own timeout, the
  * server has sent 400, 413 or 408, or cut off a response that had begun. The handler has only to end the request.
  *
- * @return 0, or -EBUSY while another read is pending.
+ * @return 0, -EBUSY while another read is pending, or -EINVAL once a call of http_form.h has taken any of the body.
  */
 GYRE_MUST_USE int gyre_http_read(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 

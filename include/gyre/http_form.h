@@ -22,7 +22,8 @@ const gyre_http_field *gyre_http_cookies(gyre_http_request *request, size_t *cou
 
 /*
  * Forms and uploads. Read a body either with gyre_http_read_form(), or with gyre_http_next_part() and
- * gyre_http_read_part(), or with the calls of http.h. Each returns -EBUSY while another read is pending.
+ * gyre_http_read_part(), or with the calls of http.h. Each returns -EBUSY while another read is pending, and
+ * -EINVAL once one of the other two ways has taken any of the body.
  *
  * They fail as gyre_http_read() does. After -EBADMSG (malformed or cut short), -EMSGSIZE (past a limit) or -EMEDIUMTYPE
  * (another Content-Type), the server has sent 400, 413 or 415, and the handler has only to end the request.

@@ -3,6 +3,12 @@
 
 #include <gyre/memory.h>
 
+typedef enum read_kind {
+    NEXT_PIECE,
+    ALL_THE_REST,
+    INTERNAL_PIECE,
+} read_kind;
+
 typedef struct reading {
     gyre_http_request *request;
     bool gathers;
@@ -95,16 +101,20 @@ static void on_cancelled(gyre_op *op, int status)
     request->transport->want_body(request);
 }
 
-static int start_read(gyre_http_request *request, bool gathers, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+/* What the form parser has left of a body would look like the whole of it. */
+static int start_read(gyre_http_request *request, read_kind kind, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     int status = cb ? gyre__http_request_check(request) : -EINVAL;
     if (status == 0)
         status = request->read ? -EBUSY : request->body_status;
+    if (status == 0 && request->read_internally && kind != INTERNAL_PIECE && request->received_bytes > 0)
+        status = -EINVAL;
     if (status == 0)
         status = gyre_op_begin(request->loop, sizeof(reading), on_cancelled, cancel, cb, arg, &request->read);
     if (status != 0)
         return status;
-    *(reading *)gyre_op_state(request->read) = (reading){.request = request, .gathers = gathers};
+    *(reading *)gyre_op_state(request->read) = (reading){.request = request, .gathers = kind == ALL_THE_REST};
+    request->read_internally = kind == INTERNAL_PIECE;
     if (request->loan)
         gyre_buffer_release(request->loop, request->loan);
     request->loan = NULL;
@@ -116,14 +126,19 @@ static int start_read(gyre_http_request *request, bool gathers, gyre_cancel *can
     return 0;
 }
 
+int gyre__http_read_internally(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+{
+    return start_read(request, INTERNAL_PIECE, cancel, cb, arg);
+}
+
 int gyre_http_read(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     GYRE__HTTP_RESOLVE(request);
-    return start_read(request, false, cancel, cb, arg);
+    return start_read(request, NEXT_PIECE, cancel, cb, arg);
 }
 
 int gyre_http_read_all(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     GYRE__HTTP_RESOLVE(request);
-    return start_read(request, true, cancel, cb, arg);
+    return start_read(request, ALL_THE_REST, cancel, cb, arg);
 }

@@ -1,4 +1,4 @@
-/* How a transport hands a request's body to the handler. */
+/* How a transport hands a request's body to the handler, or to the library's own readers. */
 #ifndef GYRE_HTTP_BODY_H
 #define GYRE_HTTP_BODY_H
 
@@ -20,5 +20,8 @@ void gyre__http_body_fail(gyre_http_request *request, int status);
 
 /** Records that the transport can carry nothing more of this request, in either direction. */
 void gyre__http_fail(gyre_http_request *request, int status);
+
+/** As gyre_http_read(), for a reader such as the form parser. Once it has taken bytes, the handler's own reads fail. */
+int gyre__http_read_internally(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 #endif

@@ -82,6 +82,7 @@ struct gyre_http_request {
     bool body_complete;   /* All of it has arrived, or there is none. */
     bool body_wanted;     /* The handler has asked for it, or may do so while it streams the response. */
     bool awaits_continue; /* The client sends it only after 100 Continue. */
+    bool read_internally; /* The last read was gyre__http_read_internally(). */
     int body_status;      /* The error that every further read gets. */
     uint64_t declared_bytes, received_bytes;
     gyre_op *read;

@@ -1,4 +1,5 @@
 /* From a request's path to a file, a compressed variant of it, a redirect, a listing or a page for missing files. */
+#include "http/body.h"
 #include "http/files/admission.h"
 #include "http/files/cache/load.h"
 #include "http/files/cache/read.h"
@@ -330,7 +331,7 @@ static void skip_body(void *arg, const gyre_result *result)
     search *self = arg;
     if (result->status == 0 && self->request->body_complete) {
         start_search(self);
-    } else if (result->status < 0 || gyre_http_read(self->request, NULL, skip_body, self) < 0) {
+    } else if (result->status < 0 || gyre__http_read_internally(self->request, NULL, skip_body, self) < 0) {
         gyre_http_abort(self->request);
         end_search(self);
     }

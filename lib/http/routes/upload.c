@@ -1,4 +1,5 @@
 /* Reading a request's body as a form, or part by part. */
+#include "http/body.h"
 #include "http/routes/context.h"
 #include "http/routes/multipart.h"
 
@@ -149,7 +150,7 @@ static void advance(upload *self)
         complete(self, (gyre_result){.count = form->fields.count});
         return;
     }
-    int status = gyre_http_read(self->request, gyre_op_token(self->op), on_input, gyre_op_state(self->op));
+    int status = gyre__http_read_internally(self->request, gyre_op_token(self->op), on_input, gyre_op_state(self->op));
     if (status != 0)
         complete(self, (gyre_result){.status = status});
 }

@@ -198,3 +198,42 @@ Test(form, a_form_that_is_cut_has_no_values)
     RUN_UNTIL(last_read.status != 0);
     IS(last_read.status, -EBADMSG);
 }
+
+Test(form, a_body_that_was_read_as_a_form_cannot_be_read_again)
+{
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    say(client, POST("/") ENCODED "Content-Length: 3\r\n\r\na=1");
+    gyre_http_request *request = next_request();
+    OK(RUN(gyre_http_read_form, request).status);
+    outcome never = {0};
+    IS(gyre_http_read(request, NULL, record, &never), -EINVAL);
+    IS(gyre_http_read_all(request, NULL, record, &never), -EINVAL);
+    IS(RUN(gyre_http_read_form, request).count, 1);
+    respond_text(request, gyre_http_form_value(request, "a"));
+    GIVES(hear(client), 200, "1");
+
+    say(client, GET("/") "\r\n");
+    request = next_request();
+    OK(RUN(gyre_http_read_form, request).status);
+    OK(RUN(gyre_http_read, request).status);
+    respond_text(request, "empty");
+    GIVES(hear(client), 200, "empty");
+}
+
+Test(form, the_rest_of_an_upload_cannot_be_read_but_the_file_handler_skips_it)
+{
+    write_text_file("f", "file");
+    OK(gyre_http_files_create(loop, ".", NULL, &files));
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    const char *start = "--b\r\nContent-Disposition: form-data; name=a\r\n\r\n";
+    say(client, GET("/f") CHUNKED "Content-Type: multipart/form-data; boundary=b\r\n\r\n%zx\r\n%s\r\n", strlen(start),
+        start);
+    gyre_http_request *request = next_request();
+    IS(RUN(gyre_http_next_part, request).count, 1);
+    IS(gyre_http_read_all(request, NULL, record, &(outcome){0}), -EINVAL);
+    gyre_http_files_serve(files, request);
+    say(client, "0\r\n\r\n");
+    GIVES(hear(client), 200, "file");
+}
