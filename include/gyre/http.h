@@ -29,7 +29,11 @@ typedef struct gyre_http_field {
 /** Takes over a request whose head has arrived. */
 typedef void gyre_http_handler(void *arg, gyre_http_request *request);
 
-/** Called after each response, including the server's own refusals. `request` is read-only, and valid for the call. */
+/**
+ * Called after each request, including those that the server refused. `request` is read-only, and valid for the call.
+ * If no response was sent, a server's `log` gets the status 499 for a client that left, or 444 if the server dropped
+ * the request, as gyre_http_abort() does.
+ */
 typedef void gyre_http_log_fn(void *arg, const gyre_http_request *request, int status, uint64_t body_bytes);
 
 /**

@@ -34,7 +34,7 @@ void *gyre_http_user_data(const gyre_http_request *request);
 
 /**
  * Calls `fn` once when the request is over, however it ends, and never from inside the call that ends it. Use it to
- * free what the request used. `status` is 0 if no response was begun. Several functions run newest first.
+ * free what the request used. `status` is 0 if no response was sent. Several functions run newest first.
  */
 GYRE_MUST_USE int gyre_http_on_end(gyre_http_request *request, gyre_http_log_fn *fn, void *arg);
 

@@ -35,9 +35,17 @@ void gyre__http_dispatch(gyre_http_request *request, int refusal)
     }
 }
 
+/* These are the statuses that nginx logs: 444 if the server dropped the request, and 499 if the client left. */
+static int status_without_response(int failure)
+{
+    return failure == -ECONNABORTED || failure == -ECANCELED || failure == -ENOMEM || failure == -ENOBUFS ? 444 : 499;
+}
+
 void gyre__http_log(const gyre_http_request *request)
 {
     const gyre_http_server_options *options = request->options;
-    if (options->log && request->status)
-        options->log(options->log_arg, gyre_stamp_pointer(request), request->status, request->body_bytes);
+    if (!options->log)
+        return;
+    int status = gyre__http_sent_status(request) ?: status_without_response(request->failure);
+    options->log(options->log_arg, gyre_stamp_pointer(request), status, request->body_bytes);
 }

@@ -7,7 +7,7 @@
 /** Runs the handler. If `refusal` is not 0, it ends the request with that status instead. */
 void gyre__http_dispatch(gyre_http_request *request, int refusal);
 
-/** Calls the server's log function for a response that has been sent. */
+/** Calls the server's log function for a request that was dispatched and is over. */
 void gyre__http_log(const gyre_http_request *request);
 
 /** Gives the request to `handler` in a new fiber, under the request's token. If none can start, it sends 503. */

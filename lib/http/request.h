@@ -110,6 +110,7 @@ struct gyre_http_request {
     bool sends_body;     /* False for HEAD, 204 and 304. */
     bool streamed;       /* The handler writes the body itself. */
     bool refused;        /* The server has responded in the handler's place. */
+    bool head_lost;      /* The request had failed by the time of its head, so no response was sent. */
     bool closes;         /* No request may follow this one on its connection. */
     bool takes_trailers; /* The transport sets it with the head, if the framing has a place for them. */
     gyre__http_lent_body lent_body;
@@ -155,6 +156,12 @@ static inline void gyre__http_take_over(gyre_http_request *request, void *state)
         *request->fiber_frame = NULL;
     request->fiber_frame = NULL;
     request->handler_state = state;
+}
+
+/** @return The status of the response, or 0 if none was sent. */
+static inline int gyre__http_sent_status(const gyre_http_request *request)
+{
+    return request->head_lost ? 0 : request->status;
 }
 
 /* For transports. */

@@ -86,6 +86,13 @@ int gyre_http_omit_default_type(gyre_http_request *request)
     return status;
 }
 
+static int lose_head(gyre_http_request *request, int error)
+{
+    request->head_lost = true;
+    request->body_bytes = 0;
+    return error;
+}
+
 /* Sends the head, and `body` after it unless that is NULL. */
 static int send_head(gyre_http_request *request, int status, uint64_t size, const void *body)
 {
@@ -94,16 +101,17 @@ static int send_head(gyre_http_request *request, int status, uint64_t size, cons
     request->sends_body = has_body && !request->is_head;
     request->unsent_bytes = size;
     if (request->failure)
-        return request->failure;
+        return lose_head(request, request->failure);
     if (has_body && size > 0 && !request->has_type && !request->omits_type)
         request->response_fields[request->response_field_count++] =
             gyre__http_field("Content-Type", gyre__span_of("text/plain; charset=utf-8"));
     body = request->sends_body ? body : NULL;
     request->body_bytes = body ? size : 0;
     int error = request->transport->send_head(request, size, body);
-    if (error < 0)
-        request->transport->abort(request, error);
-    return error;
+    if (error == 0)
+        return 0;
+    request->transport->abort(request, error);
+    return lose_head(request, error);
 }
 
 static int send_status(gyre_http_request *request, int status)
@@ -336,5 +344,7 @@ int gyre_http_upgrade(gyre_http_request *request, const char *protocol, gyre_can
     status = !protocol || gyre__http_is_value(protocol) ? check_not_begun(request) : -EINVAL;
     if (status == 0)
         status = request->transport->upgrade(request, protocol, cancel, cb, arg);
+    if (status == 0 && request->failure)
+        lose_head(request, request->failure);
     return status < 0 ? end_in_error(request, status) : end_request(request, 0);
 }

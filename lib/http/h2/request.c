@@ -34,7 +34,8 @@ static void destroy(gyre__h2_request *self)
     gyre_http_request *request = &self->base;
     if (request->failure)
         request->body_bytes = gyre__min(request->body_bytes, self->sent_bytes);
-    gyre__http_log(request);
+    if (self->dispatched)
+        gyre__http_log(request);
     if (self->output)
         gyre__h2_close_output(self);
     gyre__h2_drop_input(self);

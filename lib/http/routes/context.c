@@ -38,7 +38,7 @@ static void on_clear(gyre_http_request *request)
         gyre_cancel_after(request->token, UINT64_MAX);
     }
     for (const end_hook *hook = context->end_hooks; hook; hook = hook->next)
-        hook->fn(hook->arg, gyre_stamp_pointer(request), request->status, request->body_bytes);
+        hook->fn(hook->arg, gyre_stamp_pointer(request), gyre__http_sent_status(request), request->body_bytes);
     gyre__http_values_free(&context->query);
     gyre__http_values_free(&context->cookies);
     gyre__http_values_free(&context->form);

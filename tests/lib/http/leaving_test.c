@@ -1,6 +1,8 @@
 /* Clients that wait, half-close or leave, and responses that are cut off. */
 #include "support/site.h"
 
+#include <gyre/http_request.h>
+
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -135,6 +137,64 @@ Test(leaving, the_token_fires_when_the_client_leaves)
         gyre_http_request *request = request_and_leave(&departures[i], &(int){0});
         IS(RUN_WITH(gyre_http_token(request), gyre_sleep, loop, 20 * GYRE_SECOND).status, -ECANCELED);
         cr_assert_lt(gyre_http_respond(request, 200, "late", 4), 0);
+    }
+}
+
+static void note_status(void *noted, const gyre_http_request *request, int status, uint64_t body_bytes)
+{
+    (void)request;
+    IS(body_bytes, 0);
+    *(int *)noted = status;
+}
+
+static int logged_status, end_status;
+
+static void watch_end(gyre_http_request *request)
+{
+    logged_status = end_status = -1;
+    OK(gyre_http_on_end(request, note_status, &end_status));
+}
+
+Test(leaving, a_client_that_left_before_the_response_is_logged_with_499_however_the_request_ends)
+{
+    OK(gyre_http_files_create(loop, ".", &(gyre_http_files_options){.list = true}, &files));
+    serve((gyre_http_server_options){.log = note_status, .log_arg = &logged_status});
+    for (int ending = 0; ending < 8; ending++) {
+        gyre_stream *client = dial(&site);
+        say(client, GET("/") "\r\n");
+        gyre_http_request *request = next_request();
+        watch_end(request);
+        if (ending < 4)
+            OK(gyre_stream_abort(client));
+        OK(gyre_stream_close(client, NULL, NULL));
+        IS(RUN_WITH(gyre_http_token(request), gyre_sleep, loop, 20 * GYRE_SECOND).status, -ECANCELED);
+        if (ending % 4 == 0)
+            gyre_http_respond(request, 200, "late", 4);
+        else if (ending % 4 == 1)
+            gyre_http_end(request);
+        else if (ending % 4 == 2)
+            gyre_http_abort(request);
+        else
+            gyre_http_files_serve(files, request);
+        RUN_UNTIL(end_status >= 0);
+        IS(end_status, 0);
+        IS(logged_status, 499);
+    }
+}
+
+Test(leaving, an_aborted_request_is_logged_with_444_or_the_status_that_was_sent)
+{
+    serve((gyre_http_server_options){.log = note_status, .log_arg = &logged_status});
+    for (int begun = 0; begun < 2; begun++) {
+        say(new_client(), GET("/") "\r\n");
+        gyre_http_request *request = next_request();
+        watch_end(request);
+        if (begun)
+            OK(gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE));
+        OK(gyre_http_abort(request));
+        RUN_UNTIL(end_status >= 0);
+        IS(end_status, begun ? 200 : 0);
+        IS(logged_status, begun ? 200 : 444);
     }
 }
 
