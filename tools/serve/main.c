@@ -2,10 +2,10 @@
 #include <gyre/http_files.h>
 #include <gyre/web.h>
 
+#include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 enum {
     HEADER_LIMIT = 64
@@ -58,13 +58,36 @@ static _Noreturn void fail_on_bad_option(gyre_loop *loop)
     gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--header takes at most 32 KiB in all");
 }
 
-/* A mistyped name would only show later, as a 404 for every page. */
-static void check_fallback(void)
+/* This opens the page as the handler does. @return NULL, or why it cannot be served. */
+static const char *find_fallback_fault(gyre_loop *loop, const char *name)
 {
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", directory, options.fallback);
-    if (access(path, R_OK) < 0)
-        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--fallback takes a file in DIR: '%s': %s", path, strerror(errno));
+    gyre_result root =
+        gyre_await_with(NULL, gyre_file_open, loop, NULL, directory, &(gyre_open_options){.flags = O_PATH});
+    if (root.status < 0)
+        return strerror(-root.status);
+    gyre_open_options how = {.beneath = !options.follow_links};
+    gyre_result page = gyre_await_with(NULL, gyre_file_open, loop, root.file, name, &how);
+    gyre_stat info = {0};
+    int status = page.status ?: gyre_await_with(NULL, gyre_file_stat, page.file, &info).status;
+    gyre_result_release(&page);
+    gyre_result_release(&root);
+    if (status == -EXDEV)
+        return "It leaves DIR or follows an absolute link, which needs --follow-links";
+    if (status < 0)
+        return strerror(-status);
+    return S_ISREG(info.mode) ? NULL : S_ISDIR(info.mode) ? strerror(EISDIR) : "Not a regular file";
+}
+
+/* A bad name would only show later, as a 404 for every page. */
+static void check_fallback(gyre_loop *loop)
+{
+    const char *name = options.fallback;
+    while (name[0] == '/' || (name[0] == '.' && name[1] == '/'))
+        name++;
+    const char *fault = find_fallback_fault(loop, name);
+    if (fault)
+        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--fallback takes a file in DIR: '%s/%s': %s", directory, name,
+                          fault);
 }
 
 static int start(void *arg, gyre_core *core)
@@ -76,8 +99,8 @@ static int start(void *arg, gyre_core *core)
         fail_on_bad_option(core->loop);
     if (status < 0)
         gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "cannot serve '%s': %s", directory, strerror(-status));
-    if (options.fallback)
-        check_fallback();
+    if (options.fallback && core->index == 0)
+        check_fallback(core->loop);
     core->user = files;
     return 0;
 }

@@ -31,6 +31,17 @@ Test(command, a_bad_argument_gets_one_line_that_names_the_cause)
     cr_assert_not_null(strstr(SHELL(TOOL("gyre-serve") " --help").output, "--tls-cert"));
 }
 
+Test(command, a_fallback_is_refused_unless_it_can_be_served)
+{
+    SHELL("printf out >outside && ln -s ../outside www/link && mkfifo www/pipe");
+    expect_bad_argument(ARGS(SERVE_ARGS, "--fallback", "d"), "'www/d': Is a directory");
+    expect_bad_argument(ARGS(SERVE_ARGS, "--fallback", "pipe"), "'www/pipe': Not a regular file");
+    expect_bad_argument(ARGS(SERVE_ARGS, "--fallback", "../outside"), "leaves DIR");
+    expect_bad_argument(ARGS(SERVE_ARGS, "--fallback", "link"), "--follow-links");
+    START("--fallback", "/link", "--follow-links");
+    GIVES(fetch(&served.address, "/page", ""), 200, "out");
+}
+
 Test(command, by_default_it_serves_the_working_folder_on_loopback_and_gives_little_away)
 {
     SHELL("touch outside www/.env && ln -s ../outside www/link");
