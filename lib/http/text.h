@@ -2,6 +2,8 @@
 #ifndef GYRE_HTTP_TEXT_H
 #define GYRE_HTTP_TEXT_H
 
+#include "base/ascii.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -18,11 +20,6 @@ typedef struct gyre__span {
 static inline gyre__span gyre__span_of(const char *text)
 {
     return (gyre__span){text, strlen(text)};
-}
-
-static inline char gyre__lower(char c)
-{
-    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
 }
 
 static inline bool gyre__is_digit(char c)

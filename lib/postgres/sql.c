@@ -1,8 +1,9 @@
 #include "postgres/sql.h"
 
+#include "base/ascii.h"
+
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 /* PostgreSQL's block comments nest. */
 static const char *skip_comment(const char *sql)
@@ -43,7 +44,7 @@ bool gyre__sql_word_is(const char *word, const char *const *choices)
 {
     for (; *choices; choices++) {
         size_t size = strlen(*choices);
-        if (strncasecmp(word, *choices, size) == 0 && !is_in_word(word[size]))
+        if (gyre__same_letters(word, *choices, size) && !is_in_word(word[size]))
             return true;
     }
     return false;

@@ -1,10 +1,10 @@
 /* Detecting optional features. They can be backported or blocked, so each is probed and no version is checked. */
+#include "base/ascii.h"
 #include "ring/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Runs one request on a ring that has no other. */
 static int try_request(gyre__ring *ring, gyre__sqe sqe)
@@ -67,7 +67,7 @@ static const struct {
 
 static bool word_is(const char *word, size_t size, const char *name)
 {
-    return strlen(name) == size && strncasecmp(word, name, size) == 0;
+    return strlen(name) == size && gyre__same_letters(word, name, size);
 }
 
 static int parse_disabled(const char *list, unsigned *disabled)

@@ -1,5 +1,6 @@
 #include <gyre/server.h>
 
+#include "base/ascii.h"
 #include "base/util.h"
 #include "web/handover.h"
 #include "web/log.h"
@@ -41,7 +42,7 @@ static gyre_balance parse_balance(const char *text)
 {
     static const char *const modes[] = {"reuseport", "round-robin", "least-loaded"};
     for (gyre_balance mode = 0; mode <= GYRE_BALANCE_LEAST_LOADED; mode++)
-        if (strcasecmp(text, modes[mode]) == 0)
+        if (gyre__same_letters(text, modes[mode], SIZE_MAX))
             return mode;
     gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--balance takes reuseport, round-robin or least-loaded, not '%s'", text);
 }

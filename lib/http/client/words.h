@@ -4,14 +4,12 @@
 
 #include "http/text.h"
 
-#include <strings.h>
-
 /** Whether `text` is, in any letter case, one of `words`, which have single spaces between them. */
 static inline bool gyre__span_is_any(gyre__span text, const char *words)
 {
     for (gyre__span rest = gyre__span_of(words); rest.size > 0;) {
         gyre__span word = gyre__span_cut(&rest, ' ');
-        if (word.size == text.size && strncasecmp(word.data, text.data, text.size) == 0)
+        if (word.size == text.size && gyre__same_letters(word.data, text.data, text.size))
             return true;
     }
     return false;

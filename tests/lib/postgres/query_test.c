@@ -1,5 +1,6 @@
 #include "lib/postgres/pool.h"
 
+#include <locale.h>
 #include <stdlib.h>
 
 POSTGRES_SUITE(query);
@@ -106,6 +107,16 @@ Test(query, one_that_cannot_be_repeated_is_not_put_behind_one_that_may_be_cancel
     OK(gyre_postgres_query(pool, "select pg_sleep(1000)", NULL, token, NULL, NULL));
     EXPECT_QUERY(pool, "do 'begin end'", 0, NULL);
     OK(gyre_cancel_fire(token));
+}
+
+Test(query, keywords_are_recognised_in_a_locale_where_a_capital_i_has_no_dot)
+{
+    if (run_shell("localedef -i tr_TR -f UTF-8 ./tr_TR.UTF-8").status != 0)
+        cr_skip_test("localedef cannot make the locale tr_TR");
+    OK(setenv("LOCPATH", ".", true));
+    cr_assert(setlocale(LC_CTYPE, "tr_TR.UTF-8"));
+    IS(gyre_postgres_query(pool, "BEGIN", NULL, NULL, NULL, NULL), -ENOTSUP);
+    setlocale(LC_CTYPE, "C");
 }
 
 Test(query, kept_statements_are_prepared_once_within_a_bound_and_again_after_a_change_of_schema)

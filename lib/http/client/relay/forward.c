@@ -48,7 +48,7 @@ static bool is_passed_up(const forwarding *self, const gyre_http_field *field)
 static void add(forwarding *self, const char *name, const char *value)
 {
     for (size_t i = 0; i < self->options->header_count; i++)
-        if (self->options->headers[i].name && strcasecmp(self->options->headers[i].name, name) == 0)
+        if (self->options->headers[i].name && gyre__same_letters(self->options->headers[i].name, name, SIZE_MAX))
             return;
     self->headers[self->count++] = (gyre_http_pair){name, value};
 }

@@ -5,8 +5,6 @@
 #include "base/table.h"
 #include "base/util.h"
 
-#include <strings.h>
-
 enum {
     SHORT_LIST_BYTES = 32
 };
@@ -38,7 +36,7 @@ static bool has_name(const hop_index *self, gyre__span text, uint64_t hash)
 {
     for (gyre__entry *entry = NULL; (entry = gyre__table_find(&self->table, hash, entry));) {
         gyre__span known = GYRE__OWNER(entry, hop_name, entry)->text;
-        if (known.size == text.size && strncasecmp(known.data, text.data, text.size) == 0)
+        if (known.size == text.size && gyre__same_letters(known.data, text.data, text.size))
             return true;
     }
     return false;
