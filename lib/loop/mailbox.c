@@ -267,6 +267,7 @@ void gyre__mailbox_collect(gyre_mailbox *mailbox, gyre__list *queue)
     gyre__link *end = queue->prev;
     for (gyre__link *link = link_at(atomic_fetch_and(&mailbox->top, CLOSED)), *older; link; link = older) {
         older = link->next;
+        __builtin_prefetch(link->prev, 1);
         gyre__link_after(end, link);
     }
 }

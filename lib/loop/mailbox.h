@@ -8,7 +8,8 @@ int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **mailbox);
 
 /**
  * Queues a task for the I/O phase, from any thread. It works after the mailbox has closed to users, so the sender must
- * make sure that the loop waits for the task, or that losing it is harmless.
+ * make sure that the loop waits for the task, or that losing it is harmless. The loop prefetches whatever the
+ * link's `prev` points to.
  */
 void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
 

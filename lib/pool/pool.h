@@ -40,6 +40,7 @@ static inline gyre_op **gyre__job_op(gyre__job *job)
 typedef struct gyre__worker {
     alignas(GYRE__APART_BYTES) _Atomic uint64_t started, done, waited_ns;
     uint64_t known_tail;
+    gyre__link *recent[GYRE__PREFETCH_JOBS]; /* The last completions that it sent. They are never dereferenced. */
     struct gyre__pool *pool;
 
     /* The thread sets these when it starts, `thread_id` last. */

@@ -16,6 +16,7 @@ enum {
     GYRE__APART_BYTES = 128, /* Processors fetch cache lines in pairs. */
     GYRE__REWIND_SLOTS = 512,
     GYRE__PREFETCH_SLOTS = 16,
+    GYRE__PREFETCH_JOBS = 8,
 };
 
 typedef _Atomic(void *) gyre__slot;
@@ -65,6 +66,11 @@ static inline bool gyre__jobs_add(gyre__job_queue *queue, void *job, gyre__slot 
     return false;
 }
 
+static inline void gyre__jobs_prefetch(gyre__job_queue *queue, uint64_t position)
+{
+    __builtin_prefetch(atomic_load_explicit(&queue->slots[position % GYRE_POOL_QUEUE_LIMIT], memory_order_relaxed), 1);
+}
+
 /** @return The oldest job, or NULL. `known_tail` is the reader's private copy, which saves reading the shared one. */
 static inline void *gyre__jobs_take(gyre__job_queue *queue, uint64_t *known_tail)
 {
@@ -76,6 +82,8 @@ static inline void *gyre__jobs_take(gyre__job_queue *queue, uint64_t *known_tail
             return NULL;
         if (!atomic_compare_exchange_weak(&queue->head, &head, head + 1))
             continue;
+        if (head + GYRE__PREFETCH_JOBS < *known_tail)
+            gyre__jobs_prefetch(queue, head + GYRE__PREFETCH_JOBS);
         void *job = atomic_exchange(&queue->slots[head % GYRE_POOL_QUEUE_LIMIT], NULL);
         if (job)
             return job;

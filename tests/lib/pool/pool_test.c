@@ -90,6 +90,22 @@ Test(pool, jobs_start_in_order)
     IS(runs, 20000);
 }
 
+/* The worker prefetches jobs that have been cancelled, and the loop prefetches ones that it has freed. */
+Test(pool, a_backlog_with_gaps_runs_and_completes_in_order)
+{
+    occupy(1);
+    gyre_cancel *token = new_token();
+    for (uintptr_t turn = 2; turn <= 3000; turn++) {
+        OK(gyre_pool_run(loop, count_run, NULL, NULL, expect_turn, (void *)turn));
+        for (uintptr_t gap = 0; gap < turn % 11; gap++)
+            OK(gyre_pool_run(loop, count_run, NULL, token, NULL, NULL));
+    }
+    OK(gyre_cancel_fire(token));
+    open_gate();
+    OK(gyre_loop_run(loop));
+    IS(runs, 3000);
+}
+
 Test(pool, a_burst_reaches_every_sleeping_thread)
 {
     for (int round = 0; round < 20; round++) {
