@@ -72,11 +72,11 @@ static void place_client(const gyre__acceptor *acceptor, gyre_stream *client)
 
 static void on_accepted(void *arg, const gyre_result *result);
 
-/* The group's acceptors stop together, so one of them is enough to watch each socket. */
+/* Two acceptors watch each socket, since either one's loop may be the one that has stalled. */
 static int accept_next(gyre__acceptor *acceptor)
 {
     const gyre__port *port = acceptor->port;
-    if (port->exposed && acceptor < port->acceptors + port->socket_count)
+    if (port->exposed && (size_t)(acceptor - port->acceptors) < 2 * port->socket_count)
         gyre__listener_watch(acceptor->listener);
     return gyre_accept(acceptor->listener, NULL, on_accepted, acceptor);
 }

@@ -2,8 +2,8 @@
  * Finding the moment when every core of a stopping group has finished.
  *
  * A post can give an idle core new work, so the cores report in rounds. Each reports once it has nothing pending, and
- * says whether it has worked since its last report. The next round's message follows every post sent before those
- * reports. So after a round in which no core has worked, no post is on its way either.
+ * says whether it has posted since its last report. The next round's message follows every post sent before those
+ * reports. So after a round in which no core has posted, no work is on its way.
  */
 #include "cores/group.h"
 #include "loop/mailbox.h"
@@ -24,8 +24,8 @@ static bool all_have_reported(const gyre_group *group)
 
 static void end_round(gyre_group *group)
 {
-    group->all_finished = !group->worked_in_round;
-    group->worked_in_round = false;
+    group->all_finished = !group->posted_in_round;
+    group->posted_in_round = false;
     for (unsigned i = 0; i < group->size; i++) {
         gyre__core *core = &group->cores[i];
         core->reported = false;
@@ -35,48 +35,28 @@ static void end_round(gyre_group *group)
 }
 
 /* A core that is out of time, or whose ring has failed, is `gone`, and no later round waits for it. */
-static void report(gyre__core *core, bool worked, bool gone)
+static void report(gyre__core *core, bool posted, bool gone)
 {
     gyre_group *group = core->public.group;
     pthread_mutex_lock(&group->reports_lock);
     core->reported = true;
     core->gone = gone;
-    group->worked_in_round |= worked;
+    group->posted_in_round |= posted;
     if (!group->all_finished && all_have_reported(group))
         end_round(group);
     pthread_mutex_unlock(&group->reports_lock);
 }
 
-static void on_timers_done(gyre_loop *loop, gyre__task *task)
-{
-    GYRE__OWNER(task, gyre__core, after_timers)->callbacks_before_io = loop->callbacks;
-}
-
-/*
- * Timers do not count as work, because an unreferenced one could fire in every round. The post that starts a referenced
- * one counts already.
- *
- * @return Whether the loop has run any other callback than the round's message.
- */
-static bool run_round(gyre__core *core)
-{
-    gyre_loop *loop = core->public.loop;
-    uint64_t callbacks = 0;
-    for (bool alive = true; alive;) {
-        gyre__queue(&loop->flushes, &core->after_timers, on_timers_done);
-        alive = gyre__core_run_turn(core);
-        callbacks += loop->callbacks - core->callbacks_before_io;
-    }
-    return callbacks > 1;
-}
-
 void gyre__core_await_others(gyre__core *core)
 {
-    bool worked = true;
+    bool posted = true;
     while (!core->out_of_time && !core->failed && !core->public.group->all_finished) {
         core->public.loop->references++;
-        report(core, worked, false);
-        worked = run_round(core);
+        report(core, posted, false);
+        uint64_t sent_before = gyre__mailbox_sent_by_this_thread();
+        while (gyre__core_run_turn(core))
+            continue;
+        posted = gyre__mailbox_sent_by_this_thread() != sent_before;
     }
     report(core, true, true);
 }

@@ -32,8 +32,7 @@ typedef struct gyre__core {
     bool started, ready, out_of_time, failed;
 
     /* For finish.c. The group's `reports_lock` guards the flags. */
-    gyre__task next_round, after_timers;
-    uint64_t callbacks_before_io;
+    gyre__task next_round;
     bool reported, gone;
 } gyre__core;
 
@@ -57,7 +56,7 @@ struct gyre_group {
     atomic_bool ordered[GYRE__ORDER_COUNT];
 
     pthread_mutex_t reports_lock;
-    bool worked_in_round;
+    bool posted_in_round;
     atomic_bool all_finished;
 
     unsigned size, threads_started;

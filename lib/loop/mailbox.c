@@ -102,6 +102,13 @@ static gyre__link *link_at(uintptr_t top)
     return (gyre__link *)(top & ~(uintptr_t)FLAGS);
 }
 
+static _Thread_local uint64_t sent_count __attribute__((tls_model("initial-exec")));
+
+uint64_t gyre__mailbox_sent_by_this_thread(void)
+{
+    return sent_count;
+}
+
 /* A pushed task may run at once and destroy the loop, so a sender that will wake the loop retains the mailbox first. */
 static bool push(gyre_mailbox *mailbox, gyre__task *task, uintptr_t refused_when)
 {
@@ -114,6 +121,7 @@ static bool push(gyre_mailbox *mailbox, gyre__task *task, uintptr_t refused_when
         task->link.next = link_at(top);
         pushed = atomic_compare_exchange_weak(&mailbox->top, &top, (uintptr_t)&task->link | (top & CLOSED));
     }
+    sent_count += pushed;
     if (pushed && top & ASLEEP)
         gyre__wakeup_send(mailbox->wakeup_fd);
     gyre_mailbox_release(held);

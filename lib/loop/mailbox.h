@@ -16,6 +16,9 @@ void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *
 /** As gyre__mailbox_send(), but refused like a user's post. @return Whether the task will run. */
 bool gyre__mailbox_offer(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
 
+/** @return How many tasks and posts the calling thread has sent, to any mailbox. */
+uint64_t gyre__mailbox_sent_by_this_thread(void);
+
 gyre__counters *gyre__mailbox_counters(const gyre_mailbox *mailbox);
 bool gyre__mailbox_closed(const gyre_mailbox *mailbox);
 bool gyre__mailbox_has_mail(const gyre_mailbox *mailbox);

@@ -234,6 +234,33 @@ static void do_nothing(void *arg)
     (void)arg;
 }
 
+static void sleep_a_little(void *loop_of_core)
+{
+    gyre_sleep(loop_of_core, 7 * GYRE_MILLISECOND, NULL, NULL, NULL);
+}
+
+/* One core or the other always has a sleep pending, and each works in every round. */
+static int take_turns_to_work(void *arg, gyre_core *core)
+{
+    gyre_timer *timer = NULL;
+    gyre_group_drain(group);
+    OK(gyre_timer_create(core->loop, sleep_a_little, core->loop, &timer));
+    gyre_loop_keep(core->loop, timer);
+    OK(gyre_timer_unref(timer));
+    if (core->index == 0)
+        sleep_a_little(core->loop);
+    return gyre_timer_start_at(timer, *(uint64_t *)arg + (2 - core->index) * 5 * GYRE_MILLISECOND,
+                               10 * GYRE_MILLISECOND);
+}
+
+Test(group, periodic_jobs_that_post_nothing_do_not_keep_a_draining_group_running)
+{
+    OK(gyre_group_create(&(gyre_group_options){.threads = 2}, &group));
+    OK(gyre_group_run(group, take_turns_to_work, count_finish, &(uint64_t){gyre_now_ns()}));
+    OK(gyre_group_destroy(group));
+    IS(finished, 2);
+}
+
 static int tick_in_every_turn(void *arg, gyre_core *core)
 {
     gyre_timer *timer = NULL;
