@@ -2,6 +2,10 @@
 
 #include "http/path.h"
 
+enum {
+    HTTPS_PORT = 443
+};
+
 #define PATH_PUNCTUATION "/%:@!$&'()*+,;="
 
 /* A target in absolute form loses its scheme and host, and "*" stands for the upstream's own path. */
@@ -81,11 +85,13 @@ int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_opti
     return 0;
 }
 
-/* An upstream that was sent the request's Host may put that name in a URL, with its own port. */
+/* An upstream that was sent the request's Host may put that name in a URL, with its own port. A URL with the request's
+ * port, which a Host may leave out, is public already. */
 static bool is_own_host(const gyre_http_request *request, const gyre__url *url)
 {
     gyre__url own;
-    return gyre__url_parse(gyre_http_host(request), &own) == 0 && strcmp(own.host, url->host) == 0;
+    return gyre__url_parse(gyre_http_host(request), &own) == 0 && strcmp(own.host, url->host) == 0 &&
+           url->port != own.port && url->port != HTTPS_PORT;
 }
 
 /* @return The path and all after it, or NULL if `location` is neither an absolute path nor a URL on `upstream`. */

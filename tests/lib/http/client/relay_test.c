@@ -217,6 +217,13 @@ Test(relay, a_redirect_to_the_requests_host_at_the_upstreams_port_leads_through_
     say(up, "HTTP/1.1 301 Moved\r\nLocation: http://shop.test:%u/dir/\r\nContent-Length: 0\r\n\r\n", port);
     reply answer = hear(down);
     SAME(header_of(&answer, "Location"), "/dir/");
+
+    options.strip_prefix = "/api";
+    say(down, "GET /api/a HTTP/1.1\r\nHost: shop.test:%u\r\n\r\n", port);
+    hear_request(up);
+    say(up, "HTTP/1.1 302 Found\r\nLocation: http://shop.test:%u/api/login\r\nContent-Length: 0\r\n\r\n", port);
+    answer = hear(down);
+    SAME(header_of(&answer, "Location"), url("http://shop.test:%u/api/login", port));
 }
 
 Test(relay, a_method_in_lower_case_does_not_become_another)
