@@ -5,6 +5,10 @@
 #include <ctype.h>
 #include <string.h>
 
+enum {
+    SEARCH_LIMIT_BYTES = 16 << 10
+};
+
 /* PostgreSQL's block comments nest. */
 static const char *skip_comment(const char *sql)
 {
@@ -57,4 +61,15 @@ gyre__sql_kind gyre__sql_kind_of(const char *first_word)
     if (gyre__sql_word_is(first_word, reads))
         return GYRE__SQL_READ;
     return gyre__sql_word_is(first_word, writes) ? GYRE__SQL_WRITE : GYRE__SQL_OTHER;
+}
+
+bool gyre__sql_may_lock_rows(const char *sql)
+{
+    static const char *const keyword[] = {"for", NULL}, *const strengths[] = {"update", "share", "no", "key", NULL};
+    if (strnlen(sql, SEARCH_LIMIT_BYTES) == SEARCH_LIMIT_BYTES)
+        return true;
+    for (const char *at = sql; (at = strpbrk(at, "fF")); at++)
+        if (gyre__sql_word_is(at, keyword) && gyre__sql_word_is(gyre__sql_next_word(at), strengths))
+            return true;
+    return false;
 }

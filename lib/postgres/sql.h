@@ -21,4 +21,7 @@ typedef enum gyre__sql_kind {
 
 gyre__sql_kind gyre__sql_kind_of(const char *first_word);
 
+/** Whether a statement may have a clause such as FOR UPDATE. A long one is not searched, and is assumed to. */
+bool gyre__sql_may_lock_rows(const char *sql);
+
 #endif

@@ -139,11 +139,14 @@ Test(transaction, a_query_on_the_pool_is_not_put_behind_a_write_that_waits_for_i
     ask_database("insert into notes values (1)");
     gyre_result begun = RUN(gyre_postgres_begin, pool);
     EXPECT_QUERY(begun.data, "update notes set body = 'first'", 0, NULL);
-    outcome blocked = {0};
+    outcome locking = {0}, blocked = {0};
+    OK(gyre_postgres_query(pool, "select id from notes FOR\nNO KEY UPDATE", NULL, NULL, record, &locking));
+    EXPECT_QUERY(pool, "select 1", 0, "1");
     OK(gyre_postgres_query(pool, "update notes set body = body || ' second'", NULL, NULL, record, &blocked));
     EXPECT_QUERY(pool, "select 1", 0, "1");
     IS(blocked.calls, 0);
     expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
+    expect_result(wait_for(&locking), 0, "1");
     expect_result(wait_for(&blocked), 0, NULL);
     EXPECT_QUERY(pool, "select body from notes", 0, "first second");
 }
