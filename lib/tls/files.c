@@ -115,6 +115,37 @@ static int check_dates(gyre__identity *self, const gyre__identity *in_use, const
     return 0;
 }
 
+/* @return The certificate in `chain` that has signed `subject` and lasts longest, or NULL. */
+static X509 *find_issuer(const STACK_OF(X509) * chain, X509 *subject)
+{
+    X509 *best = NULL;
+    for (int i = 0; i < sk_X509_num(chain); i++) {
+        X509 *one = sk_X509_value(chain, i);
+        if (X509_check_issued(one, subject) == X509_V_OK &&
+            (!best || ASN1_TIME_compare(X509_get0_notAfter(one), X509_get0_notAfter(best)) > 0))
+            best = one;
+    }
+    return best;
+}
+
+/*
+ * A renewal must not bring in a chain that clients refuse. A file that has lost the issuer in use is half written. Only
+ * the first issuer's date counts, since a chain may end in an expired certificate that newer clients do not need.
+ */
+static int check_issuer(const gyre__identity *self, const gyre__identity *in_use, const char *path,
+                        gyre_tls_problem *problem)
+{
+    X509 *old = find_issuer(in_use->chain, self->certificate);
+    X509 *issuer = find_issuer(self->chain, self->certificate);
+    if (!issuer && old && X509_self_signed(old, 0) != 1)
+        return gyre__tls_complain(problem, -EINVAL, "%s: the intermediate certificate is missing", path);
+    if (!issuer || (old && X509_cmp(old, issuer) == 0))
+        return 0;
+    time_t ends = gyre__tls_time(X509_get0_notAfter(issuer));
+    return ends < time(NULL) ? gyre__tls_complain_of_date(problem, -EINVAL, path, "has an issuer that expired", ends)
+                             : 0;
+}
+
 /* Takes out the certificate that belongs to the key, and puts each issuer right after what it has signed. */
 static void sort_chain(gyre__identity *self)
 {
@@ -161,7 +192,8 @@ int gyre__identity_load(gyre__tls_config *config, size_t index, const gyre_tls_c
     if (!SSL_CTX_use_cert_and_key(config->openssl, self->certificate, self->key, self->chain, 1))
         return gyre__tls_complain(problem, -EINVAL, "%s: cannot be used (%s)", path,
                                   ERR_reason_error_string(ERR_peek_last_error()) ?: "no known cause");
-    return check_dates(self, previous ? &previous->identities[index] : NULL, path, problem);
+    const gyre__identity *in_use = previous ? &previous->identities[index] : NULL;
+    return check_dates(self, in_use, path, problem) ?: in_use ? check_issuer(self, in_use, path, problem) : 0;
 }
 
 void gyre__identity_free(gyre__identity *self)

@@ -75,6 +75,22 @@ Test(tls_renew, a_bad_certificate_is_reported_and_the_old_one_stays)
     expect_shown("CN=site");
 }
 
+Test(tls_renew, a_chain_whose_intermediate_is_cut_off_or_expired_does_not_replace_a_whole_one)
+{
+    make_certificate("middle", "ca", NULL, 1);
+    make_certificate("whole", "middle", "DNS:site.test", 1);
+    make_certificate("cut", "middle", "DNS:site.test", 1);
+    make_certificate("lapsed", "ca", NULL, -1);
+    make_certificate("orphan", "lapsed", "DNS:site.test", 1);
+    OK(run_shell("cat whole.pem middle.pem >site.pem && cp whole.key site.key").status);
+    OK(RUN(gyre_tls_renew, loop, server, &problem).status);
+    OK(run_shell("{ cat cut.pem; head -c 20 middle.pem; } >site.pem && cp cut.key site.key").status);
+    expect_problem(RUN(gyre_tls_renew, loop, server, &problem), -EINVAL, "intermediate certificate is missing");
+    OK(run_shell("cat orphan.pem lapsed.pem >site.pem && cp orphan.key site.key").status);
+    expect_problem(RUN(gyre_tls_renew, loop, server, &problem), -EINVAL, "has an issuer that expired");
+    expect_shown("CN=whole");
+}
+
 Test(tls_renew, a_client_of_an_authority_that_was_removed_cannot_resume)
 {
     use_server((gyre_tls_options){SITE, .trust_file = "ca.pem"});
