@@ -42,7 +42,9 @@ enum {
     COMMAND_LIMIT_BYTES = GYRE_BUFFER_LIMIT_BYTES,
     WORD_LIMIT = 1024,           /* In one command. */
     STEP_LIMIT = 2 * WORD_LIMIT, /* In one batch. */
-    QUEUED_BYTES = 8 << 20,      /* Past this, whoever writes to a client or a log waits. */
+    QUEUED_BYTES = 8 << 20,      /* Past this, whoever writes to a log waits. */
+    UNREAD_BYTES = 64 << 20,     /* Past this, a client's next commands wait until it reads its replies. */
+    UNREAD_SECONDS = 30,         /* If it reads none for this long, it is dropped. */
     BLOCK_BYTES = 4096,          /* The most zeros that a crash leaves after the last record. */
 };
 
@@ -357,6 +359,21 @@ static void send_string(gyre_stream *client, const text *string)
         send_line(client, *string);
 }
 
+/* A client that sends a whole pipeline before it reads would otherwise wait for ever. */
+static int wait_for_reader(gyre_stream *client)
+{
+    gyre_cancel *deadline = NULL;
+    int status = gyre_cancel_create(gyre_stream_loop(client), gyre_fiber_token(), &deadline);
+    if (status < 0)
+        return status;
+    gyre_cancel_after(deadline, UNREAD_SECONDS * GYRE_SECOND);
+    status = gyre_await_with(deadline, gyre_drain, client, UNREAD_BYTES).status;
+    gyre_cancel_destroy(deadline);
+    if (status < 0)
+        gyre_stream_abort(client);
+    return status;
+}
+
 static int reply(gyre_stream *client, const batch *self)
 {
     int status = 0;
@@ -370,8 +387,8 @@ static int reply(gyre_stream *client, const batch *self)
         else if (one->kind == DEL)
             send_number(client, ':', erased);
         erased = one->kind == DEL_MORE ? erased : 0;
-        if (gyre_stream_queued_bytes(client) > QUEUED_BYTES)
-            status = gyre_await(gyre_drain, client, QUEUED_BYTES).status;
+        if (gyre_stream_queued_bytes(client) > UNREAD_BYTES)
+            status = wait_for_reader(client);
     }
     return status;
 }
@@ -509,7 +526,7 @@ static void serve(void *client)
     batch commands;
     parser input;
     input.error = NULL;
-    int status = 0;
+    int status = gyre_stream_set_write_limit(client, 2 * (size_t)UNREAD_BYTES);
     for (size_t wanted = 1; status == 0 && !input.error;) {
         gyre_result in = gyre_await_with(gyre_core_self()->stopping, gyre_read_at_least, client, wanted);
         if (in.status < 0 || in.count < wanted)

@@ -72,9 +72,27 @@ Test(protocol, large_replies_wait_for_the_client_and_larger_commands_are_refused
     write_pattern_file("large", 1000000);
     write_pattern_file("larger", 1 << 20);
     transcript run = run_shell("r() { redis-cli -p %u \"$@\"; }; r -x set a <large; r -x set a <larger;"
-                               "r get a | head -c 1000000 | cmp - large; yes 'GET a' | head -40 | r --pipe | tail -1",
+                               "r get a | head -c 1000000 | cmp - large; yes 'GET a' | head -200 | r --pipe | tail -1",
                                port);
-    cr_assert_str_eq(run.output, "OK\nERR a command may have at most 1024 words and 1 MiB\n\nerrors: 0, replies: 40\n");
+    cr_assert_str_eq(run.output,
+                     "OK\nERR a command may have at most 1024 words and 1 MiB\n\nerrors: 0, replies: 200\n");
+    OK(stop_program(&kv, SIGTERM));
+}
+
+Test(protocol, a_client_may_send_a_large_pipeline_before_it_reads)
+{
+    static char command[10008] = "ECHO ";
+    program kv = start_kv("1");
+    gyre_stream *client = RUN(gyre_connect, loop, &kv.address).stream;
+    stpcpy((char *)memset(command + 5, 'x', 10000) + 10000, "\r\n");
+    for (int i = 0; i < 4000; i++)
+        OK(RUN(gyre_write, client, command, strlen(command)).status);
+    uint64_t size = 0;
+    OK(gyre_shutdown(client, NULL, NULL, NULL));
+    for (gyre_result in; (in = RUN(gyre_read, client)).count > 0;)
+        size += in.count;
+    IS(size, 4000 * (strlen("$10000\r\n\r\n") + 10000));
+    OK(close_stream(client));
     OK(stop_program(&kv, SIGTERM));
 }
 
