@@ -22,14 +22,16 @@ static void send_json(gyre_http_request *request, int status, json_t *value)
 static void send_note(gyre_http_request *request, int status, const char *sql, const char *parameter)
 {
     gyre_result rows = gyre_await(gyre_postgres_query, gyre_core_self()->user, sql, (const char *[]){parameter, NULL});
+    bool is_bad_value = strncmp(gyre_postgres_sqlstate(&rows), "22", 2) == 0;
     if (rows.status == 0 && rows.count > 0) {
         json_int_t id = strtoll(gyre_postgres_value(&rows, 0, 0), NULL, 10);
         send_json(request, status, json_pack("{sIss}", "id", id, "text", gyre_postgres_value(&rows, 0, 1)));
-    } else if (rows.status == 0 || strncmp(gyre_postgres_sqlstate(&rows), "22", 2) == 0) { /* 22: not a number. */
+    } else if (status == 200 && (rows.status == 0 || is_bad_value)) {
         send_json(request, 404, json_pack("{ss}", "error", "there is no such note"));
     } else {
         gyre_command_warn("%s: %s", gyre_http_target(request), gyre_postgres_error(&rows));
-        send_json(request, 503, json_pack("{ss}", "error", "the database has failed"));
+        const char *error = is_bad_value ? "the database cannot store this text" : "the database has failed";
+        send_json(request, is_bad_value ? 400 : 503, json_pack("{ss}", "error", error));
     }
     gyre_result_release(&rows);
 }
@@ -64,7 +66,7 @@ static void check_conninfo(void *arg)
         gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--postgres: %s", problem);
 }
 
-/* Each core has a pool of its own. */
+/* Each core has a pool of its own. The lock keeps servers that start together from both creating the table. */
 static int connect_database(void *arg, gyre_core *core)
 {
     (void)arg;
@@ -73,7 +75,8 @@ static int connect_database(void *arg, gyre_core *core)
     core->user = pool;
     if (status < 0 || core->index > 0)
         return status;
-    const char *sql = "create table if not exists notes (id bigserial primary key, text text not null)";
+    const char *sql = "do $$ begin perform pg_advisory_xact_lock(hashtext('notes'));"
+                      "create table if not exists notes (id bigserial primary key, text text not null); end $$";
     gyre_result created = gyre_await(gyre_postgres_query, pool, sql, NULL);
     if (created.status < 0) {
         gyre_command_warn("%s", gyre_postgres_error(&created));

@@ -158,6 +158,7 @@ static void tell_other_servers(const gyre_message *message)
 
 #include <hiredis/async.h>
 #include <netdb.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -170,6 +171,9 @@ enum {
     /* A connection on which Redis has left this much unanswered is given up. */
     UNANSWERED_LIMIT_BYTES = 32 << 20,
     COMMAND_BYTES = 128,
+    /* Redis drops a subscriber that falls behind, so senders wait while this much has yet to come back from it. */
+    UNHEARD_LIMIT_BYTES = 4 << 20,
+    UNHEARD_WAIT_MS = 2000,
 };
 
 typedef struct redis_link {
@@ -186,6 +190,7 @@ typedef struct redis_link {
 static char server_id[SERVER_ID_BYTES], address_text[1024];
 static const char *redis_user, *redis_password;
 static gyre_host redis_host;
+static _Atomic int64_t unheard_bytes; /* Published by any core, and not yet received by the subscriber. */
 static _Thread_local redis_link publisher, subscriber;
 
 /* Decodes a URL's percent escapes in place. */
@@ -300,10 +305,15 @@ static bool succeeded(redisAsyncContext *context, const redisReply *reply)
         redisAsyncFree(context);
         return false;
     }
+    return true;
+}
+
+/* A greeting proves too little, since the user may still lack the right to use the channel. */
+static void note_working(redis_link *link)
+{
     if (link->warned)
         gyre_command_warn("Redis is back");
     link->warned = false;
-    return true;
 }
 
 static void on_reply(redisAsyncContext *context, void *reply, void *cost)
@@ -311,6 +321,7 @@ static void on_reply(redisAsyncContext *context, void *reply, void *cost)
     redis_link *link = context->data;
     if (!succeeded(context, reply))
         return;
+    note_working(link);
     link->unanswered_bytes -= (uintptr_t)cost;
     add_read(link);
 }
@@ -319,12 +330,20 @@ static void on_message(redisAsyncContext *context, void *given, void *arg)
 {
     (void)arg;
     const redisReply *reply = given;
-    if (!succeeded(context, reply) || reply->elements != 3 || reply->element[2]->type != REDIS_REPLY_STRING)
+    if (!succeeded(context, reply))
+        return;
+    note_working(context->data);
+    if (reply->elements != 3 || reply->element[2]->type != REDIS_REPLY_STRING)
         return;
     const char *text = reply->element[2]->str;
     size_t size = reply->element[2]->len, head_bytes = SERVER_ID_BYTES + 1;
-    if (size < head_bytes || memcmp(text, server_id, SERVER_ID_BYTES) == 0)
+    if (size < head_bytes)
         return;
+    if (memcmp(text, server_id, SERVER_ID_BYTES) == 0) {
+        if ((unheard_bytes -= (int64_t)(size - head_bytes + COMMAND_BYTES)) < 0)
+            unheard_bytes = 0;
+        return;
+    }
     int status =
         gyre_topic_publish(room, (gyre_message_type)text[SERVER_ID_BYTES], text + head_bytes, size - head_bytes);
     if (status < 0)
@@ -338,6 +357,14 @@ static void on_greeted(redisAsyncContext *context, void *reply, void *arg)
         redisAsyncCommand(context, on_message, NULL, "SUBSCRIBE " CHANNEL);
 }
 
+/* Messages that were lost with a connection never come back, so after a while they are written off. */
+static void wait_for_subscriber(void)
+{
+    for (int waited_ms = 0; unheard_bytes > UNHEARD_LIMIT_BYTES; waited_ms++)
+        if (waited_ms == UNHEARD_WAIT_MS || gyre_fiber_sleep(GYRE_MILLISECOND) < 0)
+            unheard_bytes = 0;
+}
+
 static void tell_other_servers(const gyre_message *message)
 {
     if (!publisher.context)
@@ -345,11 +372,13 @@ static void tell_other_servers(const gyre_message *message)
     uintptr_t cost = message->size + COMMAND_BYTES;
     char type = (char)message->type;
     publisher.unanswered_bytes += cost;
+    unheard_bytes += (int64_t)cost;
     if (publisher.unanswered_bytes > UNANSWERED_LIMIT_BYTES ||
         redisAsyncCommand(publisher.context, on_reply, (void *)cost, /* NOLINT(performance-no-int-to-ptr) */
                           "PUBLISH " CHANNEL " %b%b%b", server_id, sizeof server_id, &type, sizeof type, message->data,
                           message->size) != REDIS_OK)
         redisAsyncFree(publisher.context);
+    wait_for_subscriber();
 }
 
 /* Connecting. */

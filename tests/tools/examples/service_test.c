@@ -88,6 +88,26 @@ Test(service, notes_are_stored_as_text_and_bad_requests_are_explained)
     IS(fetch(&server.address, "/notes", "").status, 405);
 }
 
+Test(service, servers_start_together_on_a_new_database_and_refuse_text_that_it_cannot_hold)
+{
+    need_example();
+    char latin[256];
+    conninfo = start_database();
+    ask_database("create database latin encoding 'LATIN1' locale 'C' template template0");
+    snprintf(latin, sizeof latin, "%s dbname=latin", conninfo);
+    const char *const *command =
+        ARGS("sh", "-c", "exec \"$0\" --port 0 --threads 1 --postgres \"$1\" 2>>errors", path, latin);
+    program others[4];
+    for (size_t i = 0; i < 4; i++)
+        others[i] = start_program(command);
+    server = start_server(command);
+    GIVES(post("{\"text\": \"5 \xe2\x82\xac\"}"), 400, "{\"error\":\"the database cannot store this text\"}");
+    for (size_t i = 0; i < 4; i++) {
+        cr_assert_neq(fgetc(others[i].output), EOF);
+        OK(stop_program(&others[i], SIGTERM));
+    }
+}
+
 Test(service, it_serves_again_after_the_database_restarts)
 {
     start_service();

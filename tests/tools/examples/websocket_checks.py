@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import os
 import resource
+import signal
 import socket
 import ssl
 import subprocess
@@ -205,8 +206,38 @@ async def redis():
         await stop_server(server)
 
 
+async def burst():
+    """A sender waits for a Redis that is behind, so that none of its messages is lost."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    database = await start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+    while b"Ready to accept" not in (line := await database.stdout.readline()):
+        assert line
+
+    async def wait_for_answer(words, *command):
+        while words not in (await (await start("redis-cli", "-h", "127.0.0.1", "-p", port, *command)).communicate())[0]:
+            await asyncio.sleep(0.05)
+
+    async def send_all():
+        for _ in range(60):
+            await member.send(bytes(1_000_000))
+            assert len(await member.recv()) == 1_000_000
+
+    server = await start_server("--redis", f"redis://127.0.0.1:{port}")
+    member = await join(server)
+    await wait_for_answer(b" sub=1 ", "client", "list")
+    database.send_signal(signal.SIGSTOP)
+    sending = asyncio.create_task(send_all())
+    await asyncio.wait([sending], timeout=1.5)
+    database.send_signal(signal.SIGCONT)
+    await sending
+    await wait_for_answer(b"cmdstat_publish:calls=60,", "info", "commandstats")
+    await stop_server(server)
+    assert await server.stderr.read() == b""
+
+
 async def main():
-    checks = {check.__name__: check for check in (echo, room, stalled, crowd, stop, redis)}
+    checks = {check.__name__: check for check in (echo, room, stalled, crowd, stop, redis, burst)}
     try:
         await asyncio.wait_for(checks[sys.argv[2]](), 100)
     finally:

@@ -65,6 +65,12 @@ Test(websocket, two_servers_share_a_room_through_redis_and_its_restart)
     run_python("redis");
 }
 
+Test(websocket, a_burst_waits_for_redis)
+{
+    need("redis-server or hiredis", "command -v redis-server && pkg-config hiredis");
+    run_python("burst");
+}
+
 Test(websocket, nodes_ws_gets_echoes_and_joins_the_room)
 {
     need("Node's ws (node-ws)", NODE " -e 'require(\"ws\")'");
