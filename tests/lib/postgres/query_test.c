@@ -39,8 +39,8 @@ Test(query, those_of_one_turn_share_a_connection_and_each_has_its_own_outcome)
         int status;
     } batch[] = {
         {"insert into notes values (1) returning id", "1", 0},
-        {"selec", "42601", -EREMOTEIO},
-        {"selec", "42601", -EREMOTEIO},
+        {"select )", "42601", -EREMOTEIO},
+        {"select from from", "42601", -EREMOTEIO},
         {"insert into notes values (1) returning id", "23505", -EREMOTEIO}, /* It fails only as it commits. */
         {"select 1 / (select 0)", "22012", -EREMOTEIO},
         {"insert into notes values (2) returning id", "2", 0},
