@@ -340,7 +340,8 @@ static void on_message(redisAsyncContext *context, void *given, void *arg)
     if (size < head_bytes)
         return;
     if (memcmp(text, server_id, SERVER_ID_BYTES) == 0) {
-        if ((unheard_bytes -= (int64_t)(size - head_bytes + COMMAND_BYTES)) < 0)
+        int64_t cost = (int64_t)(size - head_bytes + COMMAND_BYTES);
+        if (atomic_fetch_sub(&unheard_bytes, cost) < cost)
             unheard_bytes = 0;
         return;
     }
