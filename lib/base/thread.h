@@ -15,6 +15,15 @@ static inline sigset_t gyre__block_signals(void)
     return before;
 }
 
+/** Blocks one signal in the calling thread. */
+static inline void gyre__block_signal(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+}
+
 /**
  * Starts a thread with every signal blocked. If `thread` is NULL, the thread is detached. If `cpus` is NULL, it
  * inherits the caller's CPUs.

@@ -1,6 +1,7 @@
 /* Moving a stream's bytes through a descriptor. */
 #include "fd/descriptor.h"
 
+#include "base/thread.h"
 #include "fd/local.h"
 
 #include <gyre/local.h>
@@ -362,10 +363,7 @@ int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind,
 void gyre__descriptor_write_atomically(gyre_stream *stream)
 {
     stream->atomic_writes = true;
-    sigset_t pipe_signal;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_signal, NULL);
+    gyre__block_signal(SIGPIPE);
 }
 
 gyre__descriptor_kind gyre__descriptor_kind_of(int family)

@@ -51,20 +51,12 @@ static int receive_socket(void)
     return fd;
 }
 
-/* By default SIGUSR2 kills. So it is blocked, except while its watcher is open. */
-static void block_replace_signal(void)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGUSR2);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
-}
-
 size_t gyre__handover_inherit(int **fds)
 {
     static int inherited[MAX_SOCKETS];
     *fds = inherited;
-    block_replace_signal();
+    /* By default SIGUSR2 kills. So it is blocked, except while its watcher is open. */
+    gyre__block_signal(SIGUSR2);
     sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus);
     is_successor = getenv(SUCCESSOR_VARIABLE);
     unsetenv(SUCCESSOR_VARIABLE);

@@ -1,6 +1,7 @@
 #include <gyre/server.h>
 
 #include "base/ascii.h"
+#include "base/thread.h"
 #include "base/util.h"
 #include "web/handover.h"
 #include "web/log.h"
@@ -198,10 +199,7 @@ gyre_address gyre_server_listen_also(gyre_server *self, unsigned port, gyre_clie
 /* Whoever started the first server may have read its line and closed the pipe, which must not kill a successor. */
 void gyre_server_announce(const gyre_server *self, const char *prefix)
 {
-    sigset_t pipe_signal;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_signal, NULL);
+    gyre__block_signal(SIGPIPE);
     char text[GYRE_ADDRESS_TEXT_BYTES];
     printf("%s%s\n", prefix, gyre_address_format(&self->address, text));
     fflush(stdout);
