@@ -19,7 +19,7 @@ enum {
 typedef struct spare {
     gyre__link link;
     size_t size;
-    unsigned trims; /* How many there had been when the block was freed. */
+    unsigned trims; /* The count of trims at the time when the block was freed. */
 } spare;
 
 static size_t class_bytes(size_t size_class)
@@ -28,7 +28,7 @@ static size_t class_bytes(size_t size_class)
     return power + power / GYRE__SPARE_STEPS * (size_class % GYRE__SPARE_STEPS);
 }
 
-/* @return The largest class of at most `size` bytes, which is at least MIN_BYTES. */
+/* @return The largest class of at most `size` bytes. `size` must be at least MIN_BYTES. */
 static size_t class_within(size_t size)
 {
     unsigned shift = 63 - (unsigned)__builtin_clzll(size);

@@ -120,8 +120,9 @@ static void complete_on_loop(gyre_loop *loop, gyre__task *task)
     gyre__op_complete_now(*gyre__job_op(job), job->result);
 }
 
-/* The loop walks its mail from the newest to the oldest, and would otherwise wait for each cache line in turn. */
-static void name_earlier_completion(gyre__worker *self, gyre__link *completion)
+/* The loop walks its mail from the newest to the oldest. Each completion points to an earlier one for it to prefetch.
+ */
+static void set_prefetch_hint(gyre__worker *self, gyre__link *completion)
 {
     gyre__link **earlier = &self->recent[atomic_load_explicit(&self->done, memory_order_relaxed) % GYRE__PREFETCH_JOBS];
     completion->prev = *earlier;
@@ -134,7 +135,7 @@ static void run(gyre__worker *self, gyre__job *job)
     gyre__count_up(&self->started, 1);
     gyre_mailbox *mailbox = job->mailbox;
     job->result = job->fn(job->data);
-    name_earlier_completion(self, &job->completion.link);
+    set_prefetch_hint(self, &job->completion.link);
     gyre__count_up(&self->done, 1);
     gyre__mailbox_send(mailbox, &job->completion, complete_on_loop);
 }

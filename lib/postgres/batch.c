@@ -27,17 +27,18 @@ static bool may_begin(const pool *self)
 
 void gyre__batch_resume_begin(pool *self)
 {
-    bool is_there = !gyre__list_empty(&self->waiting) && GYRE__OWNER(self->waiting.next, gyre__query, link)->resumed;
-    if (gyre__list_empty(&self->begins) || is_there || !may_begin(self))
+    bool has_resumed_one =
+        !gyre__list_empty(&self->waiting) && GYRE__OWNER(self->waiting.next, gyre__query, link)->resumed;
+    if (gyre__list_empty(&self->begins) || has_resumed_one || !may_begin(self))
         return;
     GYRE__OWNER(self->begins.next, gyre__query, link)->resumed = true;
     gyre__link_after(&self->waiting, gyre__list_pop(&self->begins));
 }
 
 /*
- * A BEGIN, or any statement that cannot be repeated, only ever starts a batch, since the cancel of a statement before
- * it could hit it. While a transaction is open, a write ends its batch: it may wait for that transaction's locks, and
- * the transaction for a query behind it.
+ * A cancel can hit the statement after the intended one. So a BEGIN, and any other statement that cannot be repeated,
+ * must be first in its batch. While a transaction is open, a statement that takes locks must be last in its batch.
+ * Otherwise it could wait for the transaction while the transaction waits for a query behind it.
  */
 void gyre__batch_take(pool *self, connection *idle)
 {

@@ -24,7 +24,7 @@ typedef struct gyre__query {
     void (*finish)(struct gyre__query *query, int status);
     struct gyre__postgres_pool *pool;
     PGresult *result;
-    const char *cause; /* Of a failure that has no `result`, or NULL. */
+    const char *cause; /* If set, this replaces the cause that `result` would give. */
     gyre__statement *preparing;
     const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;

@@ -22,7 +22,7 @@ static void send_json(gyre_http_request *request, int status, json_t *value)
 static void send_note(gyre_http_request *request, int status, const char *sql, const char *parameter)
 {
     gyre_result rows = gyre_await(gyre_postgres_query, gyre_core_self()->user, sql, (const char *[]){parameter, NULL});
-    bool is_bad_value = strncmp(gyre_postgres_sqlstate(&rows), "22", 2) == 0;
+    bool is_bad_value = strncmp(gyre_postgres_sqlstate(&rows), "22", 2) == 0; /* Class 22 is "data exception". */
     if (rows.status == 0 && rows.count > 0) {
         json_int_t id = strtoll(gyre_postgres_value(&rows, 0, 0), NULL, 10);
         send_json(request, status, json_pack("{sIss}", "id", id, "text", gyre_postgres_value(&rows, 0, 1)));

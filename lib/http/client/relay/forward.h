@@ -11,7 +11,7 @@
 int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre_http_call *call,
                           gyre__plan *plan);
 
-/** Adds to `request`'s response those headers of `response` that go end to end. `to` and `prefix` are the options'. */
+/** Adds to `request`'s response those headers of `response` that go end to end. The last two are for Location. */
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
                            const char *prefix);
 

@@ -27,12 +27,12 @@ static int take_byte(const char **at, const char *end)
 }
 
 /*
- * Servers differ on whether they resolve dot segments, and take "%2F" or a backslash for a slash. Some ignore what
- * follows a semicolon in a segment. So the upstream could serve another path than the one that the handler has checked.
+ * Some servers resolve dot segments, take "%2F" or a backslash for a slash, or ignore what follows a semicolon in a
+ * segment. Such an upstream could serve a different path from the one that the handler has checked.
  */
 static bool is_ambiguous(gyre__span path, bool allows_encoded_slashes)
 {
-    size_t dots = 0; /* In the segment so far, or over 2 if it has anything else. */
+    size_t dots = 0; /* The dots in the segment so far. Any other byte raises this above 2. */
     for (const char *at = path.data, *end = at + path.size; at < end;) {
         bool is_plain_slash = *at == '/';
         int byte = take_byte(&at, end);
@@ -85,9 +85,11 @@ int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_opti
     return 0;
 }
 
-/* An upstream that was sent the request's Host may put that name in a URL, with its own port. A URL with the request's
- * port, which a Host may leave out, is public already. */
-static bool is_own_host(const gyre_http_request *request, const gyre__url *url)
+/*
+ * An upstream that was sent the request's Host may redirect to that name at its own port. If the port is the one in
+ * Host, or is 443, which Host leaves out, the client can already reach the URL.
+ */
+static bool names_request_host_at_other_port(const gyre_http_request *request, const gyre__url *url)
 {
     gyre__url own;
     return gyre__url_parse(gyre_http_host(request), &own) == 0 && strcmp(own.host, url->host) == 0 &&
@@ -102,7 +104,7 @@ static const char *path_on(const gyre_http_request *request, const gyre__url *up
     gyre__url url;
     bool is_absolute = gyre__starts_with(location, upstream->secure ? "https://" : "http://");
     if (!is_absolute || gyre__url_parse(location, &url) < 0 || url.port != upstream->port ||
-        (strcmp(url.host, upstream->host) != 0 && !is_own_host(request, &url)))
+        (strcmp(url.host, upstream->host) != 0 && !names_request_host_at_other_port(request, &url)))
         return NULL;
     const char *authority = strchr(location, '/') + 2;
     return authority + strcspn(authority, "/?#");
