@@ -124,24 +124,26 @@ static bool shutdown_is_due(const gyre_stream *stream)
 }
 
 /*
- * Borrowed bytes cost their caller nothing, so one turn could be asked to send gigabytes of them. Other bytes never
- * wait: they were copied or read at a similar cost, and holding them back would bring the write limit closer. A share
- * follows the size of the last send, so that slow peers do not use up the turn with bytes that they will not take.
+ * Borrowed and shared bytes cost their caller nothing, so one turn could be asked to send gigabytes. A stream that has
+ * used a quarter of its write limit never waits, or the waiting could fail it. A share follows the size of the last
+ * send, so that slow peers do not use up the turn with bytes that they will not take.
  *
  * @return How much the next send may move, or 0 if it must wait for the next turn.
  */
 static uint64_t take_share_of_turn(gyre__writer *writer)
 {
     gyre_loop *loop = loop_of(writer);
-    uint64_t borrowed_bytes = writer->queued - writer->sent - writer->held_bytes;
-    bool keeps_writes_whole = writer->stream->is_file || writer->stream->atomic_writes;
-    if (borrowed_bytes < BULK_MIN_BYTES || writer->range_count > 0 || keeps_writes_whole)
+    const gyre_stream *stream = writer->stream;
+    uint64_t unsent_bytes = writer->queued - writer->sent;
+    bool keeps_writes_whole = stream->is_file || stream->atomic_writes;
+    if (unsent_bytes < BULK_MIN_BYTES || writer->range_count > 0 || keeps_writes_whole ||
+        writer->held_bytes > stream->write_limit_bytes / 4)
         return MAX_SEND_BYTES;
     if (loop->bulk_bytes >= BULK_BYTES_PER_TURN)
         return 0;
     uint64_t share_bytes = gyre__max(2 * (uint64_t)writer->last_sent_bytes ?: LARGEST_SHARE_BYTES, LEAST_SHARE_BYTES);
-    loop->bulk_bytes += gyre__min(borrowed_bytes, share_bytes);
-    return share_bytes + writer->held_bytes;
+    loop->bulk_bytes += gyre__min(unsent_bytes, share_bytes);
+    return share_bytes;
 }
 
 static void flush(gyre_loop *loop, gyre__task *task)

@@ -123,6 +123,42 @@ Test(write, large_ones_share_the_turns_and_hold_up_no_small_one)
     close_both(0);
 }
 
+/* @return How many of the streams were sent to in the first turn. */
+static uint64_t share_one_buffer(size_t limit_bytes)
+{
+    enum {
+        COUNT = 20
+    };
+    gyre_stream *senders[COUNT], *readers[COUNT];
+    void *buffer = NULL;
+    OK(gyre_buffer_create(loop, GYRE_BUFFER_LIMIT_BYTES, &buffer));
+    fill_pattern(buffer, GYRE_BUFFER_LIMIT_BYTES, 0);
+    for (int i = 0; i < COUNT; i++) {
+        stream_pair(&senders[i], &readers[i]);
+        OK(gyre_stream_set_write_limit(senders[i], limit_bytes));
+    }
+    run_a_little();
+    uint64_t before = stats().submissions;
+    for (int i = 0; i < COUNT; i++)
+        OK(gyre_write_shared(senders[i], buffer, GYRE_BUFFER_LIMIT_BYTES, NULL, NULL, NULL));
+    OK(gyre_buffer_release(loop, buffer));
+    cr_assert_geq(gyre_loop_run_once(loop, 0), 0);
+    uint64_t sends = stats().submissions - before;
+    for (int i = 0; i < COUNT; i++) {
+        expect_pattern_from(readers[i], GYRE_BUFFER_LIMIT_BYTES, 0);
+        a = senders[i];
+        b = readers[i];
+        close_both(0);
+    }
+    return sends;
+}
+
+Test(write, a_buffer_shared_by_many_streams_takes_several_turns_unless_they_near_their_limit)
+{
+    IS(share_one_buffer(4 * GYRE_BUFFER_LIMIT_BYTES), 8);
+    IS(share_one_buffer(2 * GYRE_BUFFER_LIMIT_BYTES), 20);
+}
+
 Test(write, two_thousand_pieces_are_one_write)
 {
     enum {
