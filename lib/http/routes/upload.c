@@ -21,7 +21,7 @@ typedef struct gyre__http_upload {
     gyre_http_form_limits limits;
     gyre_op *op;
     wish wish;
-    bool began, is_multipart;
+    bool began, has_format, is_multipart;
     bool in_part;     /* The current part has not ended. */
     bool input_ended; /* The whole body has been read. */
     gyre__span input;
@@ -117,11 +117,43 @@ static void parse_multipart(upload *self, gyre__http_values *form)
     }
 }
 
+/* @return NULL, or why the body cannot be read in the way that is wanted. */
+static const char *choose_format(upload *self)
+{
+    const gyre_http_request *request = self->request;
+    const gyre_http_field *field = gyre__http_find(&request->fields, "content-type", NULL);
+    gyre__span header = field ? gyre__http_value(field) : gyre__span_of(""), rest = header;
+    gyre__span type = gyre__span_cut(&rest, ';');
+    const gyre_http_field *encoding = gyre__http_find(&request->fields, "content-encoding", NULL);
+    if (encoding && !gyre__span_is(gyre__http_value(encoding), "identity"))
+        return "the form has a Content-Encoding";
+    self->has_format = true;
+    self->is_multipart = gyre__span_is(type, "multipart/form-data");
+    if (self->is_multipart) {
+        gyre__multipart_init(&self->parser, header);
+        return NULL;
+    }
+    if (self->wish != WANTS_FORM)
+        return "the Content-Type is not multipart/form-data";
+    return gyre__span_is(type, "application/x-www-form-urlencoded")
+               ? NULL
+               : "the Content-Type is neither application/x-www-form-urlencoded nor multipart/form-data";
+}
+
+/* No body is an empty form, whatever its type. A chunked or HTTP/2 body may turn out to be empty only at its end. */
+static bool may_be_empty_form(const upload *self)
+{
+    return self->wish == WANTS_FORM && self->request->declared_bytes == 0 && self->request->received_bytes == 0;
+}
+
 static void parse(upload *self, gyre__http_values *form)
 {
     const gyre_http_request *request = self->request;
-    if (self->wish == WANTS_FORM &&
-        gyre__max(request->declared_bytes, request->received_bytes) > self->limits.form_bytes)
+    const char *unfit = self->has_format || may_be_empty_form(self) ? NULL : choose_format(self);
+    if (unfit)
+        fail(self, -EMEDIUMTYPE, unfit);
+    else if (self->wish == WANTS_FORM &&
+             gyre__max(request->declared_bytes, request->received_bytes) > self->limits.form_bytes)
         fail(self, -EMSGSIZE, "the form is too large");
     else if (self->is_multipart)
         parse_multipart(self, form);
@@ -205,29 +237,6 @@ static int upload_of(gyre_http_request *request, upload **out)
     return 0;
 }
 
-/* @return NULL, or why the body cannot be read in the way that is wanted. */
-static const char *choose_format(upload *self)
-{
-    const gyre_http_request *request = self->request;
-    const gyre_http_field *field = gyre__http_find(&request->fields, "content-type", NULL);
-    gyre__span header = field ? gyre__http_value(field) : gyre__span_of(""), rest = header;
-    gyre__span type = gyre__span_cut(&rest, ';');
-    const gyre_http_field *encoding = gyre__http_find(&request->fields, "content-encoding", NULL);
-    if (encoding && !gyre__span_is(gyre__http_value(encoding), "identity"))
-        return "the form has a Content-Encoding";
-    self->is_multipart = gyre__span_is(type, "multipart/form-data");
-    if (self->is_multipart) {
-        gyre__multipart_init(&self->parser, header);
-        return NULL;
-    }
-    if (self->wish != WANTS_FORM)
-        return "the Content-Type is not multipart/form-data";
-    bool is_empty = request->body_complete && request->received_bytes == 0;
-    return is_empty || gyre__span_is(type, "application/x-www-form-urlencoded")
-               ? NULL
-               : "the Content-Type is neither application/x-www-form-urlencoded nor multipart/form-data";
-}
-
 static int check_wish(const upload *self, wish wanted)
 {
     if (self->op || self->request->read)
@@ -250,12 +259,9 @@ static int start(gyre_http_request *request, wish wanted, gyre_cancel *cancel, g
         return status;
     *(reader *)gyre_op_state(self->op) = (reader){self->op, self};
     self->wish = wanted;
-    const char *unfit = self->began ? NULL : choose_format(self);
     self->began = true;
     request->context->form.field_limit = self->limits.field_count;
-    if (unfit)
-        fail(self, -EMEDIUMTYPE, unfit);
-    else if (wanted == WANTS_CONTENT && !self->in_part)
+    if (wanted == WANTS_CONTENT && !self->in_part)
         complete(self, (gyre_result){0});
     else
         advance(self);

@@ -173,6 +173,14 @@ Test(form, another_type_gets_415_and_a_form_past_a_limit_413)
     SAME(gyre_result_explain(&last_read), "the form is too large");
 }
 
+Test(form, a_body_that_turns_out_to_be_empty_is_an_empty_form)
+{
+    serve_values();
+    GIVES(exchange(&site, POST("/form") CHUNKED "\r\n0\r\n\r\n"), 200, "");
+    GIVES(post("Content-Type: multipart/form-data; boundary=b\r\n", ""), 200, "");
+    IS(exchange(&site, POST("/form") CHUNKED "\r\n1\r\na\r\n0\r\n\r\n").status, 415);
+}
+
 Test(form, takes_ten_thousand_values_and_refuses_more)
 {
     serve_values();
