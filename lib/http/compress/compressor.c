@@ -348,17 +348,27 @@ static int create_guard(compressor *self)
     return status;
 }
 
+/* This waits for the head, since the handler, the file handler or a relay's upstream may add the same. */
+static int add_vary(gyre_http_request *request)
+{
+    const gyre__http_fields fields = {request->response_fields, request->response_field_count};
+    gyre_http_field vary = gyre__http_field("Vary", gyre__span_of("Accept-Encoding"));
+    return gyre__http_lists(&fields, "vary", "accept-encoding") ? 0 : gyre__http_lend_fields(request, &vary, 1);
+}
+
 static int send_head(gyre_http_request *request, uint64_t size, const void *body)
 {
     compressor *self = compressor_of(request);
-    if (!is_worth_compressing(request, size) || gyre_pool_start(0) < 0 || create_guard(self) < 0) {
+    int status = add_vary(request);
+    if (status < 0 || !self->encoder.coding || !is_worth_compressing(request, size) || gyre_pool_start(0) < 0 ||
+        create_guard(self) < 0) {
         destroy(self);
-        return request->transport->send_head(request, size, body);
+        return status ?: request->transport->send_head(request, size, body);
     }
     char *weak_tag = NULL;
     request->streamed = true;
-    int status = adapt_fields(request, self->encoder.coding, &weak_tag)
-                     ?: self->inner->send_head(request, GYRE_HTTP_UNKNOWN_SIZE, NULL);
+    status = adapt_fields(request, self->encoder.coding, &weak_tag)
+                 ?: self->inner->send_head(request, GYRE_HTTP_UNKNOWN_SIZE, NULL);
     gyre_memory_free(request->loop, weak_tag);
     if (!request->sends_body)
         destroy(self);
@@ -373,13 +383,8 @@ int gyre_http_compress(gyre_http_request *request)
     int status = gyre__http_request_check(request) ?: request->status ? -EALREADY : 0;
     if (status < 0 || request->transport->send_head == send_head)
         return status;
-    if (!gyre__http_lists(&(gyre__http_fields){request->response_fields, request->response_field_count}, "vary",
-                          "accept-encoding"))
-        status = gyre_http_add_header(request, "Vary", "Accept-Encoding");
     gyre__http_accepted accepted = gyre__http_encodable(gyre__http_accepted_codings(&request->fields));
     gyre__http_coding coding = gyre__http_next_coding(&accepted);
-    if (status < 0 || !coding)
-        return status;
     compressor *self = gyre_memory_alloc(request->loop, sizeof *self);
     if (!self)
         return -ENOMEM;

@@ -257,6 +257,22 @@ Test(compress, only_what_is_accepted_and_worth_it_is_compressed)
     }
 }
 
+Test(compress, vary_names_accept_encoding_once)
+{
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    for (int accepts = 0; accepts < 2; accepts++) {
+        say(client, GET("/") "%s\r\n", accepts ? GZIP : "");
+        gyre_http_request *request = next_request();
+        OK(gyre_http_compress(request));
+        OK(gyre_http_add_header(request, "Vary", "Origin, accept-encoding"));
+        OK(gyre_http_respond_status(request, 200));
+        reply answer = hear(client);
+        SAME(header_of(&answer, "Vary"), "Origin, accept-encoding");
+        cr_assert_null(strstr(answer.head, "Accept-Encoding"));
+    }
+}
+
 Test(compress, a_loop_can_end_in_the_middle_of_a_response)
 {
     serve((gyre_http_server_options){0});
