@@ -3,7 +3,8 @@
 #include "http/path.h"
 
 enum {
-    HTTPS_PORT = 443
+    HTTPS_PORT = 443,
+    SEPARATOR = -1,
 };
 
 #define PATH_PUNCTUATION "/%:@!$&'()*+,;="
@@ -45,30 +46,25 @@ static bool is_ambiguous(gyre__span path, bool allows_encoded_slashes)
     return dots == 1 || dots == 2;
 }
 
-static gyre__span without_final_slash(gyre__span path)
+/* Takes one byte or escape as a route does: slashes in a row count as one, and differ from an encoded slash. */
+static int take_symbol(const char **at, const char *end)
 {
-    path.size -= path.size > 0 && path.data[path.size - 1] == '/';
-    return path;
+    if (**at != '/')
+        return take_byte(at, end);
+    while (*at < end && **at == '/')
+        ++*at;
+    return SEPARATOR;
 }
 
-/* @return What follows `prefix` in `path`, or NULL unless the path begins with those whole segments. */
-static const char *after_prefix(const char *path, gyre__span prefix)
+/* @return What follows `prefix` in `target`, or NULL unless the target's path begins with those whole segments. */
+static const char *after_prefix(const char *target, gyre__span prefix)
 {
-    prefix = without_final_slash(prefix);
-    return strncmp(path, prefix.data, prefix.size) == 0 && strchr("/?#", path[prefix.size]) ? path + prefix.size : NULL;
-}
-
-/* As in a route, the prefix is compared with the decoded path, in which several slashes count as one. */
-static const char *strip_prefix(gyre__span path, gyre__span prefix)
-{
-    const char *at = path.data, *end = at + path.size;
-    for (size_t i = 0; i < prefix.size; i++) {
-        if (at == end || (*at == '/') != (prefix.data[i] == '/') ||
-            take_byte(&at, end) != (unsigned char)prefix.data[i])
+    while (prefix.size > 0 && prefix.data[prefix.size - 1] == '/')
+        prefix.size--;
+    const char *at = target, *end = at + strcspn(at, "?#");
+    for (const char *wanted = prefix.data, *prefix_end = wanted + prefix.size; wanted < prefix_end;)
+        if (at == end || take_symbol(&at, end) != take_symbol(&wanted, prefix_end))
             return NULL;
-        while (prefix.data[i] == '/' && at < end && *at == '/')
-            at++;
-    }
     return at == end || *at == '/' ? at : NULL;
 }
 
@@ -78,8 +74,7 @@ int gyre__upstream_target(gyre_http_request *request, const gyre_http_relay_opti
     gyre__span path = {rest, (size_t)(strchrnul(rest, '?') - rest)};
     if (is_ambiguous(path, options->allow_encoded_slashes))
         return -EACCES;
-    if (options->strip_prefix &&
-        !(rest = strip_prefix(path, without_final_slash(gyre__span_of(options->strip_prefix)))))
+    if (options->strip_prefix && !(rest = after_prefix(rest, gyre__span_of(options->strip_prefix))))
         return -ENOENT;
     *target = gyre__span_of(rest);
     return 0;
@@ -122,7 +117,8 @@ int gyre__add_location(gyre_http_request *request, const char *location, const c
     if (!text)
         return -ENOMEM;
     char *at = gyre__http_put_encoded(text, prefix, PATH_PUNCTUATION);
-    at -= at > text && at[-1] == '/';
+    while (at > text && at[-1] == '/')
+        at--;
     *gyre__put(gyre__put(at, at == text && *rest != '/' ? "/" : ""), rest) = '\0';
     int status = gyre_http_add_header(request, "Location", text);
     gyre_memory_free(gyre_http_loop(request), text);

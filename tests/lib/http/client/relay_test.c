@@ -126,7 +126,7 @@ Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
     options.allow_encoded_slashes = true;
     gyre_stream *up = NULL;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        options.strip_prefix = i % 2 ? "/api" : "/api/";
+        options.strip_prefix = (const char *[]){"/api/", "/api", "/ap%69"}[i % 3];
         say(down, "DELETE %s HTTP/1.1\r\nHost: a\r\n\r\n", cases[i][0]);
         up = up ?: pick_up();
         char target[128] = "";
@@ -191,6 +191,9 @@ Test(relay, a_redirect_to_the_upstream_leads_through_the_relay)
         {"/base", "/api", true, "/base", "/api"},
         {"/base", NULL, false, "/base/a", "/a"},
         {"/base", NULL, true, "/basement"},
+        {"/base", NULL, true, "/base%2Fa"},
+        {"/a b/é", NULL, true, "/a%20b/%c3%a9/c#d", "/c#d"},
+        {"/%7Eada", "/%61pi", true, "/~ada/a", "/%61pi/a"},
     };
     size_t origin_bytes = strlen(to);
     gyre_stream *up = NULL;
