@@ -30,6 +30,9 @@ typedef struct gyre_event_stream_options {
  * Takes over a request and begins its response, with any headers that were added. `options` may be NULL. The response
  * ends cleanly when the server stops. Whatever ends it, other than gyre_event_stream_close(), fires the request's
  * token, and so wakes a fiber handler. After an error the request has been ended.
+ *
+ * Content-Type is always text/event-stream. Cache-Control is "no-cache, no-transform" unless one was added, and with
+ * no-transform gyre_http_compress() has no effect.
  */
 GYRE_MUST_USE int gyre_event_stream_open(gyre_http_request *request, const gyre_event_stream_options *options,
                                          gyre_event_stream **events);

@@ -11,9 +11,9 @@ GYRE_BEGIN_DECLS
  * the response begins, and then respond in any of the usual ways, with the sizes of the uncompressed body. It adds
  * Vary: Accept-Encoding.
  *
- * The client can decode each write without waiting for a later one, so event streams work. A write's callback runs once
- * its compressed bytes have been written. Do not compress a response that has both a secret and text that another site
- * can choose, since its size would give the secret away.
+ * The client can decode each write without waiting for a later one. A write's callback runs once its compressed bytes
+ * have been written. Do not compress a response that has both a secret and text that another site can choose, since its
+ * size would give the secret away.
  *
  * @return 0, or -EALREADY once the response has begun. After any failure the response is sent as it is.
  */

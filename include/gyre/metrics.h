@@ -25,7 +25,7 @@ void gyre_metrics_observe(gyre_metrics *metrics, gyre_http_request *request);
 
 /**
  * A handler that responds with the metrics. Each page is written on a short-lived thread, and past
- * GYRE_METRICS_SCRAPE_LIMIT at once the response is 503.
+ * GYRE_METRICS_SCRAPE_LIMIT at once the response is 503. Cache-Control is "no-store" unless one was added.
  */
 void gyre_metrics_serve(void *metrics, gyre_http_request *request);
 

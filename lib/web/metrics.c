@@ -2,6 +2,7 @@
 #include <gyre/metrics.h>
 
 #include "base/thread.h"
+#include "http/routes/own_headers.h"
 #include "web/counts.h"
 
 #include <gyre.h>
@@ -217,12 +218,12 @@ static int start_scrape(gyre_metrics *metrics, gyre_loop *loop, gyre_cb *cb, voi
 
 static void send_page(void *request, const gyre_result *page)
 {
-    gyre_http_add_header(request, "Cache-Control", "no-store");
+    gyre__http_default_header(request, "Cache-Control", "no-store");
     if (page->status < 0) {
         gyre_http_respond_status(request, 503);
         return;
     }
-    gyre_http_add_header(request, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    gyre__http_replace_header(request, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
     gyre_http_respond(request, 200, page->data, page->count);
     gyre_result_release(page);
 }

@@ -136,7 +136,7 @@ typedef struct gyre__plan {
     gyre__url url;
     gyre__span raw_target; /* If it has `data`, it goes after the URL's path as it is. */
     size_t given_bytes;
-    bool has_host, has_agent, has_authorization, has_codings, closes;
+    bool has_host, has_agent, has_authorization, has_proxy_login, has_codings, closes;
 } gyre__plan;
 
 /* client.c */

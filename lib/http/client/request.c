@@ -20,6 +20,7 @@ static bool note_header(gyre__plan *self, const gyre_http_pair *header)
     self->given_bytes += name.size + value.size + strlen(": \r\n");
     self->has_agent |= gyre__span_is(name, "user-agent");
     self->has_authorization |= gyre__span_is(name, "authorization");
+    self->has_proxy_login |= gyre__span_is(name, "proxy-authorization");
     self->has_codings |= gyre__span_is(name, "accept-encoding") || gyre__span_is(name, "range");
     if (gyre__span_is(name, "host"))
         return !self->has_host && (self->has_host = true);
@@ -128,7 +129,7 @@ int gyre__request_prepare(gyre__exchange *exchange, const gyre__plan *self)
     exchange->route = route_of(client, self);
     bool for_proxy = client->options.proxy && !exchange->route.tunnels;
     char *at = put_own_fields(put_request_line(head, self, for_proxy), self);
-    at = gyre__put(for_proxy ? gyre__request_put_proxy_login(at, client) : at, "\r\n");
+    at = gyre__put(for_proxy && !self->has_proxy_login ? gyre__request_put_proxy_login(at, client) : at, "\r\n");
     for (size_t i = 0; i < call->header_count; i++)
         at = put_field(at, call->headers[i].name, call->headers[i].value);
     exchange->parser.answers_head = gyre__span_is(self->method, "HEAD");

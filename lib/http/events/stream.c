@@ -2,7 +2,7 @@
 #include "http/events/stream.h"
 
 #include "http/events/format.h"
-#include "http/request.h"
+#include "http/routes/own_headers.h"
 #include "http/websocket/frame.h"
 #include "http/websocket/unacknowledged.h"
 
@@ -237,11 +237,11 @@ static int begin_response(event_stream *self, uint64_t retry_ns)
     char text[48] = ":\n\n";
     if (retry_ns)
         snprintf(text, sizeof text, "retry: %" PRIu64 "\n\n", retry_ns / GYRE_MILLISECOND);
-    int status = gyre_http_add_header(self->request, "Content-Type", "text/event-stream");
+    int status = gyre__http_replace_header(self->request, "Content-Type", "text/event-stream");
     if (status == 0)
-        status = gyre_http_add_header(self->request, "Cache-Control", "no-cache, no-transform");
+        status = gyre__http_default_header(self->request, "Cache-Control", "no-cache, no-transform");
     if (status == 0)
-        status = gyre_http_add_header(self->request, "X-Accel-Buffering", "no");
+        status = gyre__http_default_header(self->request, "X-Accel-Buffering", "no");
     return status ?: gyre_http_begin(self->request, 200, GYRE_HTTP_UNKNOWN_SIZE) ?: write_text(self, text);
 }
 

@@ -2,6 +2,7 @@
 #include "http/dispatch.h"
 #include "http/path.h"
 #include "http/routes/context.h"
+#include "http/routes/own_headers.h"
 #include "http/routes/router.h"
 #include "http/routes/search.h"
 
@@ -140,7 +141,7 @@ void gyre__http_refuse_unmatched(void *router, gyre_http_request *request)
     if (methods.size == 0)
         gyre_http_respond_status(request, 404);
     else
-        gyre_http_respond_status(request, gyre_http_add_header(request, "Allow", methods.text) == 0 ? 405 : 503);
+        gyre_http_respond_status(request, gyre__http_replace_header(request, "Allow", methods.text) == 0 ? 405 : 503);
 }
 
 /* The location comes from the cleaned path, since a target that begins with two slashes would name another site. */
@@ -157,7 +158,7 @@ void gyre__http_redirect_to_slash(void *unused, gyre_http_request *request)
         const char *kept = request->options->keep_encoded_slashes ? "/!$&'()*+,;=:@%" : "/!$&'()*+,;=:@";
         char *at = gyre__put(gyre__http_put_encoded(location, request->path, kept), *request->query ? "/?" : "/");
         *gyre__put(at, request->query) = '\0';
-        status = gyre_http_add_header(request, "Location", location);
+        status = gyre__http_replace_header(request, "Location", location);
     }
     gyre_http_respond_status(request, status == 0 ? 307 : status == -ENOBUFS ? 414 : 503);
 }

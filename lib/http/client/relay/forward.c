@@ -4,6 +4,7 @@
 #include "http/client/relay/paths.h"
 #include "http/client/words.h"
 #include "http/fields.h"
+#include "http/routes/own_headers.h"
 
 #include <gyre/http_request.h>
 
@@ -200,6 +201,17 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
 }
 
 /* The server writes its own Date. */
+static int add_response_header(gyre_http_request *request, const gyre_http_field *field, const char *to,
+                               const char *prefix)
+{
+    gyre__span name = gyre__http_name(field);
+    if (gyre__span_is(name, "location"))
+        return gyre__add_location(request, field->value, to, prefix);
+    if (gyre__span_is(name, "content-type"))
+        return gyre__http_replace_header(request, field->name, field->value);
+    return gyre__span_is(name, "date") ? 0 : gyre_http_add_header(request, field->name, field->value);
+}
+
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
                            const char *prefix)
 {
@@ -209,10 +221,8 @@ int gyre__forward_response(gyre_http_request *request, const gyre_http_response 
         return -ENOMEM;
     int status = gyre_http_omit_default_type(request);
     for (const gyre_http_field *field = fields.items; status == 0 && field < fields.items + fields.count; field++)
-        if (goes_end_to_end(field, &hop_names) && !gyre__span_is(gyre__http_name(field), "date"))
-            status = gyre__span_is(gyre__http_name(field), "location")
-                         ? gyre__add_location(request, field->value, to, prefix)
-                         : gyre_http_add_header(request, field->name, field->value);
+        if (goes_end_to_end(field, &hop_names))
+            status = add_response_header(request, field, to, prefix);
     if (hop_names.index)
         gyre__hop_names_free(&hop_names);
     return status;

@@ -25,6 +25,19 @@ Test(dial, a_proxy_gets_the_whole_url_and_its_own_credentials)
        -EPROTONOSUPPORT);
 }
 
+Test(dial, a_calls_proxy_authorization_replaces_the_proxys_credentials)
+{
+    use_proxy();
+    outcome pending = {0};
+    gyre_http_pair login = {"proxy-authorization", "Bearer a"};
+    START(&pending, "http://far.test/", .headers = &login, .header_count = 1);
+    gyre_stream *peer = pick_up();
+    SAME(hear_request(peer), "GET http://far.test/ HTTP/1.1\r\nHost: far.test\r\nUser-Agent: gyre/" GYRE_VERSION
+                             "\r\nproxy-authorization: Bearer a\r\n\r\n");
+    say(peer, FINE);
+    ANSWERS(wait_for(&pending), 200, "fine");
+}
+
 Test(dial, https_goes_through_a_tunnel_and_the_server_never_sees_the_proxys_credentials)
 {
     make_site();

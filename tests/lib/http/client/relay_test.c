@@ -15,6 +15,8 @@ static void relay(void *unused, gyre_http_request *request)
     (void)unused;
     if (gyre_http_header(request, "read-first"))
         OK(gyre_await(gyre_http_read, request).status);
+    if (gyre_http_header(request, "add-type"))
+        OK(gyre_http_add_header(request, "Content-Type", "application/json"));
     gyre_http_relay(client, request, &options, NULL, NULL, NULL);
 }
 
@@ -242,6 +244,15 @@ Test(relay, a_response_with_no_content_type_gets_none)
     reply answer = hear(down);
     GIVES(answer, 200, "hi");
     cr_assert_null(strcasestr(answer.head, "Content-Type"));
+}
+
+Test(relay, the_upstreams_content_type_replaces_the_handlers)
+{
+    say(down, "GET / HTTP/1.1\r\nHost: a\r\nAdd-Type: 1\r\n\r\n");
+    answer_with(pick_up(), "HTTP/1.1 200 OK\r\nContent-Type: image/png\r\nContent-Length: 2\r\n\r\nhi");
+    reply answer = hear(down);
+    SAME(header_of(&answer, "Content-Type"), "image/png");
+    cr_assert_null(strstr(answer.head, "json"));
 }
 
 static gyre_stream *start_events(const char *request)

@@ -164,3 +164,21 @@ Test(wrapper, a_route_can_pass_its_request_to_another_router)
     GIVES(ask("GET /api/v1/7"), 200, "/api/v1/{a} a=7");
     gyre_http_router_destroy(inner);
 }
+
+static void add_stale_header(void *name, gyre_http_request *request)
+{
+    OK(gyre_http_add_header(request, name, "stale"));
+    OK(gyre_http_next(request));
+}
+
+Test(wrapper, the_routers_allow_and_location_replace_a_wrappers)
+{
+    serve_routes(ROUTES(NAMED("GET /a/")),
+                 WRAPPERS({add_stale_header, "allow", true}, {add_stale_header, "location", true}));
+    reply answer = ask("PUT /a/");
+    SAME(header_of(&answer, "Allow"), "GET, HEAD");
+    cr_assert_null(strstr(answer.head, "allow: stale"));
+    answer = ask("GET /a");
+    SAME(header_of(&answer, "Location"), "/a/");
+    cr_assert_null(strstr(answer.head, "location: stale"));
+}

@@ -53,6 +53,25 @@ Test(events, text_stays_text)
     expect_end(peer);
 }
 
+Test(events, a_wrappers_caching_headers_stay_and_its_type_is_replaced)
+{
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    say(client, GET("/") "\r\n");
+    gyre_http_request *request = next_request();
+    OK(gyre_http_add_header(request, "content-type", "application/json"));
+    OK(gyre_http_add_header(request, "cache-control", "no-store"));
+    OK(gyre_http_add_header(request, "x-accel-buffering", "yes"));
+    gyre_event_stream *events = NULL;
+    OK(gyre_event_stream_open(request, NULL, &events));
+    OK(gyre_event_stream_close(events, NULL, NULL));
+    reply answer = hear(client);
+    SAME(header_of(&answer, "Content-Type"), "text/event-stream");
+    SAME(header_of(&answer, "Cache-Control"), "no-store");
+    SAME(header_of(&answer, "X-Accel-Buffering"), "yes");
+    cr_assert(!strstr(answer.head, "json") && !strstr(answer.head, "no-cache") && !strstr(answer.head, "X-Accel"));
+}
+
 Test(events, a_count_of_zero_bytes_sends_an_empty_event)
 {
     gyre_event_stream *events = open_plainly();
