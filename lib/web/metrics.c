@@ -2,7 +2,7 @@
 #include <gyre/metrics.h>
 
 #include "base/thread.h"
-#include "http/routes/own_headers.h"
+#include "http/own_headers.h"
 #include "web/counts.h"
 
 #include <gyre.h>

@@ -2,7 +2,7 @@
 #include "http/events/stream.h"
 
 #include "http/events/format.h"
-#include "http/routes/own_headers.h"
+#include "http/own_headers.h"
 #include "http/websocket/frame.h"
 #include "http/websocket/unacknowledged.h"
 

@@ -1,8 +1,8 @@
 /* Taking a request through its route's wrappers to its handler. */
 #include "http/dispatch.h"
+#include "http/own_headers.h"
 #include "http/path.h"
 #include "http/routes/context.h"
-#include "http/routes/own_headers.h"
 #include "http/routes/router.h"
 #include "http/routes/search.h"
 

@@ -4,7 +4,7 @@
 #include "http/client/relay/paths.h"
 #include "http/client/words.h"
 #include "http/fields.h"
-#include "http/routes/own_headers.h"
+#include "http/own_headers.h"
 
 #include <gyre/http_request.h>
 
