@@ -59,11 +59,12 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     if ((type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) || !(flags & NGHTTP2_FLAG_END_STREAM))
         return 0;
     gyre__h2_request *request = find_request(session, frame->hd.stream_id);
-    if (request) {
-        request->input_ended = true;
-        gyre__h2_wake(request);
-    }
-    return 0;
+    if (!request)
+        return 0;
+    request->input_ended = true;
+    gyre__h2_wake(request);
+    /* If curl 7.88 ends its upload after a response of unknown size, it waits until some frame arrives. */
+    return request->skips_input ? callback_result(nghttp2_submit_window_update(session, NGHTTP2_FLAG_NONE, 0, 1)) : 0;
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data, size_t size, void *arg)

@@ -232,6 +232,25 @@ Test(streams, an_early_response_tells_the_client_to_stop_sending)
     IS(expect_frame(NGHTTP2_RST_STREAM, 1)->code, NGHTTP2_NO_ERROR);
 }
 
+static int connection_window_updates;
+
+static void count_connection_window_updates(const frame *got)
+{
+    connection_window_updates += got->type == NGHTTP2_WINDOW_UPDATE && got->id == 0;
+}
+
+Test(streams, a_frame_answers_the_end_of_an_upload_that_outlasts_its_response)
+{
+    begin((gyre_http_server_options){0});
+    OK(gyre_http_respond_status(start_request(1, 0, FIELDS("POST", "/")), 403));
+    expect_frame(NGHTTP2_HEADERS, 1);
+    expect_frame(NGHTTP2_DATA, 1);
+    send_frame(NGHTTP2_DATA, END_STREAM, 1, "late", 4);
+    round_trip(count_connection_window_updates);
+    round_trip(count_connection_window_updates);
+    IS(connection_window_updates, 1);
+}
+
 Test(streams, a_stop_sends_goaway_and_finishes_what_was_on_its_way)
 {
     gyre_cancel *stop = new_token();
