@@ -1,166 +1,16 @@
 /*
- * websocket [--port N] [--threads N] [--redis URL]
- *
- * WebSockets on every core. /echo echoes, and /room sends each message to all members, the sender too. /events follows
- * the room as server-sent events, and / is a page that joins it. Servers with the same --redis share their room.
- */
-#include <gyre/topic.h>
-#include <gyre/web.h>
-
-#include <string.h>
-
-enum {
-    ROOM_MESSAGE_LIMIT_BYTES = 1 << 20,
-    HISTORY_BYTES = 256 << 10,
-};
-
-static const char page[] =
-    "<!doctype html><meta charset=utf-8><meta name=viewport content='width=device-width'><title>Room</title>\n"
-    "<form><input aria-label=Message autofocus> <button>Send</button> <output>connecting</output></form>\n"
-    "<ul style='white-space:pre-wrap'></ul>\n"
-    "<script>\n"
-    "const [form, input, state, list] = document.querySelectorAll('form, input, output, ul');\n"
-    "let socket;\n"
-    "function join() {\n"
-    "    socket = new WebSocket(location.origin.replace('http', 'ws') + '/room');\n"
-    "    socket.onopen = () => state.value = 'connected';\n"
-    "    socket.onclose = () => { state.value = 'reconnecting'; setTimeout(join, 1000); };\n"
-    "    socket.onmessage = ({data}) => list.appendChild(document.createElement('li')).textContent =\n"
-    "        typeof data === 'string' ? data : `(${data.size} bytes)`;\n"
-    "}\n"
-    "form.onsubmit = event => {\n"
-    "    event.preventDefault();\n"
-    "    if (socket.readyState === WebSocket.OPEN) { socket.send(input.value); input.value = ''; }\n"
-    "};\n"
-    "join();\n"
-    "</script>\n";
-
-static gyre_topic *room;
-static const char *redis_url;
-
-static void prepare_redis(void);
-static int start_redis(void *arg, gyre_core *core);
-static void finish_redis(void *arg, gyre_core *core);
-static void tell_other_servers(const gyre_message *message);
-
-static void echo(void *arg, gyre_http_request *request)
-{
-    (void)arg;
-    gyre_websocket *socket =
-        gyre_await(gyre_websocket_accept, request, &(gyre_websocket_options){.compress = true}).data;
-    if (!socket)
-        return;
-    for (const gyre_message *message; (message = gyre_await(gyre_websocket_receive, socket).data);)
-        if (gyre_await(gyre_websocket_send, socket, message->type, message->data, message->size).status < 0)
-            break;
-    gyre_websocket_close(socket, NULL, NULL);
-}
-
-/* A sender that is too far ahead of some core waits for it. */
-static int publish(const gyre_message *message)
-{
-    int status = 0;
-    while ((status = gyre_topic_publish(room, message->type, message->data, message->size)) == -ENOBUFS)
-        if (gyre_fiber_sleep(10 * GYRE_MILLISECOND) < 0)
-            break;
-    if (status == 0)
-        tell_other_servers(message);
-    return status;
-}
-
-static void join_room(void *arg, gyre_http_request *request)
-{
-    (void)arg;
-    gyre_websocket_options options = {.message_limit_bytes = ROOM_MESSAGE_LIMIT_BYTES};
-    gyre_websocket *socket = gyre_await(gyre_websocket_accept, request, &options).data;
-    if (!socket)
-        return;
-    int status = gyre_topic_subscribe(room, socket);
-    for (const gyre_message *message; status == 0 && (message = gyre_await(gyre_websocket_receive, socket).data);)
-        status = publish(message);
-    if (status < 0)
-        gyre_websocket_shutdown(socket, GYRE_WEBSOCKET_INTERNAL_ERROR, NULL);
-    gyre_websocket_close(socket, NULL, NULL);
-}
-
-static void follow_room(void *arg, gyre_http_request *request)
-{
-    (void)arg;
-    gyre_topic_serve_events(room, request);
-}
-
-static void show_page(void *arg, gyre_http_request *request)
-{
-    (void)arg;
-    gyre_http_add_header(request, "Content-Type", "text/html; charset=utf-8");
-    gyre_http_respond(request, 200, page, strlen(page));
-}
-
-static const gyre_http_route routes[] = {
-    {.pattern = "GET /echo", .handler = echo},
-    {.pattern = "GET /room", .handler = join_room},
-    {.pattern = "GET /events", .handler = follow_room},
-    {.pattern = "GET /{$}", .handler = show_page},
-    {0},
-};
-
-static void prepare(void *arg)
-{
-    (void)arg;
-    int status = gyre_topic_create(&(gyre_topic_options){.history_bytes = HISTORY_BYTES}, &room);
-    if (status < 0)
-        gyre_command_fail(GYRE_EXIT_FAILED, "cannot create the room: %s", strerror(-status));
-    if (redis_url)
-        prepare_redis();
-}
-
-int main(int argc, char **argv)
-{
-    const gyre_flag flags[] = {
-        {.name = "redis", .value = "URL", .help = "Share the room through this Redis server", .text = &redis_url}, {0}};
-    gyre_web_options options = {.routes = routes, .prepare = prepare, .start = start_redis, .finish = finish_redis};
-    options.command = (gyre_command){.summary = "Serves WebSockets at /echo and /room.", .flags = flags};
-    int status = gyre_web_main(argc, argv, &options);
-    gyre_topic_destroy(room);
-    return status;
-}
-
-#ifndef HAVE_HIREDIS
-
-static void prepare_redis(void)
-{
-    gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--redis needs hiredis: install it (libhiredis-dev) and build again");
-}
-
-static int start_redis(void *arg, gyre_core *core)
-{
-    (void)arg, (void)core;
-    return 0;
-}
-
-static void finish_redis(void *arg, gyre_core *core)
-{
-    (void)arg, (void)core;
-}
-
-static void tell_other_servers(const gyre_message *message)
-{
-    (void)message;
-}
-
-#else
-
-/*
  * Each core publishes on a connection of its own, and the first core also subscribes. A message in Redis is its
  * server's random ID, one byte for its type, and its data. Members of the sender's own server get it without Redis, so
  * while Redis is away each server's room goes on by itself.
  */
+#include "bridge.h"
 
 #include <hiredis/async.h>
 #include <netdb.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 
 #define CHANNEL "gyre-room"
@@ -187,6 +37,7 @@ typedef struct redis_link {
     size_t unanswered_bytes;
 } redis_link;
 
+static gyre_topic *room;
 static char server_id[SERVER_ID_BYTES], address_text[1024];
 static const char *redis_user, *redis_password;
 static gyre_host redis_host;
@@ -207,10 +58,11 @@ static const char *unescape(char *text)
 }
 
 /* A database number at the end is ignored, as channels belong to no database. */
-static void prepare_redis(void)
+void bridge_prepare(const char *url, gyre_topic *topic)
 {
-    bool valid = strncasecmp(redis_url, "redis://", strlen("redis://")) == 0 && strlen(redis_url) < sizeof address_text;
-    snprintf(address_text, sizeof address_text, "%s", valid ? redis_url + strlen("redis://") : "");
+    room = topic;
+    bool valid = strncasecmp(url, "redis://", strlen("redis://")) == 0 && strlen(url) < sizeof address_text;
+    snprintf(address_text, sizeof address_text, "%s", valid ? url + strlen("redis://") : "");
     char *host = strrchr(address_text, '@');
     if (host) {
         *host++ = '\0';
@@ -366,7 +218,7 @@ static void wait_for_subscriber(void)
             unheard_bytes = 0;
 }
 
-static void tell_other_servers(const gyre_message *message)
+void bridge_send(const gyre_message *message)
 {
     if (!publisher.context)
         return;
@@ -454,14 +306,14 @@ static int start_link(redis_link *link, gyre_core *core, bool subscribes)
     return status;
 }
 
-static int start_redis(void *arg, gyre_core *core)
+int bridge_start(void *arg, gyre_core *core)
 {
     (void)arg;
-    int status = redis_url ? start_link(&publisher, core, false) : 0;
-    return redis_url && status == 0 && core->index == 0 ? start_link(&subscriber, core, true) : status;
+    int status = room ? start_link(&publisher, core, false) : 0;
+    return room && status == 0 && core->index == 0 ? start_link(&subscriber, core, true) : status;
 }
 
-static void finish_redis(void *arg, gyre_core *core)
+void bridge_finish(void *arg, gyre_core *core)
 {
     (void)arg, (void)core;
     if (publisher.context)
@@ -469,5 +321,3 @@ static void finish_redis(void *arg, gyre_core *core)
     if (subscriber.context)
         redisAsyncFree(subscriber.context);
 }
-
-#endif
