@@ -1,6 +1,7 @@
 /* Listing what keeps a loop running. */
 #include "flow/fiber.h"
 #include "loop/handle.h"
+#include "os/poller.h"
 
 typedef struct receiver {
     gyre__holder_fn *fn;
@@ -14,8 +15,9 @@ static void list_holders(gyre_loop *loop, gyre__holder_fn *fn, void *arg)
     gyre__timers_report(loop, fn, arg);
     GYRE__EACH (link, &loop->ops) {
         const gyre_op *op = GYRE__OWNER(link, gyre_op, link);
+        gyre_holder holder = gyre__poller_name_holder((gyre_holder){"operation", (const void *)op->cb, op->arg});
         if (op->referenced)
-            fn(arg, &(gyre_holder){"operation", (const void *)op->cb, op->arg});
+            fn(arg, &holder);
     }
     GYRE__EACH (link, &loop->open_handles) {
         const gyre__handle *handle = GYRE__OWNER(link, gyre__handle, task.link);

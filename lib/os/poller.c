@@ -1,7 +1,13 @@
 /* A poller repeats gyre_poll(). To change the events it cancels the pending wait, whose callback starts the next. */
+#include "os/poller.h"
+
+#include "fd/descriptor.h"
+
 #include <gyre/cancel.h>
 #include <gyre/handle.h>
 #include <gyre/poller.h>
+
+#include <poll.h>
 
 enum {
     ALWAYS_REPORTED = GYRE_POLL_ERROR | GYRE_POLL_HANG_UP,
@@ -53,18 +59,37 @@ static int start(poller *self)
     return 0;
 }
 
+/*
+ * A wait that was cancelled reports nothing. So the descriptor is checked here, or a poller whose events change in
+ * every turn would never be called. @return The events that are ready, or a negative errno.
+ */
+static int ready_events(const poller *self, const gyre_result *result)
+{
+    if (gyre_cancel_status(self->token) == 0)
+        return result->status < 0 ? result->status : (int)result->count;
+    int ready = self->events ? gyre__descriptor_poll(self->fd, (short)(self->events & EVENTS)) : 0;
+    return ready & POLLNVAL ? -EBADF : ready;
+}
+
 static void on_polled(void *arg, const gyre_result *result)
 {
     poller *self = arg;
-    if (gyre_cancel_status(self->token) == 0) {
-        self->events = result->status < 0 ? 0 : self->events;
-        self->fn(self->arg, result->status < 0 ? result->status : (int)result->count);
-    }
+    int ready = ready_events(self, result);
+    if (ready < 0)
+        self->events = 0;
+    if (ready)
+        self->fn(self->arg, ready);
     self->waiting = false;
     int status = self->events ? start(self) : 0;
     if (status < 0)
         self->fn(self->arg, status);
     gyre_handle_release(self);
+}
+
+gyre_holder gyre__poller_name_holder(gyre_holder holder)
+{
+    const poller *self = holder.callback == (const void *)on_polled ? holder.arg : NULL;
+    return self ? (gyre_holder){"poller", (const void *)self->fn, self->arg} : holder;
 }
 
 int gyre_poller_create(gyre_loop *loop, int fd, gyre_poller_fn *fn, void *arg, gyre_poller **out)

@@ -91,3 +91,39 @@ Test(poller, a_closed_descriptor_is_reported_once)
     IS(last_events, -EBADF);
     OK(gyre_poller_destroy(poller));
 }
+
+static void change_events(void *arg)
+{
+    (void)arg;
+    OK(gyre_poller_set(poller, GYRE_POLL_READABLE | GYRE_POLL_PRIORITY));
+}
+
+Test(poller, reports_input_although_its_events_change_in_every_turn)
+{
+    create(count_call);
+    IS(write(ends[1], "x", 1), 1);
+    for (int turn = 0; turn < 100; turn++) {
+        OK(gyre_poller_set(poller, GYRE_POLL_READABLE));
+        OK(gyre_immediate(loop, change_events, NULL));
+        IS(gyre_loop_run_once(loop, 0), 1);
+    }
+    cr_assert_geq(calls, 90);
+    IS(last_events, GYRE_POLL_READABLE);
+    finish();
+}
+
+static void note_holder(void *found, const gyre_holder *holder)
+{
+    *(gyre_holder *)found = *holder;
+}
+
+Test(poller, is_listed_among_the_holders_with_its_own_callback)
+{
+    gyre_holder holder = {0};
+    create(count_call);
+    OK(gyre_poller_set(poller, GYRE_POLL_READABLE));
+    OK(gyre_loop_holders(loop, note_holder, &holder));
+    cr_assert_str_eq(holder.kind, "poller");
+    cr_assert(holder.callback == (const void *)count_call && !holder.arg);
+    finish();
+}
