@@ -60,7 +60,7 @@ int gyre_stats_kernel_workers(const gyre_stats *stats);
  * and `callback` and `arg` are the fiber's function and its argument.
  */
 typedef struct gyre_holder {
-    const char *kind;     /**< Such as "timer", "read", "write", "operation" or "close". */
+    const char *kind;     /**< Such as "timer", "read", "poller", "operation" or "close". */
     const void *callback; /**< The function that is waited for, if any. See gyre_code_name(). */
     void *arg;
 } gyre_holder;
@@ -82,9 +82,9 @@ GYRE_MUST_USE int gyre_fiber_dump(gyre_loop *loop, gyre_cancel *cancel, gyre_cb 
 /**
  * From now on, signal `number`, usually SIGQUIT, writes that text to standard error, and the process goes on. A
  * dedicated thread writes it, so it works while every loop is stuck, and no loop waits for standard error. Any thread
- * may call it. A child of fork() has to call it again.
+ * may call it. A child of fork() has to call it again. The signal still reaches its watchers.
  *
- * @return 0, -EINVAL for a signal that cannot be caught, or -EAGAIN if the system refused the thread.
+ * @return 0, -EINVAL for a signal that gyre_signal_open() refuses, or -EAGAIN if the system refused the thread.
  */
 int gyre_fiber_dump_on_signal(int number);
 
@@ -107,7 +107,8 @@ typedef void gyre_stall_fn(void *arg, const gyre_stall *stall);
  * ticks and promise reactions that follow a callback count with it. A NULL `fn` ends the watch.
  *
  * A dedicated thread watches the clock while the loop is active, and takes the backtrace. It sends the signal
- * SIGRTMAX-1, but only while the callback is using the CPU, so no system call is interrupted.
+ * SIGRTMAX-1, but only while the callback is using the CPU, so no system call is interrupted. The call unblocks that
+ * signal in the loop's thread.
  */
 int gyre_loop_watch_stalls(gyre_loop *loop, uint64_t threshold_ns, gyre_stall_fn *fn, void *arg);
 

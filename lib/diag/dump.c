@@ -1,12 +1,13 @@
 /* The text of a fiber dump. It is written off the loops, since naming a function reads its file. */
 #include "diag/census.h"
 #include "os/cpus.h"
+#include "os/signal.h"
 
 #include <gyre/pool.h>
 
+#include <inttypes.h>
 #include <poll.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -63,14 +64,21 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
+/* "%f" would follow the program's locale, which may have a decimal comma. */
+static void print_seconds(dump *self, uint64_t time_ns, const char *after)
+{
+    uint64_t time_ms = (time_ns + GYRE_MILLISECOND / 2) / GYRE_MILLISECOND;
+    fprintf(self->out, "%" PRIu64 ".%03" PRIu64 "%s", time_ms / 1000, time_ms % 1000, after);
+}
+
 static void print_count(dump *self, const gyre__fiber_count *count)
 {
     const char *name = gyre__fiber_count_name(count);
     fprintf(self->out, "%zu fiber%s \"%s\" awaiting %s for ", count->fibers, plural(count->fibers),
             *name ? name : name_of(self, (const void *)count->fn), count->site);
     if (count->longest_ns - count->shortest_ns >= GYRE_MILLISECOND)
-        fprintf(self->out, "%.3f to ", (double)count->shortest_ns / GYRE_SECOND);
-    fprintf(self->out, "%.3f s\n", (double)count->longest_ns / GYRE_SECOND);
+        print_seconds(self, count->shortest_ns, " to ");
+    print_seconds(self, count->longest_ns, " s\n");
     print_frames(self, count->frames, count->frame_count);
 }
 
@@ -131,12 +139,9 @@ int gyre_fiber_dump(gyre_loop *loop, gyre_cancel *cancel, gyre_cb *cb, void *arg
 
 static sem_t signalled;
 
-static void on_signal(int number)
+static void on_signal(void)
 {
-    (void)number;
-    int saved_errno = errno;
     sem_post(&signalled);
-    errno = saved_errno;
 }
 
 /* A line at a time, so that a pipe does not mix another writer's bytes into one. The descriptor may be non-blocking. */
@@ -157,10 +162,7 @@ static void write_lines(const char *text)
 static void *run_dumper(void *number)
 {
     pthread_setname_np(pthread_self(), "gyre-dump");
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, (int)(intptr_t)number);
-    pthread_sigmask(SIG_UNBLOCK, &one, NULL);
+    gyre__signal_set_blocked((int)(intptr_t)number, false);
     for (;;) {
         if (sem_wait(&signalled) < 0)
             continue;
@@ -187,11 +189,10 @@ static int start_dumper(int number)
 int gyre_fiber_dump_on_signal(int number)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (number == SIGKILL || number == SIGSTOP || sigaction(number, NULL, NULL) < 0)
+    if (!gyre__signal_can_be_caught(number))
         return -EINVAL;
     pthread_mutex_lock(&lock);
     int status = start_dumper(number);
     pthread_mutex_unlock(&lock);
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
-    return status ?: gyre__errno(sigaction(number, &action, NULL));
+    return status ?: gyre__signal_catch(number, on_signal);
 }

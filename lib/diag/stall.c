@@ -10,6 +10,7 @@
 #include "diag/backtrace.h"
 #include "diag/timespec.h"
 #include "os/cpus.h"
+#include "os/signal.h"
 #include "time/clock.h"
 
 #include <execinfo.h>
@@ -211,6 +212,7 @@ static int start_watchdog(detector *self)
     backtrace(self->computing[STALLS].trace.frames, 1);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(STALL_SIGNAL, &action, NULL);
+    gyre__signal_set_blocked(STALL_SIGNAL, false);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = STALL_SIGNAL};
     event._sigev_un._tid = gettid();
     if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &self->cpu_timer) < 0)

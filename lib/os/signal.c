@@ -2,6 +2,8 @@
  * Signals. The handler counts a delivery and writes to that signal's eventfd, which each watcher's ring polls.
  * Unlike a signalfd, this needs no signal blocked in any thread, and every watcher sees every delivery.
  */
+#include "os/signal.h"
+
 #include "loop/handle.h"
 #include "loop/wakeup.h"
 
@@ -24,6 +26,7 @@ typedef struct catcher {
     atomic_uint deliveries;
     atomic_uint handlers_running;
     atomic_int wakeup_fd;
+    void (*_Atomic fn)(void); /* Of gyre__signal_catch(). */
     size_t watchers;
     struct sigaction before;
 } catcher;
@@ -44,8 +47,12 @@ static void on_signal(int number)
     self->deliveries++;
     gyre__wakeup_send(self->wakeup_fd);
     self->handlers_running--;
+    if (self->fn)
+        self->fn();
     errno = saved_errno;
 }
+
+static const struct sigaction catching = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
 
 static int install(int number)
 {
@@ -54,10 +61,9 @@ static int install(int number)
     if (wakeup_fd < 0)
         return wakeup_fd;
     self->wakeup_fd = wakeup_fd;
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
-    int status = gyre__errno(sigaction(number, &action, &self->before));
+    int status = gyre__errno(sigaction(number, &catching, &self->before));
     if (status < 0)
-        close(wakeup_fd);
+        close(atomic_exchange(&self->wakeup_fd, -1));
     return status;
 }
 
@@ -89,7 +95,21 @@ static void stop_catching(int number)
     pthread_mutex_unlock(&catchers_lock);
 }
 
-static bool set_blocked(int number, bool blocked)
+/* The handler becomes the disposition that the last watcher restores, so it stays. */
+int gyre__signal_catch(int number, void (*fn)(void))
+{
+    catcher *self = &catchers[number];
+    pthread_mutex_lock(&catchers_lock);
+    if (self->watchers == 0)
+        self->wakeup_fd = -1;
+    self->fn = fn;
+    self->before = catching;
+    int status = gyre__errno(sigaction(number, &catching, NULL));
+    pthread_mutex_unlock(&catchers_lock);
+    return status;
+}
+
+bool gyre__signal_set_blocked(int number, bool blocked)
 {
     sigset_t one, before;
     sigemptyset(&one);
@@ -101,7 +121,7 @@ static bool set_blocked(int number, bool blocked)
 /* A process can start with a signal blocked in every thread, so a thread that has a watcher accepts the signal. */
 static void unblock_in_this_thread(int number)
 {
-    thread_masks[number].was_blocked |= set_blocked(number, false);
+    thread_masks[number].was_blocked |= gyre__signal_set_blocked(number, false);
     thread_masks[number].watchers++;
 }
 
@@ -109,7 +129,7 @@ static void restore_in_this_thread(int number)
 {
     if (--thread_masks[number].watchers > 0 || !thread_masks[number].was_blocked)
         return;
-    set_blocked(number, true);
+    gyre__signal_set_blocked(number, true);
     thread_masks[number].was_blocked = false;
 }
 
@@ -145,15 +165,15 @@ static void start_close(gyre__handle *handle)
 
 static const gyre__handle_type signal_type = {.name = "signal", .requests = 1, .close = start_close};
 
-/* Returning from the handler of a fault would only repeat the fault. */
-static bool can_watch(int number)
+bool gyre__signal_can_be_caught(int number)
 {
-    return number > 0 && number < NSIG && number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE;
+    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
+    return !is_fault && number != SIGKILL && number != SIGSTOP && sigaction(number, NULL, NULL) == 0;
 }
 
 int gyre_signal_open(gyre_loop *loop, int number, gyre_signal **out)
 {
-    if (!out || !can_watch(number))
+    if (!out || !gyre__signal_can_be_caught(number))
         return -EINVAL;
     gyre__handle *handle = NULL;
     int status = gyre__handle_create(loop, &signal_type, sizeof(gyre_signal), &handle);

@@ -3,9 +3,11 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <locale.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdlib.h>
 
 SUITE(dump);
 
@@ -81,6 +83,22 @@ Test(dump, lists_names_awaits_times_and_frames_and_counts_equal_fibers_together)
     OK(gyre_cancel_fire(stop));
     OK(gyre_loop_run(loop));
     expect_dump("Process * has 0 fibers on 1 loop\n");
+}
+
+Test(dump, times_have_a_decimal_point_in_every_locale)
+{
+    if (run_shell("localedef -i de_DE -f ISO-8859-1 ./de_DE").status != 0)
+        cr_skip_test("localedef cannot make the locale de_DE");
+    OK(setenv("LOCPATH", ".", true));
+    cr_assert(setlocale(LC_NUMERIC, "de_DE"));
+    use_loop((gyre_loop_options){.virtual_time = true});
+    spawn(visitor, NULL, 1);
+    OK(RUN(gyre_sleep, loop, 1500 * GYRE_MILLISECOND).status);
+    spawn(visitor, NULL, 1);
+    OK(RUN(gyre_sleep, loop, 7 * GYRE_MILLISECOND).status);
+    expect_dump("* for 0.007 to 1.507 s\n*");
+    OK(gyre_cancel_fire(stop));
+    setlocale(LC_NUMERIC, "C");
 }
 
 static void try_long_names(void *arg)
@@ -209,6 +227,39 @@ Test(dump, a_signal_writes_it_once_standard_error_has_room_and_the_loop_goes_on)
     close(ends[1]);
     OK(close_stream(errors));
     OK(gyre_cancel_fire(stop));
+}
+
+static void expect_dump_on(int number, gyre_stream *errors, gyre_signal *watcher)
+{
+    OK(raise(number));
+    if (watcher)
+        IS(RUN_WITH(deadline_in(30 * GYRE_SECOND), gyre_signal_wait, watcher).count, 1);
+    read_until(errors, "Process * has 0 fibers on 0 loops\n");
+}
+
+Test(dump, shares_its_signal_with_watchers_that_open_before_or_after)
+{
+    int ends[2], saved = dup(STDERR_FILENO);
+    OK(pipe(ends));
+    IS(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
+    gyre_stream *errors = NULL;
+    OK(gyre_stream_adopt(loop, ends[0], &errors));
+    IS(gyre_fiber_dump_on_signal(SIGSEGV), -EINVAL);
+    for (int i = 0; i < 2; i++) {
+        gyre_signal *watcher = NULL;
+        OK(gyre_signal_open(loop, SIGUSR1, &watcher));
+        if (i == 0)
+            OK(gyre_fiber_dump_on_signal(SIGUSR1));
+        expect_dump_on(SIGUSR1, errors, watcher);
+        outcome closed = {0};
+        OK(gyre_signal_close(watcher, record, &closed));
+        OK(wait_for(&closed).status);
+        expect_dump_on(SIGUSR1, errors, NULL);
+    }
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    close(ends[1]);
+    OK(close_stream(errors));
 }
 
 /* Its standard error is joined to its output. */

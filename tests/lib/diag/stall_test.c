@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -153,4 +154,14 @@ Test(stall, an_endless_computation_is_reported_while_it_lasts_and_again_when_it_
     run_as_callback(spin_until_reported);
     cr_assert(strstr(frames, " spin_until_reported "), "%s", frames);
     IS(stalls, 1);
+}
+
+Test(stall, a_computation_has_frames_although_the_program_blocked_every_signal)
+{
+    sigset_t all;
+    sigfillset(&all);
+    OK(pthread_sigmask(SIG_BLOCK, &all, NULL));
+    OK(gyre_loop_watch_hangs(loop, 200 * GYRE_MILLISECOND, note_frames, NULL));
+    run_as_callback(spin_until_reported);
+    cr_assert(strstr(frames, " spin_until_reported "), "%s", frames);
 }
