@@ -21,7 +21,7 @@ typedef enum gyre_child_fd_kind {
     GYRE_CHILD_READS,   /**< A new pipe that the child reads. The parent's end goes to `*made`. */
     GYRE_CHILD_WRITES,  /**< A new pipe that the child writes. Likewise. */
     GYRE_CHILD_SOCKET,  /**< A new Unix socket, for both directions and for passing descriptors. Likewise. */
-    GYRE_CHILD_FD,      /**< A copy of the parent's `fd`. */
+    GYRE_CHILD_FD,      /**< A copy of the parent's `fd`. If that is a stream's, it is made blocking as below. */
     GYRE_CHILD_STREAM,  /**< A copy of gyre_stream_share() of `stream`, made blocking if it becomes 0, 1 or 2. */
     GYRE_CHILD_SAME,    /**< The same as the child's lower descriptor `fd`, like the shell's 2>&1. */
 } gyre_child_fd_kind;

@@ -6,6 +6,7 @@
 #include <gyre/local.h>
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -43,17 +44,41 @@ static int open_channel(gyre__child_fds *self, int number, gyre_loop *loop, gyre
 }
 
 /*
+ * Programs expect their standard descriptors to block, and fail at the first EAGAIN.
+ *
  * A standard stream shares its flags with other processes, so they are left unchanged. A terminal was reopened, so its
  * flags are private.
  */
+static void make_blocking(const gyre__descriptor *stream)
+{
+    if (!stream->standard || isatty(stream->fd))
+        fcntl(stream->fd, F_SETFL, fcntl(stream->fd, F_GETFL) & ~O_NONBLOCK);
+}
+
 static int share_stream(gyre_stream *stream, int number)
 {
     GYRE__RESOLVE(stream);
     int fd = gyre_stream_share(stream);
-    if (fd < 0 || number > STDERR_FILENO)
+    if (fd >= 0 && number <= STDERR_FILENO)
+        make_blocking(gyre__descriptor_of(stream));
+    return fd;
+}
+
+/* Only a stream's descriptor is made blocking, since the owner of any other may rely on its flags. */
+static int share_descriptor(gyre_loop *loop, int fd, int number)
+{
+    if (number > STDERR_FILENO || !(fcntl(fd, F_GETFL) & O_NONBLOCK))
         return fd;
-    if (!gyre__descriptor_of(stream)->standard || isatty(fd))
-        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+    GYRE__EACH (link, &loop->open_handles) {
+        gyre__handle *handle = GYRE__OWNER(link, gyre__handle, task.link);
+        bool is_stream = strcmp(handle->type->name, "stream") == 0;
+        const gyre__descriptor *stream =
+            is_stream ? gyre__descriptor_under(GYRE__OWNER(handle, gyre_stream, handle)) : NULL;
+        if (stream && stream->fd == fd) {
+            make_blocking(stream);
+            break;
+        }
+    }
     return fd;
 }
 
@@ -69,7 +94,7 @@ static int open_source(gyre__child_fds *self, int number, gyre_loop *loop, const
     case GYRE_CHILD_SOCKET:
         return wanted->made ? open_channel(self, number, loop, wanted->kind) : -EINVAL;
     case GYRE_CHILD_FD:
-        return wanted->fd;
+        return share_descriptor(loop, wanted->fd, number);
     case GYRE_CHILD_STREAM:
         return share_stream(wanted->stream, number);
     case GYRE_CHILD_SAME:

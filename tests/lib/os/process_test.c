@@ -185,6 +185,25 @@ Test(process, cannot_overtake_what_its_parent_has_queued)
     OK(close_stream(client));
 }
 
+Test(process, waits_for_room_in_a_stream_that_it_got_by_its_descriptor)
+{
+    gyre_stream *log = NULL;
+    const char *count = "sleep 0.2; test $(wc -c) = 1000000";
+    gyre_process *reader = spawn(ARGS("sh", "-c", count), OPTIONS(.fds[0] = {GYRE_CHILD_READS, .made = &log}));
+    OK(finish(spawn(ARGS("head", "-c", "1000000", "/dev/zero"),
+                    OPTIONS(.fds[1] = {GYRE_CHILD_FD, .fd = gyre_stream_share(log)}))));
+    OK(close_stream(log));
+    OK(finish(reader));
+}
+
+Test(process, leaves_the_flags_of_a_descriptor_that_is_no_stream)
+{
+    int fd = open("/dev/null", O_WRONLY | O_NONBLOCK);
+    OK(finish(spawn(ARGS("true"), OPTIONS(.fds[1] = {GYRE_CHILD_FD, .fd = fd}))));
+    IS(fcntl(fd, F_GETFL) & O_NONBLOCK, O_NONBLOCK);
+    OK(close(fd));
+}
+
 /* The parent goes on writing for as long as the child does. */
 static void expect_both_to_be_logged(gyre_stream *log, gyre_child_fd output)
 {
