@@ -129,7 +129,6 @@ static void read_control(arrival *self, const struct cmsghdr *header)
     }
 }
 
-/* The kernel names no buffer for an empty datagram. */
 static void accept_datagrams(arrival *self, uint32_t size)
 {
     if (self->buffer)
@@ -158,9 +157,14 @@ static arrival *first_arrival(const gyre_udp *self)
 
 static void take_datagram(gyre_udp *udp, gyre_result *result)
 {
-    static char nothing[1];
     arrival *first = first_arrival(udp);
-    *result = (gyre_result){.status = first->status, .data = nothing};
+    /* The kernel names no buffer for an empty datagram, but gyre_buffer_retain() needs one. */
+    if (first->status == 0 && !first->buffer &&
+        !(first->buffer = gyre__buffer_take(&gyre__udp_loop(udp)->buffers, 1))) {
+        result->status = -ENOMEM;
+        return;
+    }
+    *result = (gyre_result){.status = first->status};
     gyre__buffer *buffer = first->status == 0 ? first->buffer : NULL;
     if (first->status == 0 && udp->in.origin)
         describe(first, udp->in.origin);

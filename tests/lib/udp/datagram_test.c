@@ -232,6 +232,17 @@ Test(datagram, a_loan_lasts_until_the_next_receive_and_can_be_retained)
     OK(gyre_buffer_release(loop, first.data));
 }
 
+Test(datagram, an_empty_one_can_be_retained_like_any_other)
+{
+    open_pair("127.0.0.1");
+    send_pattern(sender, &to, 0, 0);
+    gyre_result empty = RUN(gyre_udp_receive, receiver, NULL);
+    IS(empty.count, 0);
+    OK(gyre_buffer_retain(loop, empty.data));
+    close_pair();
+    OK(gyre_buffer_release(loop, empty.data));
+}
+
 Test(datagram, read_ahead_is_bounded)
 {
     open_pair("127.0.0.1");
