@@ -10,8 +10,36 @@
 #include <unistd.h>
 
 enum {
-    MAX_NDOTS = 15
+    MAX_NDOTS = 15,
+    NO_BREAK_SPACE = 0xa0,
+    BYTE_ORDER_MARK = 0xfeff,
 };
+
+/* Keeps the ASCII of a text in UTF-16. @return Its new size. */
+static size_t narrow(unsigned char *text, size_t size)
+{
+    bool big_endian = text[0] == 0xfe;
+    for (size_t i = 0; i < size / 2; i++) {
+        unsigned unit = (unsigned)text[2 * i + !big_endian] << 8 | text[2 * i + big_endian];
+        text[i] = unit < 0x80 ? (unsigned char)unit : unit == NO_BREAK_SPACE || unit == BYTE_ORDER_MARK ? ' ' : '?';
+    }
+    text[size / 2] = '\0';
+    return size / 2;
+}
+
+void gyre__dns_make_plain(char *text, size_t size)
+{
+    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+        size = narrow((unsigned char *)text, size);
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '\0')
+            text[i] = '#';
+        else if (text[i] == ',')
+            text[i] = ' ';
+        else if (text[i] == '\xc2' && text[i + 1] == (char)NO_BREAK_SPACE)
+            text[i] = text[i + 1] = ' ';
+    }
+}
 
 /* Cuts the next line off `text`. Joining files can leave a byte order mark at the start of any line. */
 static char *take_line(char **text, const char *comment_marks)
@@ -89,6 +117,7 @@ static void read_variable(gyre__dns_settings *self, const char *keyword, const c
 {
     char value[GYRE__DNS_MAX_DOMAINS * GYRE__DNS_NAME_BYTES];
     snprintf(value, sizeof value, "%s", secure_getenv(variable) ?: "");
+    gyre__dns_make_plain(value, strlen(value));
     read_setting(self, keyword, value);
 }
 
@@ -146,6 +175,7 @@ static int index_addresses(gyre__hosts *self)
 gyre_result gyre__hosts_parse(void *hosts)
 {
     gyre__hosts *self = hosts;
+    gyre__dns_make_plain(self->text, self->text_bytes);
     size_t blank_count = 0; /* Each name follows a blank, so the number of blanks bounds the number of entries. */
     for (const char *at = self->text; at && *at; at++)
         blank_count += (unsigned char)*at <= ' ';

@@ -19,6 +19,12 @@ typedef struct gyre__dns_settings {
     bool rotate, tcp_only, edns, no_aaaa, no_tld_query;
 } gyre__dns_settings;
 
+/**
+ * Rewrites `size` bytes, which a NUL follows, as a string for the parsers. UTF-16 becomes ASCII, commas and no-break
+ * spaces become spaces, and a NUL starts a comment.
+ */
+void gyre__dns_make_plain(char *text, size_t size);
+
 /** Parses the text of a resolv.conf, which it changes and which may be NULL. `options` override the text. */
 void gyre__dns_settings_parse(gyre__dns_settings *settings, char *text, const gyre_resolver_options *options);
 
@@ -33,7 +39,7 @@ typedef struct gyre__hosts {
     char *text;
     gyre__host *entries;
     gyre__host *by_address; /* Only the first of each run of entries that have the same address. */
-    size_t count, address_count;
+    size_t text_bytes, count, address_count;
 } gyre__hosts;
 
 /** Fills in `hosts` from its `text`, which may be NULL. It is a gyre_job_fn, and fails only with -ENOMEM. */

@@ -42,6 +42,7 @@ static const char *cause_of(int status)
            : status == -EAGAIN  ? "the name servers failed or could not be reached"
            : status == -EBADMSG ? "the name server's response is malformed"
            : status == -EILSEQ  ? "the name is not ASCII: give its \"xn--\" form"
+           : status == -ENOENT  ? "the resolver's resolv_conf_path or hosts_path does not exist"
            : status == -EFBIG   ? "resolv.conf is over 1 MiB, or the hosts file is over 64 MiB"
                                 : NULL;
 }
@@ -171,7 +172,7 @@ static int status_of(int outcome)
 static void on_nothing_found(lookup *self, int outcome)
 {
     self->status = status_of(outcome);
-    if (outcome == GYRE__DNS_ONLY_ALIAS || (outcome < 0 && outcome != -ETIMEDOUT)) {
+    if (outcome == GYRE__DNS_ONLY_ALIAS || outcome == GYRE__DNS_TRUNCATED || (outcome < 0 && outcome != -ETIMEDOUT)) {
         fail(self, self->status);
         return;
     }
@@ -186,10 +187,16 @@ static void on_nothing_found(lookup *self, int outcome)
     search(self);
 }
 
-/* As in glibc, the AAAA answer is used if the servers failed on the A query. */
+/*
+ * As in glibc, the AAAA answer is used if the servers failed on the A query. But if a name lacks one family and the
+ * other's answer was too large for UDP and did not come over TCP, the name does have addresses.
+ */
 static int combined_outcome(const lookup *self)
 {
     int first = self->first.outcome, second = self->second.outcome;
+    if ((first == GYRE__DNS_NO_DATA && second == GYRE__DNS_TRUNCATED) ||
+        (second == GYRE__DNS_NO_DATA && first == GYRE__DNS_TRUNCATED))
+        return GYRE__DNS_TRUNCATED;
     bool second_answered = second >= GYRE__DNS_NO_NAME && second <= GYRE__DNS_BAD_FORMAT;
     bool prefer_second = first >= GYRE__DNS_FAILED || first == GYRE__DNS_NO_DATA || second == GYRE__DNS_ONLY_ALIAS;
     return second_answered && prefer_second ? second : first;

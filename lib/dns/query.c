@@ -172,6 +172,8 @@ static void on_response(query *self, unsigned server, gyre__dns_answer answer)
 {
     bool truncated = answer.outcome == GYRE__DNS_TRUNCATED;
     if (truncated ? !self->tcp : self->question.edns && answer.outcome >= GYRE__DNS_BAD_FORMAT) {
+        if (truncated)
+            note_failure(self, GYRE__DNS_TRUNCATED);
         self->tcp |= truncated;
         self->question.edns &= truncated;
         self->server = server;

@@ -89,7 +89,8 @@ static void load_hosts(gyre__resolver *self, const gyre_result *text)
         on_file_checked(self, -ENOMEM);
         return;
     }
-    *self->hosts = (gyre__shared_hosts){{.text = text->data}, self->hosts_file.seen_version, .users = 1};
+    *self->hosts = (gyre__shared_hosts){
+        {.text = text->data, .text_bytes = text->count}, self->hosts_file.seen_version, .users = 1};
     gyre__hosts *hosts = &self->hosts->parsed;
     if (text->count <= PARSE_ON_LOOP_BYTES ||
         gyre_pool_run(self->loop, gyre__hosts_parse, hosts, self->cancel, on_hosts_parsed, self) < 0)
@@ -100,6 +101,7 @@ static void load_hosts(gyre__resolver *self, const gyre_result *text)
 static void load_settings(gyre__resolver *self, const gyre_result *text)
 {
     gyre__dns_settings before = self->settings;
+    gyre__dns_make_plain(text->data, text->count);
     gyre__dns_settings_parse(&self->settings, text->data, &self->options);
     gyre_result_release(text);
     if (memcmp((const char *)&before, (const char *)&self->settings, sizeof before) != 0)

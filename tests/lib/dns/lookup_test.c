@@ -174,7 +174,9 @@ Test(lookup, changed_files_are_read_again_and_a_missing_one_is_an_error)
     OK(unlink("hosts"));
     write_resolv_conf(server, "# changed\n");
     run_for(GYRE_SECOND);
-    IS(status_of("box.test", AF_UNSPEC), -ENOENT);
+    gyre_result missing = RUN(gyre_resolve, resolver, "box.test", 80, AF_UNSPEC);
+    IS(missing.status, -ENOENT);
+    cr_assert_not_null(strstr(gyre_result_explain(&missing), "hosts_path"));
     write_text_file("hosts", "192.0.2.22 box.test\n");
     expect_addresses("box.test", AF_UNSPEC, "192.0.2.22:80");
     expect_addresses("four.test", AF_UNSPEC, "192.0.2.4:80");

@@ -163,6 +163,54 @@ Test(query, a_search_goes_on_past_a_domain_that_is_refused)
     IS(look_up("w.x", AF_UNSPEC), 2);
 }
 
+Test(query, a_name_whose_addresses_cannot_be_fetched_over_tcp_is_not_taken_for_missing)
+{
+    SERVE("search a.test b.test", 60, {"four.a.test", NO_TCP, ns_t_a}, {"four.a.test", NO_RECORDS},
+          {"six.a.test", NO_TCP, ns_t_aaaa}, {"six.a.test", NO_RECORDS}, {"four.b.test", ANSWER});
+    IS(look_up("four.a.test.", AF_UNSPEC), -EAGAIN);
+    IS(look_up("six.a.test.", AF_UNSPEC), -EAGAIN);
+    IS(look_up("four", AF_UNSPEC), -EAGAIN);
+    IS(look_up("four", AF_INET), -EAGAIN);
+}
+
+/* The text is Latin-1. */
+static void write_utf16(const char *path, const char *text, bool big_endian)
+{
+    FILE *file = fopen(path, "we");
+    fputs(big_endian ? "\xfe\xff" : "\xff\xfe", file);
+    for (; *text; text++)
+        fprintf(file, "%c%c", big_endian ? 0 : *text, big_endian ? *text : 0);
+    OK(fclose(file));
+}
+
+/* The server is given as an option, so a misread file sends nothing elsewhere. */
+static void expect_files_to_be_understood(void)
+{
+    OK(gyre_resolver_destroy(resolver));
+    OK(gyre_resolver_create(loop, &(gyre_resolver_options){"resolv.conf", "hosts", &server.address, 1}, &resolver));
+    for (const char *const *name = ARGS("one", "two", "db", "web"); *name; name++)
+        cr_assert_eq(look_up(*name, AF_INET), 1, "%s", *name);
+}
+
+Test(query, the_files_may_have_commas_no_break_spaces_and_zeros_or_be_in_utf16)
+{
+    SERVE("", 60, {"db.x.test", ANSWER}, {"web.y.test", ANSWER});
+    write_text_file("resolv.conf", "search x.test, y.test\n");
+    write_text_file("hosts", "192.0.2.1 one,two\n");
+    expect_files_to_be_understood();
+    write_text_file("resolv.conf", "search\u00a0x.test\u00a0y.test\n");
+    write_text_file("hosts", "192.0.2.1\u00a0one\u00a0 two\n");
+    expect_files_to_be_understood();
+    OK(run_shell("printf '\\0\\0\\nsearch x.test y.test' >resolv.conf; printf '#\\0\\n192.0.2.1 one two\\0' >hosts")
+           .status);
+    expect_files_to_be_understood();
+    for (int big_endian = 0; big_endian < 2; big_endian++) {
+        write_utf16("resolv.conf", "search x.test y.test\r\n", big_endian);
+        write_utf16("hosts", "# caf\xe9\r\n192.0.2.1\xa0one two", big_endian);
+        expect_files_to_be_understood();
+    }
+}
+
 Test(query, a_server_that_rejects_edns_is_asked_without_it)
 {
     SERVE("options edns0 attempts:1", 60, {NULL, NO_EDNS});

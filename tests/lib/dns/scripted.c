@@ -85,7 +85,7 @@ static behaviour respond(scripted_server *self, message *both, bool tcp)
                             .qr = 1,
                             .rd = 1,
                             .ra = chosen != NO_RECURSION,
-                            .tc = chosen == TRUNCATED,
+                            .tc = chosen == TRUNCATED || chosen == NO_TCP,
                             .rcode = codes[chosen],
                             .qdcount = htons(!bare)};
     both->size = bare ? NS_HFIXEDSZ : both->size;
@@ -123,8 +123,9 @@ static bool serve_connection(scripted_server *self, int fd)
     if (recv(fd, &length, 2, MSG_WAITALL) != 2 || recv(fd, both.bytes, ntohs(length), MSG_WAITALL) != ntohs(length))
         return false;
     both.size = ntohs(length);
-    if (respond(self, &both, true) == SILENCE)
-        return true;
+    behaviour chosen = respond(self, &both, true);
+    if (chosen == SILENCE || chosen == NO_TCP)
+        return chosen == SILENCE;
     length = htons(both.size);
     return send(fd, &length, 2, MSG_NOSIGNAL | MSG_MORE) > 0 && send(fd, both.bytes, both.size, MSG_NOSIGNAL) > 0;
 }

@@ -20,6 +20,7 @@ typedef enum behaviour {
     NO_RECURSION,
     NO_EDNS,   /* A format error with no question if the query has EDNS, and otherwise an answer. */
     TRUNCATED, /* The answer comes only over TCP. */
+    NO_TCP,    /* As TRUNCATED, but the connection is closed with no answer. */
     ALIAS,
     DANGLING_ALIAS,
     STRAY_RECORD, /* The answer, after a record for another name. */

@@ -47,7 +47,8 @@ static void check_settings(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    TEXT *text = text_of(data, size);
+    TEXT *text = memcpy(calloc(size + 1, 1), data, size);
+    gyre__dns_make_plain(text, size);
     check_hosts(text);
     check_settings(text);
     return 0;
