@@ -8,6 +8,7 @@
 
 #include <err.h>
 #include <hiredis/async.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -67,9 +68,11 @@ static void clean_up(void *arg)
 static void print_reply(const redisReply *reply)
 {
     if (reply->type == REDIS_REPLY_INTEGER)
-        printf("%lld\n", reply->integer);
-    else if (reply->type != REDIS_REPLY_ARRAY)
-        puts(reply->str ? reply->str : "");
+        printf("%lld", reply->integer);
+    else if (reply->str)
+        fwrite(reply->str, 1, reply->len, stdout);
+    if (reply->type != REDIS_REPLY_ARRAY)
+        putchar('\n');
     for (size_t i = 0; i < reply->elements; i++)
         print_reply(reply->element[i]);
 }
@@ -90,15 +93,17 @@ static void on_reply(redisAsyncContext *redis, void *given, void *arg)
 int main(int argc, char **argv)
 {
     gyre_address address;
+    char host[NI_MAXHOST];
     char *end = NULL;
     long port = argc > 3 ? strtol(argv[2], &end, 10) : 0;
-    if (port < 1 || port > UINT16_MAX || *end || gyre_address_parse(argv[1], 0, &address) < 0)
+    if (port < 1 || port > UINT16_MAX || *end || gyre_address_parse(argv[1], (uint16_t)port, &address) < 0 ||
+        getnameinfo(&address.any, address.size, host, sizeof host, NULL, 0, NI_NUMERICHOST) != 0)
         errx(2, "usage: with-hiredis ADDRESS PORT WORD..., as in: with-hiredis 127.0.0.1 6379 get greeting");
     gyre_loop *loop = NULL;
     int status = gyre_loop_create(NULL, &loop);
     if (status < 0)
         errx(1, "%s", gyre_loop_explain(status));
-    redisAsyncContext *redis = redisAsyncConnect(argv[1], (int)port);
+    redisAsyncContext *redis = redisAsyncConnect(host, gyre_address_port(&address));
     if (!redis || redis->err || gyre_poller_create(loop, redis->c.fd, on_ready, redis, &poller) < 0)
         errx(1, "cannot connect: %s", redis && redis->err ? redis->errstr : "out of memory");
     redis->ev.addRead = add_read;

@@ -1,4 +1,5 @@
 /* The examples that drive other libraries, against gyre's own servers. */
+#include "support/net.h"
 #include "support/program.h"
 
 #include <signal.h>
@@ -22,6 +23,12 @@ Test(libraries, hiredis_gets_replies_and_hears_of_a_refused_connection)
         run_shell("%s 127.0.0.1 %u set greeting \"$(printf %%0100000d 7)\" && %s 127.0.0.1 %u get greeting | wc -c",
                   example, port, example, port);
     cr_assert_str_eq(run.output, "OK\n100001\n");
+    gyre_stream *client = RUN(gyre_connect, loop, &kv.address).stream;
+    OK(RUN(gyre_write, client, "set bits a\0b\r\n", 14).status);
+    expect_text(client, "+OK\r\n");
+    OK(close_stream(client));
+    run = run_shell("%s 127.0.0.1 %u get bits | tr '\\0' 0", example, port);
+    cr_assert_str_eq(run.output, "a0b\n");
     OK(stop_program(&kv, SIGTERM));
     run = run_shell("%s 127.0.0.1 %u ping", example, port);
     IS(run.status, 1);
