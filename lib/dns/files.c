@@ -10,33 +10,17 @@
 #include <unistd.h>
 
 enum {
-    MAX_NDOTS = 15,
-    NO_BREAK_SPACE = 0xa0,
-    BYTE_ORDER_MARK = 0xfeff,
+    MAX_NDOTS = 15
 };
-
-/* Keeps the ASCII of a text in UTF-16. @return Its new size. */
-static size_t narrow(unsigned char *text, size_t size)
-{
-    bool big_endian = text[0] == 0xfe;
-    for (size_t i = 0; i < size / 2; i++) {
-        unsigned unit = (unsigned)text[2 * i + !big_endian] << 8 | text[2 * i + big_endian];
-        text[i] = unit < 0x80 ? (unsigned char)unit : unit == NO_BREAK_SPACE || unit == BYTE_ORDER_MARK ? ' ' : '?';
-    }
-    text[size / 2] = '\0';
-    return size / 2;
-}
 
 void gyre__dns_make_plain(char *text, size_t size)
 {
-    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
-        size = narrow((unsigned char *)text, size);
     for (size_t i = 0; i < size; i++) {
         if (text[i] == '\0')
             text[i] = '#';
         else if (text[i] == ',')
             text[i] = ' ';
-        else if (text[i] == '\xc2' && text[i + 1] == (char)NO_BREAK_SPACE)
+        else if (strncmp(text + i, "\u00a0", 2) == 0)
             text[i] = text[i + 1] = ' ';
     }
 }

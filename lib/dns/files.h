@@ -20,8 +20,8 @@ typedef struct gyre__dns_settings {
 } gyre__dns_settings;
 
 /**
- * Rewrites `size` bytes, which a NUL follows, as a string for the parsers. UTF-16 becomes ASCII, commas and no-break
- * spaces become spaces, and a NUL starts a comment.
+ * Rewrites `size` bytes, which a NUL follows, as a string for the parsers. Commas and no-break spaces
+ * become spaces, and a NUL starts a comment.
  */
 void gyre__dns_make_plain(char *text, size_t size);
 

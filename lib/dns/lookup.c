@@ -38,13 +38,14 @@ typedef struct gyre__lookup {
 
 static const char *cause_of(int status)
 {
-    return status == -ENXIO     ? "there is no host of that name or address"
-           : status == -EAGAIN  ? "the name servers failed or could not be reached"
-           : status == -EBADMSG ? "the name server's response is malformed"
-           : status == -EILSEQ  ? "the name is not ASCII: give its \"xn--\" form"
-           : status == -ENOENT  ? "the resolver's resolv_conf_path or hosts_path does not exist"
-           : status == -EFBIG   ? "resolv.conf is over 1 MiB, or the hosts file is over 64 MiB"
-                                : NULL;
+    return status == -ENXIO         ? "there is no host of that name or address"
+           : status == -EAGAIN      ? "the name servers failed or could not be reached"
+           : status == -EBADMSG     ? "the name server's response is malformed"
+           : status == -EILSEQ      ? "the name is not ASCII: give its \"xn--\" form"
+           : status == -ENOENT      ? "the resolver's resolv_conf_path or hosts_path does not exist"
+           : status == -EMEDIUMTYPE ? "resolv.conf or the hosts file is in UTF-16: save it as UTF-8"
+           : status == -EFBIG       ? "resolv.conf is over 1 MiB, or the hosts file is over 64 MiB"
+                                    : NULL;
 }
 
 static void finish(lookup *self, gyre_result result)

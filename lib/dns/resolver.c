@@ -114,6 +114,10 @@ static void on_file_read(void *arg, const gyre_result *result)
     gyre__resolver *self = arg;
     int status = result->status;
     bool absent = status == -ENOENT || status == -EACCES || status == -EPERM || status == -ENOTDIR || status == -EISDIR;
+    if (status == 0 && (strncmp(result->data, "\xff\xfe", 2) == 0 || strncmp(result->data, "\xfe\xff", 2) == 0)) {
+        gyre_result_release(result);
+        status = -EMEDIUMTYPE;
+    }
     if (status < 0 && !(absent && self->checking->optional))
         on_file_checked(self, status);
     else

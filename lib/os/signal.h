@@ -7,8 +7,7 @@
 /** A signal that reports a fault does not count, since returning from its handler would only repeat the fault. */
 bool gyre__signal_can_be_caught(int number);
 
-/** From now on, the signal's handler calls `fn`, whether or not the signal has watchers. @return 0, or a negative
- * errno. */
+/** From now on, the signal's handler calls `fn`, whether or not the signal has watchers. */
 int gyre__signal_catch(int number, void (*fn)(void));
 
 /** Blocks or unblocks a signal in the calling thread. @return Whether it was blocked. */

@@ -173,16 +173,6 @@ Test(query, a_name_whose_addresses_cannot_be_fetched_over_tcp_is_not_taken_for_m
     IS(look_up("four", AF_INET), -EAGAIN);
 }
 
-/* The text is Latin-1. */
-static void write_utf16(const char *path, const char *text, bool big_endian)
-{
-    FILE *file = fopen(path, "we");
-    fputs(big_endian ? "\xfe\xff" : "\xff\xfe", file);
-    for (; *text; text++)
-        fprintf(file, "%c%c", big_endian ? 0 : *text, big_endian ? *text : 0);
-    OK(fclose(file));
-}
-
 /* The server is given as an option, so a misread file sends nothing elsewhere. */
 static void expect_files_to_be_understood(void)
 {
@@ -192,7 +182,7 @@ static void expect_files_to_be_understood(void)
         cr_assert_eq(look_up(*name, AF_INET), 1, "%s", *name);
 }
 
-Test(query, the_files_may_have_commas_no_break_spaces_and_zeros_or_be_in_utf16)
+Test(query, the_files_may_have_commas_no_break_spaces_and_zeros)
 {
     SERVE("", 60, {"db.x.test", ANSWER}, {"web.y.test", ANSWER});
     write_text_file("resolv.conf", "search x.test, y.test\n");
@@ -204,11 +194,17 @@ Test(query, the_files_may_have_commas_no_break_spaces_and_zeros_or_be_in_utf16)
     OK(run_shell("printf '\\0\\0\\nsearch x.test y.test' >resolv.conf; printf '#\\0\\n192.0.2.1 one two\\0' >hosts")
            .status);
     expect_files_to_be_understood();
-    for (int big_endian = 0; big_endian < 2; big_endian++) {
-        write_utf16("resolv.conf", "search x.test y.test\r\n", big_endian);
-        write_utf16("hosts", "# caf\xe9\r\n192.0.2.1\xa0one two", big_endian);
-        expect_files_to_be_understood();
-    }
+}
+
+Test(query, a_file_in_utf16_is_refused_with_its_cause)
+{
+    SERVE("", 60, {"one", ANSWER});
+    OK(run_shell("printf '\\357\\273\\277192.0.2.1 one\\r\\n' | iconv -f UTF-8 -t UTF-16LE >hosts").status);
+    OK(gyre_resolver_destroy(resolver));
+    OK(gyre_resolver_create(loop, &(gyre_resolver_options){"resolv.conf", "hosts", &server.address, 1}, &resolver));
+    gyre_result refused = RUN(gyre_resolve, resolver, "one", 80, AF_INET);
+    IS(refused.status, -EMEDIUMTYPE);
+    cr_assert_not_null(strstr(gyre_result_explain(&refused), "UTF-16"));
 }
 
 Test(query, a_server_that_rejects_edns_is_asked_without_it)
