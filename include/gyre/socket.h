@@ -71,7 +71,10 @@ int gyre_listener_fd(const gyre_listener *listener);
 int gyre_listener_ref(gyre_listener *listener);
 int gyre_listener_unref(gyre_listener *listener);
 
-/** Connects to `address`. The result owns `stream`. */
+/**
+ * Connects to `address`. The result owns `stream`. TCP can connect a socket to itself when nothing listens on a local
+ * port; that gives -ECONNREFUSED.
+ */
 int gyre_connect(gyre_loop *loop, const gyre_address *address, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /** Zero means the default in every field. */

@@ -3,6 +3,7 @@
 #include "net/socket.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -17,10 +18,26 @@ typedef struct attempt {
     gyre__finding finding;
 } attempt;
 
+/*
+ * If nothing listens on a local port and the kernel happens to pick that port as the source, TCP connects the socket to
+ * itself. Closing it must leave no TIME_WAIT state, which would keep the server off its port for a minute.
+ */
+static int refuse_self_connection(const attempt *self)
+{
+    gyre_address local, peer;
+    if (gyre__socket_address(self->fd, &local) < 0 || gyre_address_port(&local) != gyre_address_port(&self->address) ||
+        gyre__socket_peer_address(self->fd, &peer) < 0 || memcmp(&local.any, &peer.any, local.size) != 0)
+        return 0;
+    setsockopt(self->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    return -ECONNREFUSED;
+}
+
 static void on_connected(gyre_op *op, int status)
 {
     attempt *self = gyre_op_state(op);
     gyre_stream *stream = NULL;
+    if (status == 0 && self->address.any.sa_family != AF_UNIX)
+        status = refuse_self_connection(self);
     if (status == 0)
         status =
             gyre__descriptor_create(op->loop, self->fd, gyre__descriptor_kind_of(self->address.any.sa_family), &stream);

@@ -36,6 +36,11 @@ int gyre__socket_address(int fd, gyre_address *address)
     return get_address(fd, address, false);
 }
 
+int gyre__socket_peer_address(int fd, gyre_address *address)
+{
+    return get_address(fd, address, true);
+}
+
 /* The writes of a turn are merged already, so Nagle's algorithm could only delay them. Accepted sockets inherit this.
  */
 int gyre__socket_create(const gyre_address *address)

@@ -8,6 +8,7 @@ bool gyre__address_valid(const gyre_address *address);
 
 int gyre__socket_set(int fd, int level, int option, int value);
 int gyre__socket_address(int fd, gyre_address *address);
+int gyre__socket_peer_address(int fd, gyre_address *address);
 
 /** @return A non-blocking stream socket for the address's family, or a negative errno. */
 int gyre__socket_create(const gyre_address *address);

@@ -125,6 +125,35 @@ Test(socket, a_port_is_taken_until_its_listener_has_closed_and_then_free_at_once
     IS(RUN(gyre_connect, loop, &address).status, -ECONNREFUSED);
 }
 
+static int bind_to(void *arg, int fd)
+{
+    const gyre_address *address = arg;
+    return bind(fd, &address->any, address->size) < 0 ? -errno : 0;
+}
+
+/* The hook does what the kernel does by chance to a client that keeps retrying a port of the ephemeral range. */
+Test(socket, a_socket_that_meets_itself_is_refused_and_leaves_the_port_to_the_server)
+{
+    for (int wildcard = 0; wildcard < 2; wildcard++) {
+        gyre_address address, target;
+        gyre_listener *listener = listen_on_loopback(&address);
+        outcome closed = {0};
+        OK(gyre_listener_close(listener, record, &closed));
+        OK(wait_for(&closed).status);
+        OK(gyre_address_parse(wildcard ? "0.0.0.0" : "127.0.0.1", gyre_address_port(&address), &target));
+        gyre_connect_options options = {.configure = bind_to, .configure_arg = &address};
+        IS(RUN(gyre_connect_using, loop, &target, &options).status, -ECONNREFUSED);
+        OK(gyre_listen(loop, &address, NULL, &listener));
+
+        /* The same port on another address is another socket. */
+        OK(gyre_address_parse("127.0.0.2", gyre_address_port(&address), &target));
+        gyre_result connected = RUN(gyre_connect_using, loop, &address, &(gyre_connect_options){.local = &target});
+        OK(connected.status);
+        gyre_result_release(&connected);
+        OK(gyre_listener_close(listener, NULL, NULL));
+    }
+}
+
 Test(socket, a_connect_that_gets_no_answer_meets_its_deadline)
 {
     gyre_address address = loopback(0);
