@@ -109,14 +109,15 @@ int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes);
 /** Creates a set of fibers that are cancelled and joined together. `cancel` also cancels them, and may be NULL. */
 GYRE_MUST_USE int gyre_fiber_group_create(gyre_loop *loop, gyre_cancel *cancel, gyre_fiber_group **group);
 
-/** Spawns a member. The group keeps the status of its result, and releases the rest. A failure cancels no others. */
+/** Spawns a member. The group keeps only the status and cause of its result. A failure cancels no others. */
 GYRE_MUST_USE int gyre_fiber_group_spawn(gyre_fiber_group *group, gyre_fn *fn, void *fn_arg);
 
 /** Cancels the members, and refuses new ones. */
 int gyre_fiber_group_cancel(gyre_fiber_group *group);
 
 /**
- * Waits until every member has returned. The status is that of the first to fail, and `count` says how many ran.
+ * Waits until every member has returned. The status and cause are those of the first to fail, and `count` says how
+ * many ran.
  *
  * Members may be using the caller's stack, so the token cannot end this wait early. If it fires, or has fired, it
  * cancels the members, and the wait goes on until they return.

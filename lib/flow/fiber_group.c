@@ -67,8 +67,10 @@ int gyre_fiber_group_create(gyre_loop *loop, gyre_cancel *cancel, gyre_fiber_gro
 static void on_member_returned(void *arg, const gyre_result *result)
 {
     gyre_fiber_group *self = arg;
-    if (self->outcome.status == 0)
+    if (self->outcome.status == 0 && result->status < 0) {
         self->outcome.status = result->status;
+        self->outcome.cause = result->cause;
+    }
     self->outcome.count++;
     gyre_result_release(result);
     self->members--;

@@ -16,6 +16,7 @@ static void fail_with(void *status)
 {
     gyre_result result = owned(0);
     result.status = (int)(intptr_t)status;
+    result.cause = result.status == -EIO ? "the disk has failed" : "the peer has left";
     gyre_fiber_set_result(result);
 }
 
@@ -59,7 +60,9 @@ Test(fiber_group, join_reports_the_first_failure_and_the_others_go_on)
     start_naps(3, GYRE_MILLISECOND);
     OK(gyre_fiber_group_spawn(group, fail_with, (void *)-EIO));
     OK(gyre_fiber_group_spawn(group, fail_with, (void *)-EPIPE));
-    IS(RUN(gyre_fiber_group_join, group).status, -EIO);
+    gyre_result joined = RUN(gyre_fiber_group_join, group);
+    IS(joined.status, -EIO);
+    cr_assert_str_eq(gyre_result_explain(&joined), "the disk has failed");
     IS(returned, 3);
     OK(gyre_fiber_group_close(group, NULL, NULL));
 }
