@@ -22,10 +22,21 @@
 namespace gyre
 {
 
-/** A gyre_result that releases what it owns when it goes out of scope. It converts to true after a success. */
-class result : public gyre_result
+/**
+ * A gyre_result that releases what it owns when it goes out of scope. It converts to true after a success. It does not
+ * convert to a gyre_result, since both would then own the same thing: use take() or get().
+ */
+class result : private gyre_result
 {
   public:
+    using gyre_result::cause;
+    using gyre_result::count;
+    using gyre_result::data;
+    using gyre_result::fd;
+    using gyre_result::file;
+    using gyre_result::status;
+    using gyre_result::stream;
+
     explicit result(const gyre_result &owned = {}) noexcept : gyre_result(owned)
     {
     }
@@ -34,7 +45,7 @@ class result : public gyre_result
     }
     result &operator=(result &&other) noexcept
     {
-        result previous(std::exchange<gyre_result>(*this, other.take()));
+        result previous(std::exchange(*static_cast<gyre_result *>(this), other.take()));
         return *this;
     }
     ~result()
@@ -52,6 +63,16 @@ class result : public gyre_result
         gyre_result taken = *this;
         release = nullptr;
         return taken;
+    }
+
+    /** Lends the result to a call that only looks at it, such as gyre_http_explain(). */
+    const gyre_result *get() const noexcept
+    {
+        return this;
+    }
+    friend const char *gyre_result_explain(const result *self)
+    {
+        return ::gyre_result_explain(self->get());
     }
 };
 

@@ -9,6 +9,10 @@
 static gyre_loop *loop;
 static gyre_mutex mutex;
 
+// A plain copy, or a pointer for gyre_result_release(), would free what the destructor frees too.
+static_assert(!std::is_convertible_v<gyre::result, gyre_result>);
+static_assert(!std::is_convertible_v<gyre::result *, const gyre_result *>);
+
 static gyre::task<std::string> read_text(gyre_stream *stream)
 {
     gyre::result in = co_await gyre::call(gyre_read, stream);
@@ -56,6 +60,17 @@ static gyre::task<> writer(gyre_stream *stream, gyre_cancel *readers_token)
     co_await gyre::call(gyre_stream_close, stream);
 }
 
+static gyre::task<> pass_on(gyre_channel *channel)
+{
+    gyre::result item = co_await gyre::call(gyre_path_read, loop, nullptr, "/proc/self/comm", 0);
+    co_await gyre::call(gyre_channel_send, channel, item.take());
+    item = co_await gyre::call(gyre_channel_receive, channel);
+    std::printf("passed on %s", static_cast<const char *>(item.data));
+    item = gyre::result(gyre_result{-EIO, 0, 0, {}, nullptr, "a cause"});
+    std::printf("explained %s\n", gyre_result_explain(&item));
+    co_await gyre::call(gyre_channel_close, channel);
+}
+
 static gyre::task<> fail_to_read()
 {
     co_await gyre::call(gyre_read, nullptr);
@@ -89,6 +104,10 @@ int main()
         gyre_cancel_create(loop, nullptr, &token) < 0 || gyre::spawn(loop, count()) < 0 ||
         gyre::spawn(loop, reader(streams[0]), token, on_reader_ended) < 0 ||
         gyre::spawn(loop, writer(streams[1], token)) < 0)
+        return 1;
+    gyre_channel *channel = nullptr;
+    if (gyre_loop_run(loop) < 0 || gyre_channel_create(loop, 1, &channel) < 0 ||
+        gyre::spawn(loop, pass_on(channel)) < 0)
         return 1;
     if (gyre_loop_run(loop) < 0 || gyre::spawn(loop, retry_until_slept(0)) < 0 || gyre_loop_run(loop) < 0)
         return 1;

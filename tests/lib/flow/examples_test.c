@@ -94,6 +94,7 @@ Test(examples, cpp_coroutines_await_operations_inherit_tokens_and_release_result
     cr_assert_str_eq(run.output,
                      "counted 300000\n"
                      "read hello\nanswered thanks\ncaught cancelled\nunlocked 1\nrefused 1\nshielded 1\nended 1\n"
+                     "passed on coroutines\nexplained a cause\n"
                      "let the loop run 1\nlet the loop run 1\n");
     OK(run.status);
 }
