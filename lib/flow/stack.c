@@ -25,6 +25,7 @@ enum {
     /* Stacks start at different places in their pages, or their busiest bytes would compete for the same cache sets. */
     STAGGER_BYTES = 64,
     STAGGER_STEPS = 32,
+    RUNNING_ON_VALGRIND = 0x1001, /* The number of a client request. */
 };
 
 typedef struct gyre__stack_block {
@@ -200,7 +201,8 @@ void gyre__stacks_init(gyre__stacks *stacks, gyre_loop *loop, size_t stack_bytes
     *stacks = (gyre__stacks){
         .loop = loop,
         .stack_bytes = (stack_bytes + page_bytes - 1) / page_bytes * page_bytes,
-        .guard_markers = gyre__ring_has(loop->ring, GYRE__GUARD_PAGES),
+        /* Valgrind aborts past 500 pages of guard markers, and each stack has 64 by default. */
+        .guard_markers = gyre__ring_has(loop->ring, GYRE__GUARD_PAGES) && !gyre__valgrind(RUNNING_ON_VALGRIND, 0, 0),
     };
     gyre__list_init(&stacks->warm);
     gyre__list_init(&stacks->open_blocks);
