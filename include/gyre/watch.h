@@ -31,8 +31,9 @@ typedef void gyre_change_fn(void *arg, const gyre_change *change);
  * Calls `fn` for each change to an open file or directory, from now until the watcher is closed. The watcher follows
  * the file itself, not its name, and `file` may be closed at once.
  *
- * The kernel reports a removal only once no process has the file or directory open, so close `file`. If it must stay
- * open, or is a working directory, watch its parent too: that reports the removal of the name at once.
+ * The kernel reports a removal only once no process has the file or directory open, so close `file`. Until then a file
+ * gets GYRE_CHANGE_ATTRIBUTES for its link count of 0, and a directory gets nothing. If it must stay open, or is a
+ * working directory, watch its parent too: that reports the removal of the name at once.
  *
  * If gyre_file_is_local() says 0, the watch starts in the background, and `fn` gets GYRE_CHANGE_RESCAN once it has.
  *

@@ -68,6 +68,22 @@ Test(watch, a_file_is_followed_until_it_is_gone)
     stop(&file);
 }
 
+Test(watch, the_removal_of_an_open_file_is_a_change_of_its_link_count_until_the_close)
+{
+    write_text_file("a", "");
+    witness watching = {0};
+    watch(&watching, "a");
+    gyre_file *file = open_file("a", O_RDONLY);
+    OK(unlink("a"));
+    expect_story(&watching, "a ");
+    gyre_stat info;
+    OK(RUN(gyre_file_stat, file, &info).status);
+    IS(info.links, 0);
+    close_file(file);
+    expect_story(&watching, "- ");
+    stop(&watching);
+}
+
 Test(watch, the_removal_of_an_open_directory_reaches_its_parent_at_once_and_itself_after_the_close)
 {
     OK(mkdir("a", 0700));
