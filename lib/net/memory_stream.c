@@ -91,6 +91,23 @@ static void free_piece(end *self, piece *first)
     gyre__give(self->network->loop, first, sizeof *first + first->size);
 }
 
+static size_t free_bytes(const end *self)
+{
+    size_t limit_bytes = self->network->options.buffer_bytes;
+    return limit_bytes - gyre__min(self->queued_bytes, limit_bytes);
+}
+
+/*
+ * A piece is cut to fit the free space. If a writer resumed for any space, no piece would be longer than the one just
+ * read, and those of a long transfer would shrink to single bytes.
+ */
+static bool has_room_to_resume(const end *self)
+{
+    const gyre_network_options *options = &self->network->options;
+    size_t longest = gyre__min(options->piece_bytes ?: SIZE_MAX, LONGEST_PIECE_BYTES);
+    return free_bytes(self) >= gyre__min(longest, options->buffer_bytes / 2);
+}
+
 static void deliver(end *self)
 {
     piece *first = first_piece(self);
@@ -102,7 +119,8 @@ static void deliver(end *self)
     self->heard_ns = gyre_now_ns();
     gyre_stream_deliver(self->stream, first->bytes, first->size);
     free_piece(self, first);
-    retry_send(self->peer);
+    if (has_room_to_resume(self))
+        retry_send(self->peer);
 }
 
 static void on_timer(gyre_loop *loop, gyre__timer *timer)
@@ -161,12 +179,6 @@ static int queue_piece(end *to, const char *bytes, size_t size)
     gyre__list_push(&to->pieces, &last->link);
     to->queued_bytes += size;
     return 0;
-}
-
-static size_t free_bytes(const end *self)
-{
-    size_t limit_bytes = self->network->options.buffer_bytes;
-    return limit_bytes - gyre__min(self->queued_bytes, limit_bytes);
 }
 
 /* Queues as much as fits, and adds it to `*sent`. */

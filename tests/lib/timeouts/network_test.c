@@ -50,6 +50,21 @@ Test(network, split_and_stalled_bytes_arrive_whole_and_in_order)
     OK(close_stream(b));
 }
 
+Test(network, pieces_do_not_shrink_while_the_buffer_is_full)
+{
+    static char data[1 << 20];
+    OK(gyre_network_configure(network, &(gyre_network_options){.piece_bytes = 1000, .buffer_bytes = 10000}));
+    memory_pair(&a, &b);
+    OK(gyre_write(a, data, sizeof data, NULL, NULL, NULL));
+    OK(gyre_stream_close(a, NULL, NULL));
+    size_t total = 0, pieces = 0;
+    for (gyre_result in; (in = RUN(gyre_read, b)).count > 0; pieces++)
+        total += in.count;
+    IS(total, sizeof data);
+    cr_assert_gt(total / pieces, 250);
+    OK(close_stream(b));
+}
+
 Test(network, a_write_waits_for_a_reader_and_a_cancelled_one_resets_the_connection)
 {
     OK(gyre_network_configure(network, &(gyre_network_options){.buffer_bytes = 4}));
