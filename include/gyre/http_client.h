@@ -70,6 +70,7 @@ typedef struct gyre_http_call {
     bool idempotent; /**< The server may safely get it twice, as it always may GET, HEAD, PUT, DELETE and OPTIONS. */
     bool follow_redirects; /**< Follows up to 20, unless the body is written to a stream or `upgrade` is set. */
     bool decompress;       /**< Asks for gzip and Brotli, and decodes them. */
+    bool skip_body;        /**< A fetch ends with the response's head, and leaves `body` empty. */
     gyre_http_protocol protocol;
     const char *upgrade; /**< Asks to switch the connection to this protocol, such as "websocket". */
 } gyre_http_call;

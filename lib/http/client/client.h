@@ -114,7 +114,8 @@ struct gyre__exchange {
     gyre__upload upload;
     gyre__route route;
     gyre_http_protocol protocol; /* As the call asked. */
-    bool idempotent, closes, decompresses;
+    bool idempotent, closes, decompresses, skips_body;
+    bool has_skipped; /* The head has arrived, and the connection or HTTP/2 stream is being given up. */
     unsigned retry_count, redirect_count;
     uint64_t number;      /* Exchanges wait in this order. */
     char *url, *next_url; /* From malloc. They are kept only where redirects are followed. */

@@ -74,7 +74,7 @@ void gyre__exchange_retry(gyre__exchange *self, bool counts)
     gyre__link_after(place, &self->link);
 }
 
-/* A failure in a redirect's body is ignored. */
+/* A failure in a body that is skipped, such as a redirect's, is ignored. */
 void gyre__exchange_detach(gyre__exchange *self, int status, const char *cause)
 {
     gyre__unlink(&self->link);
@@ -86,7 +86,7 @@ void gyre__exchange_detach(gyre__exchange *self, int status, const char *cause)
             return;
         cause = self->parser.fault;
     }
-    note_failure(self, status, cause);
+    note_failure(self, self->has_skipped ? 0 : status, cause);
     gyre__exchange_finish_if_done(self);
 }
 
@@ -129,6 +129,9 @@ static int give_head(gyre__exchange *self)
         response->url = self->url;
         self->url = NULL;
     }
+    self->has_skipped = self->skips_body && !self->parser.complete;
+    if (self->has_skipped)
+        return -ECANCELED;
     if (!self->owner)
         return gyre__response_gather(&self->parser, gyre__span_of(""), self->client->options.body_limit_bytes);
     note_progress(self);
@@ -144,7 +147,7 @@ int gyre__exchange_take_head(gyre__exchange *self)
         bool is_short = parser->framing == GYRE__BODY_OF_LENGTH && parser->declared_bytes <= SKIPPED_LIMIT_BYTES;
         return is_short || parser->complete ? 0 : -ECANCELED;
     }
-    if (status == 0 && self->decompresses && !parser->complete)
+    if (status == 0 && self->decompresses && !self->skips_body && !parser->complete)
         status = gyre__decoder_create(self, self->client->options.decompressed_limit_bytes);
     return status ?: give_head(self);
 }
@@ -231,6 +234,7 @@ static int take_call(gyre__exchange *self, const gyre_http_call *call, size_t co
     self->wanted = true;
     self->protocol = call->protocol;
     self->decompresses = call->decompress;
+    self->skips_body = call->skip_body && !self->owner;
     self->parser.head_limit_bytes = self->client->options.head_limit_bytes;
     if (!call->body && call->body_bytes > 0) {
         self->upload = (gyre__upload){.unsent_bytes = call->body_bytes, .streamed = true};

@@ -104,6 +104,12 @@ static void fetch_all(void *client)
     gyre_http_files_close(files, NULL, NULL);
 }
 
+static void sleep_briefly(void *arg)
+{
+    (void)arg;
+    NEED(gyre_fiber_sleep(GYRE_MILLISECOND) == 0);
+}
+
 int main(void)
 {
     gyre_address any, names;
@@ -121,6 +127,9 @@ int main(void)
     NEED(gyre_fiber_spawn(loop, serve_names, NULL, NULL, NULL, NULL) == 0);
     NEED(gyre_fiber_spawn(loop, serve_tls, NULL, NULL, NULL, NULL) == 0);
     NEED(gyre_fiber_spawn(loop, fetch_all, client, NULL, NULL, NULL) == 0);
+    /* Past 2,048 stacks, the guards are of another kind. */
+    for (int i = 0; i < 3000; i++)
+        NEED(gyre_fiber_spawn(loop, sleep_briefly, NULL, NULL, NULL, NULL) == 0);
     NEED(gyre_loop_run(loop) == 0 && answers == 6);
     gyre_resolver_destroy(options.resolver);
     NEED(gyre_loop_destroy(loop) == 0);

@@ -118,8 +118,11 @@ static int send_request(gyre_op *op, gyre_http_client *client, const gyre_websoc
     gyre_http_pair *headers = calloc(call->header_count + OWN_HEADERS, sizeof *headers);
     int status = -ENOMEM;
     if (url && headers) {
-        gyre_http_call request = {
-            .url = url, .headers = headers, .header_count = list_headers(self, call, headers), .upgrade = "websocket"};
+        gyre_http_call request = {.url = url,
+                                  .headers = headers,
+                                  .header_count = list_headers(self, call, headers),
+                                  .skip_body = true,
+                                  .upgrade = "websocket"};
         status = gyre_http_fetch(client, &request, gyre_op_token(op), on_response, op);
     }
     free(url);

@@ -79,6 +79,16 @@ Test(client_h2, requests_share_a_connection_and_a_cancel_resets_only_its_stream)
     OK(gyre_loop_run(loop));
 }
 
+Test(client_h2, a_fetch_that_skips_the_body_ends_with_the_head_and_resets_its_stream)
+{
+    outcome pending = {0};
+    START(&pending, .protocol = GYRE_HTTP_2, .skip_body = true);
+    gyre_stream *peer = greet();
+    SEND(peer, HEADERS, END_HEADERS, hear_frame(peer, HEADERS), "\x88");
+    ANSWERS(wait_for(&pending), 200, "");
+    IS(hear_frame(peer, RST_STREAM), 1);
+}
+
 Test(client_h2, after_goaway_only_the_requests_that_it_leaves_out_are_sent_again)
 {
     outcome pending[3] = {0};

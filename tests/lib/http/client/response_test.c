@@ -186,3 +186,11 @@ Test(response, it_has_its_reason_and_headers_and_outlives_the_loop)
     cr_assert_null(gyre_http_response_header(response, "Set"));
     ANSWERS(result, 302, "");
 }
+
+Test(response, a_fetch_that_skips_the_body_ends_with_the_head_however_long_the_body_is)
+{
+    outcome pending = {0};
+    START(&pending, .skip_body = true, .decompress = true);
+    answer_with(pick_up(), "HTTP/1.1 403 No\r\nContent-Encoding: gzip\r\nContent-Length: 99999999999\r\n\r\nsome");
+    ANSWERS(wait_for(&pending), 403, "");
+}

@@ -185,6 +185,22 @@ Test(client, a_refusal_or_a_wrong_handshake_fails_with_its_cause)
     expect_refused((gyre_websocket_call){.options.compress = true}, 101, "extension");
 }
 
+static gyre_http_request *unended;
+
+static void refuse_without_an_end(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    unended = request;
+    OK(gyre_http_begin(request, 401, GYRE_HTTP_UNKNOWN_SIZE) ?: gyre_http_write(request, "no", 2, NULL, NULL, NULL));
+}
+
+Test(client, a_refusal_is_reported_without_waiting_for_its_body)
+{
+    serve((gyre_http_server_options){.handler = refuse_without_an_end});
+    expect_refused((gyre_websocket_call){0}, 401, "refused");
+    gyre_http_abort(unended);
+}
+
 Test(client, a_bad_call_starts_nothing)
 {
     gyre_websocket_call call = {.url = "ftp://127.0.0.1/"};
