@@ -62,9 +62,9 @@ int gyre_postgres_close(gyre_postgres *pool, gyre_cb *cb, void *arg);
  * transaction they run in the order of the calls.
  *
  * @return 0, -ENOBUFS past `query_limit` or with more than 65,535 parameters or 1 GiB of them, or -ENOTSUP for COPY and
- *   LISTEN. It is also -ENOTSUP for BEGIN and SET on a pool, where they would affect other users of the connection,
- *   and in a transaction for COMMIT, ROLLBACK and any SET but SET LOCAL, SET TRANSACTION and SET CONSTRAINTS.
- *   After any of these errors a transaction cannot commit.
+ *   LISTEN. On a pool it is also -ENOTSUP for what would affect other users of the connection, such as BEGIN, SET,
+ *   pg_advisory_lock() and CREATE TEMP TABLE. In a transaction it is -ENOTSUP for COMMIT, ROLLBACK and any SET but
+ *   SET LOCAL, SET TRANSACTION and SET CONSTRAINTS. After any of these errors a transaction cannot commit.
  */
 GYRE_MUST_USE int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *const *parameters,
                                       gyre_cancel *cancel, gyre_cb *cb, void *arg);

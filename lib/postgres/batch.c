@@ -57,6 +57,9 @@ void gyre__batch_take(pool *self, connection *idle)
         idle->reserved = query->in_transaction;
         gyre__unlink(&query->link);
         gyre__query_queue(query, idle);
+        idle->needs_reset = query->needs_reset;
+        if (idle->needs_reset)
+            return;
         if (has_transactions && (query->kind != GYRE__SQL_READ || gyre__sql_may_lock_rows(query->sql)))
             return;
     }

@@ -28,8 +28,9 @@ typedef struct gyre__query {
     gyre__statement *preparing;
     const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;
-    bool resumed;    /* It is a BEGIN that has had to wait for another transaction to end. */
-    bool repeatable; /* It had no effect, and failed for a reason that a retry can avoid. */
+    bool resumed;     /* It is a BEGIN that has had to wait for another transaction to end. */
+    bool repeatable;  /* It had no effect, and failed for a reason that a retry can avoid. */
+    bool needs_reset; /* It may leave state in its session. */
     gyre__sql_kind kind;
     unsigned attempts;
     int parameter_count;
@@ -72,8 +73,9 @@ struct gyre__postgres_connection {
     unsigned cancel_count; /* For the first query in `sent`. */
     bool cancelled_since_idle;
 
-    bool *changed; /* Set when it has become idle, has been lost or wants a replacement. */
-    bool reserved; /* For a transaction, or while its replacement connects. */
+    bool *changed;                  /* Set when it has become idle, has been lost or wants a replacement. */
+    bool reserved;                  /* For a transaction, or while its replacement connects. */
+    bool needs_reset, reset_failed; /* The session may hold state that its next user must not see. */
     int transaction_failure;
 };
 

@@ -234,13 +234,34 @@ static void plan_growth(pool *self)
     gyre_timer_start_at(self->growth_timer, due_ns > self->next_connect_ns ? due_ns : self->next_connect_ns, 0);
 }
 
-static void queue_own_statement(pool *self, connection *target, const char *sql)
+/* @return The query, or NULL if the connection was closed for lack of memory. */
+static gyre__query *queue_own_statement(pool *self, connection *target, const char *sql)
 {
     gyre__query *query = NULL;
     if (create_query(self, sql, NULL, &query) == 0)
         gyre__query_queue(query, target);
     else
         gyre__postgres_connection_drop(target, -ECONNRESET);
+    return query;
+}
+
+static void on_reset(gyre__query *query, int status)
+{
+    query->connection->needs_reset = query->connection->reset_failed = status < 0;
+    free_query(query);
+}
+
+/* This drops the session's locks, settings, temporary objects, cursors and prepared statements. */
+static void reset_session(pool *self, connection *idle)
+{
+    if (idle->reset_failed) {
+        gyre__postgres_connection_drop(idle, -ECONNRESET);
+        return;
+    }
+    gyre__statements_clear(&idle->statements);
+    gyre__query *query = queue_own_statement(self, idle, "discard all");
+    if (query)
+        query->finish = on_reset;
 }
 
 /* Cleans up an idle connection for its next users. @return Whether it can take queries now. */
@@ -249,6 +270,10 @@ static bool recycle(pool *self, connection *idle)
     idle->transaction_failure = 0;
     if (PQtransactionStatus(idle->pq) != PQTRANS_IDLE) {
         queue_own_statement(self, idle, "rollback");
+        return false;
+    }
+    if (idle->needs_reset) {
+        reset_session(self, idle);
         return false;
     }
     /* A prepared statement keeps the types of its parameters, and would convert values to them after an ALTER TABLE. */

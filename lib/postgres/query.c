@@ -1,5 +1,6 @@
 /* The public calls that run statements, on a pool or in a transaction. */
 #include "postgres/pool.h"
+#include "postgres/session.h"
 #include "postgres/sql.h"
 
 typedef struct transaction {
@@ -41,37 +42,51 @@ static int queue_in_transaction(transaction *self, const char *sql, const char *
     return 0;
 }
 
-#define WORD_IS(word, ...) gyre__sql_word_is(word, (const char *const[]){__VA_ARGS__, NULL})
-
 /* A setting for the session would reach the connection's next users. Only ROLLBACK TO leaves the transaction open. */
 static bool may_run_in_transaction(const char *first_word)
 {
-    if (WORD_IS(first_word, "set"))
-        return WORD_IS(gyre__sql_next_word(first_word), "local", "transaction", "constraints");
-    if (WORD_IS(first_word, "rollback")) {
-        const char *word = gyre__sql_next_word(first_word);
-        return WORD_IS(WORD_IS(word, "work", "transaction") ? gyre__sql_next_word(word) : word, "to");
+    if (GYRE__WORD_IS(first_word, "set")) {
+        const char *word = gyre__sql_next_token(first_word);
+        return GYRE__WORD_IS(word, "local", "transaction", "constraints") && *gyre__sql_next_token(word) != '.';
     }
-    return !WORD_IS(first_word, "copy", "commit", "end", "abort", "listen");
+    if (GYRE__WORD_IS(first_word, "rollback")) {
+        const char *word = gyre__sql_next_token(first_word);
+        return GYRE__WORD_IS(GYRE__WORD_IS(word, "work", "transaction") ? gyre__sql_next_token(word) : word, "to");
+    }
+    return !GYRE__WORD_IS(first_word, "copy", "commit", "end", "abort", "listen");
+}
+
+static int query_in_transaction(transaction *self, const char *sql, const char *const *parameters, gyre_cancel *cancel,
+                                gyre_cb *cb, void *arg)
+{
+    gyre__query *query = NULL;
+    const char *word = gyre__sql_first_word(sql ?: "");
+    if (!may_run_in_transaction(word))
+        return refuse_statement(self, -ENOTSUP);
+    self->connection->needs_reset |= gyre__session_effect_of(word) != GYRE__SESSION_UNCHANGED;
+    return queue_in_transaction(self, sql, parameters, cancel, cb, arg, &query);
 }
 
 int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *const *parameters, gyre_cancel *cancel,
                         gyre_cb *cb, void *arg)
 {
-    gyre__query *query = NULL;
     void *state = NULL;
-    const char *word = gyre__sql_first_word(sql ?: "");
     int status = gyre_handle_state(database, &gyre__postgres_pool_type, &state);
     if (status == -EINVAL && (status = gyre_handle_state(database, &transaction_type, &state)) == 0)
-        return may_run_in_transaction(word) ? queue_in_transaction(state, sql, parameters, cancel, cb, arg, &query)
-                                            : refuse_statement(state, -ENOTSUP);
-    if (status == 0 && WORD_IS(word, "copy", "begin", "start", "set", "reset", "listen"))
+        return query_in_transaction(state, sql, parameters, cancel, cb, arg);
+    if (status != 0)
+        return status;
+    const char *word = gyre__sql_first_word(sql ?: "");
+    gyre__session_effect effect = gyre__session_effect_of(word);
+    if (effect == GYRE__SESSION_CHANGES || GYRE__WORD_IS(word, "copy", "begin", "start", "set", "reset", "listen"))
         return -ENOTSUP;
-    if (status == 0)
-        status = gyre__query_begin(state, sql, parameters, cancel, cb, arg, &query);
-    if (status == 0)
-        gyre__query_queue(query, NULL);
-    return status;
+    gyre__query *query = NULL;
+    status = gyre__query_begin(state, sql, parameters, cancel, cb, arg, &query);
+    if (status != 0)
+        return status;
+    query->needs_reset = effect == GYRE__SESSION_MAY_CHANGE;
+    gyre__query_queue(query, NULL);
+    return 0;
 }
 
 static void release_transaction(const gyre_result *result)

@@ -87,9 +87,9 @@ const char *gyre_postgres_error(const gyre_result *result)
     if (!result || result->status >= 0)
         return "";
     if (result->status == -ENOTSUP)
-        return "COPY and LISTEN are not supported, nor statements that begin or end a transaction or change the "
-               "session; "
-               "use gyre_postgres_begin() and SET LOCAL";
+        return "COPY and LISTEN are not supported, nor statements that begin or end a transaction or change a shared "
+               "session; use gyre_postgres_begin(), and in it SET LOCAL, set_config(), advisory locks, temporary "
+               "tables or PREPARE";
     const PGresult *rows = rows_of(result);
     const char *message = PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY);
     return message ?: PQnfields(rows) > 0 ? PQfname(rows, 0) : gyre_result_explain(result);

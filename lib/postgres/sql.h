@@ -2,15 +2,17 @@
 #define GYRE_POSTGRES_SQL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /** @return Where a statement's first word begins, after any comments. */
 const char *gyre__sql_first_word(const char *sql);
 
-/** @return Where the word after `word` begins. */
-const char *gyre__sql_next_word(const char *word);
+/** @return Where the token after `token` begins. A token is a word, a literal, a quoted name or another character. */
+const char *gyre__sql_next_token(const char *token);
 
-/** Whether the word that begins at `word` is one of `choices`, a list that ends in NULL, in any case. */
+/** Whether the word that begins at `word` is one of `choices`, in any case. They are in lower case and end in NULL. */
 bool gyre__sql_word_is(const char *word, const char *const *choices);
+#define GYRE__WORD_IS(word, ...) gyre__sql_word_is(word, (const char *const[]){__VA_ARGS__, NULL})
 
 /** A read or a write is rolled back whole if it fails. Another statement, such as CALL, may commit part of its work. */
 typedef enum gyre__sql_kind {
