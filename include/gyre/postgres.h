@@ -6,6 +6,7 @@
  *   -EREMOTEIO               the server reported an error: see gyre_postgres_error() and gyre_postgres_sqlstate()
  *   -ECONNREFUSED            no connection could be made, so the statement has not run
  *   -ECONNRESET              the connection was lost, so the statement may or may not have run
+ *   -EDEADLK                 idle transactions hold up every connection, so the statement has not run
  *   -EMSGSIZE                the result is past `result_limit_bytes`; the statement is cancelled, but may have run
  *   -ECANCELED, -ETIMEDOUT   the token fired; a statement that was sent is cancelled on the server, but may have run
  */

@@ -44,7 +44,7 @@ void gyre__batch_take(pool *self, connection *idle)
 {
     if (gyre__list_empty(&self->waiting))
         return;
-    self->last_batch_ns = gyre_now_ns();
+    self->last_batch_ns = idle->last_batch_ns = gyre_now_ns();
     bool has_transactions = count_transactions(self) > 0;
     for (int count = 0; count < BATCH_LIMIT && !idle->reserved && !gyre__list_empty(&self->waiting);) {
         gyre__query *query = GYRE__OWNER(self->waiting.next, gyre__query, link);
@@ -58,7 +58,7 @@ void gyre__batch_take(pool *self, connection *idle)
         gyre__unlink(&query->link);
         gyre__query_queue(query, idle);
         idle->needs_reset = query->needs_reset;
-        if (idle->needs_reset)
+        if (query->needs_reset || query->goes_last)
             return;
         if (has_transactions && (query->kind != GYRE__SQL_READ || gyre__sql_may_lock_rows(query->sql)))
             return;

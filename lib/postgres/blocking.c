@@ -22,6 +22,7 @@ struct gyre__postgres_call {
     gyre__postgres_call_fn *done; /* Only the loop's thread touches this. */
     void *arg;
     PGcancel *cancel;
+    const char *question;
     PGconn *connection;
     PGconn *borrowed; /* For a transfer. */
     gyre__postgres_batch batch;
@@ -119,6 +120,17 @@ static PGconn *connect_to(const char *conninfo)
     return connection;
 }
 
+static gyre__postgres_transfer ask(const char *conninfo, const char *sql)
+{
+    PGresult **results = malloc(sizeof(PGresult *));
+    if (!results)
+        return (gyre__postgres_transfer){0};
+    PGconn *connection = connect_to(conninfo);
+    results[0] = PQexec(connection, sql);
+    PQfinish(connection);
+    return (gyre__postgres_transfer){.results = results, .count = results[0] != NULL};
+}
+
 static void *run(void *arg)
 {
     gyre__postgres_call *self = arg;
@@ -127,6 +139,8 @@ static void *run(void *arg)
     name_thread();
     if (self->cancel)
         PQcancel(self->cancel, error, sizeof error);
+    else if (self->question)
+        self->transfer = ask(self->conninfo, self->question);
     else if (!self->borrowed)
         self->connection = connect_to(self->conninfo);
     else if (gyre__postgres_write(self->borrowed, self->batch))
@@ -164,6 +178,12 @@ gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninf
                                             void *arg)
 {
     return start(loop, &(gyre__postgres_call){.done = done, .arg = arg}, conninfo, NULL);
+}
+
+gyre__postgres_call *gyre__postgres_ask(gyre_loop *loop, const char *conninfo, const char *sql,
+                                        gyre__postgres_call_fn *done, void *arg)
+{
+    return start(loop, &(gyre__postgres_call){.done = done, .arg = arg, .question = sql}, conninfo, NULL);
 }
 
 gyre__postgres_call *gyre__postgres_cancel(gyre_loop *loop, PGcancel *cancel, gyre__postgres_call_fn *done, void *arg)

@@ -164,6 +164,7 @@ int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_pos
     }
     *self = (gyre__postgres_connection){
         .loop = loop, .pq = pq, .options = options, .is_tcp = *PQhostaddr(pq) != '\0', .changed = changed};
+    self->server_pid = PQbackendPID(pq);
     gyre__list_init(&self->unsent);
     gyre__list_init(&self->sent);
     gyre__list_init(&self->statements.known);

@@ -31,6 +31,7 @@ typedef struct gyre__query {
     bool resumed;     /* It is a BEGIN that has had to wait for another transaction to end. */
     bool repeatable;  /* It had no effect, and failed for a reason that a retry can avoid. */
     bool needs_reset; /* It may leave state in its session. */
+    bool goes_last;   /* It has held up a pipeline while it waited for a lock. */
     gyre__sql_kind kind;
     unsigned attempts;
     int parameter_count;
@@ -46,6 +47,8 @@ struct gyre__postgres_connection {
     gyre_timer *read_timer; /* It ends a pause in reading. */
     gyre__list unsent, sent;
     size_t sent_count;
+    uint64_t last_batch_ns;
+    int server_pid;
     gyre__statements statements;
     const gyre_postgres_options *options;
     bool statements_stale, is_tcp;

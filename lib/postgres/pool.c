@@ -341,7 +341,8 @@ static void abort_pool(void *state)
     pool *self = state;
     self->ended = true;
     gyre__postgres_call_abandon(self->connecting);
-    self->connecting = NULL;
+    gyre__postgres_call_abandon(self->asking);
+    self->connecting = self->asking = NULL;
     GYRE__EACH (link, &self->connections)
         gyre__postgres_connection_drop(GYRE__OWNER(link, connection, link), -ECANCELED);
     fail_waiting(self, -ECANCELED, NULL);
@@ -352,10 +353,12 @@ static void destroy_pool(void *state)
 {
     pool *self = state;
     gyre__postgres_call_abandon(self->connecting);
+    gyre__postgres_call_abandon(self->asking);
     GYRE__EACH (link, &self->connections)
         gyre__postgres_connection_destroy(GYRE__OWNER(link, connection, link));
     gyre_timer_destroy(self->growth_timer);
     gyre_timer_destroy(self->batch_timer);
+    gyre_timer_destroy(self->deadlock_timer);
     gyre_hook_destroy(self->hook);
 }
 
@@ -386,7 +389,9 @@ int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postg
     if (status == 0)
         status = gyre_timer_create(loop, on_batch_due, self, &self->batch_timer);
     if (status == 0)
-        status = gyre_hook_create(loop, on_turn, self, &self->hook);
+        status = gyre_timer_create(loop, gyre__deadlock_check, self, &self->deadlock_timer);
+    if (status == 0)
+        status = gyre_timer_unref(self->deadlock_timer) ?: gyre_hook_create(loop, on_turn, self, &self->hook);
     if (status < 0)
         gyre_handle_destroy(self);
     else

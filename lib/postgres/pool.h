@@ -8,15 +8,16 @@ typedef struct gyre__postgres_pool {
     gyre_loop *loop;
     gyre_postgres_options options;
     gyre_hook *hook;
-    gyre_timer *growth_timer, *batch_timer;
+    gyre_timer *growth_timer, *batch_timer, *deadlock_timer;
     gyre__list connections, waiting;
     gyre__list begins; /* Those that have left `waiting`, because transactions had all the connections they may have. */
     size_t connection_count, query_count;
     gyre__postgres_call *connecting;
     gyre__postgres_connection *replaced; /* If `connecting` is to take the place of a connection, this is that one. */
+    gyre__postgres_call *asking;         /* It asks the server whether the pool is deadlocked. */
     uint64_t next_connect_ns, last_batch_ns;
     bool changed; /* The hook has work to do. */
-    bool growing, ended;
+    bool growing, watches_deadlocks, ended;
     char conninfo[];
 } gyre__postgres_pool;
 
@@ -45,5 +46,13 @@ bool gyre__batch_can_grow(const gyre__postgres_pool *pool);
 
 /** Puts the oldest of `begins` at the front of `waiting`, if it may begin and no other is there already. */
 void gyre__batch_resume_begin(gyre__postgres_pool *pool);
+
+/* deadlock.c */
+
+/** Starts `deadlock_timer`, which runs for as long as a transaction is open. */
+void gyre__deadlock_watch(gyre__postgres_pool *pool);
+
+/** The callback of `deadlock_timer`. */
+void gyre__deadlock_check(void *pool);
 
 #endif

@@ -103,6 +103,7 @@ static void on_begun(gyre__query *query, int status)
     if (state) {
         *(transaction *)state = (transaction){query->pool, query->connection};
         gyre_handle_retain(query->pool);
+        gyre__deadlock_watch(query->pool);
         gyre_op_complete(query->op, (gyre_result){.data = gyre_handle_of(state), .release = release_transaction});
         query->op = NULL;
     } else if (query->connection) {
