@@ -35,7 +35,7 @@ static const row core_rows[] = {
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 2), WEB("nginx-cache", 1.5), WEB("lighttpd", 1.5), FLOOR("http", ON_THE_FLOOR),
       {"floor checking", "bench-bare http recheck"}},
-     .stretch = 3},
+     .stretch = 10, .lead_in_ms = 150},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 0), {"floor reading", "bench-bare http read", 0.9},
       {"floor splicing", "bench-bare http splice", 0.9}, {"floor checking", "bench-bare http check"}}},
