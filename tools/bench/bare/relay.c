@@ -18,7 +18,16 @@ static void pass_on(tag sent, const char *data, size_t size)
     offer_buffer(sent.buffer);
 }
 
+static void pass_on_and_wait(tag sent, const char *data, size_t size)
+{
+    io_uring_prep_send(next_request(sent), partners[sent.fd], data, size, MSG_WAITALL);
+}
+
 void serve_relay_on_ring(void)
 {
-    serve_on_ring((service){.buffer_bytes = 2048, .answer = pass_on, .on_accept = pair});
+    if (variant_is("stream"))
+        serve_on_ring(
+            (service){.buffer_bytes = 256 << 10, .streaming = true, .answer = pass_on_and_wait, .on_accept = pair});
+    else
+        serve_on_ring((service){.buffer_bytes = 2048, .answer = pass_on, .on_accept = pair});
 }

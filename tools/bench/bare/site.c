@@ -12,20 +12,17 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     HEAD_BYTES = 64,
     PIPE_BYTES = 1 << 20,
     PACED_BYTES = 256 << 10,
-    LARGEST_CACHED_BYTES = 256 << 10,
     HELD_BYTES = 1024,
     POLL_NS = 500000,
 };
 
 static struct iovec *replies;
-static time_t *checked_seconds;
 static size_t held_bytes;
 
 static size_t put_head(char *text, uint64_t size)
@@ -158,18 +155,6 @@ static void send_after_checking(tag sent, const char *request, size_t size)
     io_uring_prep_send(next_request(sent), sent.fd, self->reply, self->head_bytes + shape.size, MSG_WAITALL);
 }
 
-/* Nothing reports a write through a mapping, so a cache that shows one within a second reads its files that often. */
-static void send_after_rechecking(tag sent, const char *request, size_t size)
-{
-    static char bytes[LARGEST_CACHED_BYTES];
-    uint64_t index = file_asked(request);
-    if (checked_seconds[index] != time(NULL)) {
-        checked_seconds[index] = time(NULL);
-        read_and_check(index, bytes);
-    }
-    send_from_memory(sent, request, size);
-}
-
 /* Asks the kernel how much the client has yet to read of the pages that it shares with the file. */
 static bool has_unread_bytes(int fd)
 {
@@ -261,10 +246,6 @@ void serve_http_on_ring(void)
         answer = send_greeting;
     else
         prepare_replies();
-    if (variant_is("recheck")) {
-        checked_seconds = allocate(shape.files, sizeof *checked_seconds);
-        answer = send_after_rechecking;
-    }
     held_bytes = variant_is("hold") ? HELD_BYTES : 0;
     serve_on_ring((service){.buffer_bytes = 4096, .answer = answer, .send_more = splice_more});
 }

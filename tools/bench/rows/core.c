@@ -1,6 +1,11 @@
 /* Files over HTTP/1.1, and the core library. A contestant is {name, command, goal}. */
 #include "bench/harness/row.h"
 
+enum {
+    /* After a pause, every cached file is due for its check at once. This is long enough to ask for them all. */
+    CACHE_CHECKS_MS = 150
+};
+
 /* clang-format off */
 #define GYRE(workload) {"gyre", "bench-gyre " workload}
 #define LIBUV(workload, goal) {"libuv", "bench-libuv " workload, goal}
@@ -33,9 +38,8 @@ static const row core_rows[] = {
     {"serve-browser", "Serve 3 kB to a browser's requests", CPU, "http", "FILES=40 SIZE=3000 COUNT=48 BROWSER=1",
      {WEB("gyre", 0), WEB("nginx-copy", 0), WEB("lighttpd", 0), FLOOR("http", 0)}},
     {"serve-site", "Serve 2,000 files of 200 B to 100 KiB", CPU, "http", "FILES=2000 COUNT=64",
-     {WEB("gyre", 0), WEB("nginx", 2), WEB("nginx-cache", 1.5), WEB("lighttpd", 1.5), FLOOR("http", ON_THE_FLOOR),
-      {"floor checking", "bench-bare http recheck"}},
-     .stretch = 10, .lead_in_ms = 150},
+     {WEB("gyre", 0), WEB("nginx", 2), WEB("nginx-cache", 1.5), WEB("lighttpd", 1.5), FLOOR("http", ON_THE_FLOOR)},
+     .stretch = 10, .lead_in_ms = CACHE_CHECKS_MS},
     {"serve-uncached", "Serve ten times the cache's size", CPU, "http", "FILES=40960 SIZE=32768 COUNT=64",
      {WEB("gyre", 0), WEB("nginx", 0), {"floor reading", "bench-bare http read", 0.9},
       {"floor splicing", "bench-bare http splice", 0.9}, {"floor checking", "bench-bare http check"}}},
