@@ -188,6 +188,20 @@ bool gyre__segments_start_range(gyre__writer *writer)
     return false;
 }
 
+bool gyre__segments_have_shared(const gyre__writer *writer, uint64_t min_bytes)
+{
+    size_t count = 0;
+    uint64_t bytes = 0;
+    GYRE__EACH (link, &writer->segments) {
+        const gyre__segment *segment = gyre__segment_at(link);
+        if (!segment->buffer || segment->buffer->references > 1)
+            bytes += segment->size;
+        if (bytes >= min_bytes || ++count == MAX_PIECES)
+            break;
+    }
+    return bytes >= min_bytes;
+}
+
 static size_t count_pieces(const gyre__writer *writer, uint64_t limit_bytes)
 {
     size_t count = 0;

@@ -124,9 +124,10 @@ static bool shutdown_is_due(const gyre_stream *stream)
 }
 
 /*
- * Borrowed and shared bytes cost their caller nothing, so one turn could be asked to send gigabytes. A stream that has
- * used a quarter of its write limit never waits, or the waiting could fail it. A share follows the size of the last
- * send, so that slow peers do not use up the turn with bytes that they will not take.
+ * Borrowed and shared bytes cost their caller nothing, so one turn could be asked to send gigabytes. Other bytes never
+ * wait: they were copied or read at a similar cost, and would pile up in memory. Nor does a stream that has used a
+ * quarter of its write limit, or the waiting could fail it. A share follows the size of the last send, so that slow
+ * peers do not use up the turn with bytes that they will not take.
  *
  * @return How much the next send may move, or 0 if it must wait for the next turn.
  */
@@ -137,7 +138,7 @@ static uint64_t take_share_of_turn(gyre__writer *writer)
     uint64_t unsent_bytes = writer->queued - writer->sent;
     bool keeps_writes_whole = stream->is_file || stream->atomic_writes;
     if (unsent_bytes < BULK_MIN_BYTES || writer->range_count > 0 || keeps_writes_whole ||
-        writer->held_bytes > stream->write_limit_bytes / 4)
+        writer->held_bytes > stream->write_limit_bytes / 4 || !gyre__segments_have_shared(writer, BULK_MIN_BYTES))
         return MAX_SEND_BYTES;
     if (loop->bulk_bytes >= BULK_BYTES_PER_TURN)
         return 0;

@@ -223,6 +223,9 @@ void gyre__segments_truncate(gyre__writer *writer, uint64_t offset);
 /** Lets a range near the front start a step. @return Whether it did. */
 bool gyre__segments_start_range(gyre__writer *writer);
 
+/** Whether the next send would have `min_bytes` that are borrowed, or in buffers that others hold too. */
+bool gyre__segments_have_shared(const gyre__writer *writer, uint64_t min_bytes);
+
 /** Points the writer's message at the first segments, up to a range or the limit. @return How many bytes that is. */
 uint64_t gyre__segments_describe(gyre__writer *writer, uint64_t limit_bytes);
 void gyre__segments_forget(gyre__writer *writer);

@@ -159,6 +159,36 @@ Test(write, a_buffer_shared_by_many_streams_takes_several_turns_unless_they_near
     IS(share_one_buffer(2 * GYRE_BUFFER_LIMIT_BYTES), 20);
 }
 
+static int write_own_buffer(gyre_stream *stream, size_t size)
+{
+    void *buffer = NULL;
+    OK(gyre_buffer_create(loop, size, &buffer));
+    memcpy(buffer, data, size);
+    return gyre_write_shared(stream, buffer, size, NULL, NULL, NULL) ?: gyre_buffer_release(loop, buffer);
+}
+
+Test(write, bytes_that_only_one_queue_holds_never_wait_for_a_later_turn)
+{
+    enum {
+        COUNT = 200,
+        SIZE = 100000
+    };
+    gyre_stream *senders[COUNT], *readers[COUNT];
+    connect_narrowly();
+    for (int i = 0; i < COUNT; i++)
+        OK(gyre_socket_pair(loop, &senders[i], &readers[i]));
+    for (int i = 0; i < COUNT; i++)
+        OK(i % 2 ? gyre_write(senders[i], data, SIZE, NULL, NULL, NULL) : write_own_buffer(senders[i], SIZE));
+    cr_assert_geq(gyre_loop_run_once(loop, 0), 0);
+    for (int i = 0; i < COUNT; i++)
+        IS(gyre_stream_queued_bytes(senders[i]), 0);
+    for (int i = 0; i < COUNT; i++) {
+        expect_pattern_from(readers[i], SIZE, 0);
+        OK(gyre_stream_close(senders[i], NULL, NULL) ?: gyre_stream_close(readers[i], NULL, NULL));
+    }
+    close_both(0);
+}
+
 Test(write, two_thousand_pieces_are_one_write)
 {
     enum {
