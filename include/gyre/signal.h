@@ -10,7 +10,7 @@ typedef struct gyre_signal gyre_signal;
 
 /**
  * Starts catching signal `number`, even if it was ignored, and unblocks it in the calling thread. The earlier
- * disposition and mask are restored when the last watcher closes.
+ * disposition and mask are restored when the last watcher closes, and in the child of a fork.
  *
  * @return 0, or -EINVAL for a signal that cannot be caught or that reports a fault, such as SIGSEGV.
  */

@@ -133,6 +133,35 @@ static void restore_in_this_thread(int number)
     thread_masks[number].was_blocked = false;
 }
 
+static void lock_catchers(void)
+{
+    pthread_mutex_lock(&catchers_lock);
+}
+
+static void unlock_catchers(void)
+{
+    pthread_mutex_unlock(&catchers_lock);
+}
+
+/* The child of a fork cannot use its parent's watchers, and may close their eventfds and reuse the numbers. */
+static void forget_watchers(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        catchers[number].handlers_running = 0;
+        if (catchers[number].watchers > 0)
+            uninstall(number);
+        catchers[number].watchers = 0;
+        while (thread_masks[number].watchers > 0)
+            restore_in_this_thread(number);
+    }
+    unlock_catchers();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_catchers, unlock_catchers, forget_watchers);
+}
+
 static void report_deliveries(gyre_signal *self)
 {
     unsigned count = catchers[self->number].deliveries - self->seen;

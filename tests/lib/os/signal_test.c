@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 SUITE(signal);
@@ -172,6 +173,35 @@ Test(signal, sent_to_a_forked_child_is_not_the_parents)
         _exit(raise(SIGUSR1));
     IS(waitpid(pid, NULL, 0), pid);
     IS(RUN_WITH(deadline_in(5 * GYRE_MILLISECOND), gyre_signal_wait, watcher).status, -ETIMEDOUT);
+    close_watcher(watcher);
+}
+
+/* Like a daemon, it closes what it has inherited, so that its files take the numbers of the parent's descriptors. */
+static int watch_in_child(void)
+{
+    int file = close_range(3, ~0U, 0) ?: memfd_create("data", 0);
+    for (int i = 0; i < 64; i++)
+        fcntl(file, F_DUPFD, 0);
+    gyre_loop *own = NULL;
+    gyre_signal *watcher = NULL;
+    outcome heard = {0};
+    if (gyre_loop_create(NULL, &own) < 0 || gyre_signal_open(own, SIGUSR1, &watcher) < 0 ||
+        gyre_signal_wait(watcher, NULL, record, &heard) < 0 || raise(SIGUSR1) != 0 || lseek(file, 0, SEEK_END) != 0)
+        return 1;
+    return gyre_loop_run(own) < 0 || heard.result.count != 1 || gyre_loop_destroy(own) < 0 ? 2 : raise(SIGUSR1);
+}
+
+Test(signal, a_forked_child_has_none_of_its_parents_watchers)
+{
+    gyre_signal *watcher = watch(SIGUSR1);
+    for (int watches = 0; watches < 2; watches++) {
+        int status = 0;
+        pid_t pid = fork();
+        if (pid == 0)
+            _exit(watches ? watch_in_child() : raise(SIGUSR1));
+        IS(waitpid(pid, &status, 0), pid);
+        IS(status, SIGUSR1);
+    }
     close_watcher(watcher);
 }
 
