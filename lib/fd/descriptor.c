@@ -72,7 +72,7 @@ static void check_for_reset(gyre_stream *stream)
 /* A FIFO that has had no writer yet reads as ended, and a pseudo-terminal's master fails once its slave is closed. */
 static int correct_read_result(const gyre__descriptor *self, int result)
 {
-    if (result == 0 && self->kind == GYRE__PIPE)
+    if (result == 0 && self->kind == GYRE__PIPE && !self->has_read)
         return gyre__descriptor_poll(self->fd, POLLIN) == POLLHUP ? 0 : -EAGAIN;
     if (result == -EIO && self->kind == GYRE__DEVICE && ioctl(self->fd, TIOCGPTN, &(unsigned){0}) == 0)
         return 0;
@@ -134,6 +134,7 @@ static void on_received(gyre__request *request, int result, unsigned flags)
     gyre__descriptor *self = GYRE__OWNER(request, gyre__descriptor, receiving);
     gyre_stream *stream = gyre__stream_of(self);
     result = correct_read_result(self, result);
+    self->has_read |= result > 0;
     gyre__buffer *buffer = gyre__ring_take_buffer(ring_of(stream), flags);
     if (buffer)
         gyre__input_add(stream, buffer, result > 0 ? (size_t)result : 0);

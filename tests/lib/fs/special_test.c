@@ -71,6 +71,20 @@ Test(special, a_read_of_a_fifo_waits_for_its_first_writer)
     OK(close_stream(in.stream));
 }
 
+Test(special, a_fifo_whose_writer_left_before_the_open_ends_after_its_bytes)
+{
+    OK(mkfifo("fifo", 0600));
+    int earlier_reader = open("fifo", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    write_text_file("fifo", "early");
+    gyre_result in = RUN(gyre_file_open_stream, loop, NULL, "fifo", NULL);
+    expect_text(in.stream, "early");
+    gyre_result end = RUN_WITH(deadline_in(5 * GYRE_SECOND), gyre_read, in.stream);
+    OK(end.status);
+    IS(end.count, 0);
+    OK(close_stream(in.stream));
+    close(earlier_reader);
+}
+
 Test(special, with_no_thread_to_be_had_calls_fail_promptly_and_leak_no_descriptor)
 {
     write_text_file("file", "text");
