@@ -207,8 +207,16 @@ static void pause_receiving(gyre_stream *stream)
         gyre__ring_cancel(ring_of(stream), &self->receiving);
 }
 
+/* A full pseudo-terminal whose slave is closed takes nothing, but would end every wait for space at once. */
+static int correct_send_result(const gyre__descriptor *self, int result)
+{
+    bool took_nothing = result == -EAGAIN && self->kind == GYRE__DEVICE;
+    return took_nothing && gyre__descriptor_poll(self->fd, 0) & POLLHUP ? -EPIPE : result;
+}
+
 void gyre__descriptor_end_send(gyre_stream *stream, int result)
 {
+    result = correct_send_result(gyre__descriptor_of(stream), result);
     size_t count = result > 0 ? (size_t)result : 0;
     uint64_t left = gyre_stream_queued_bytes(stream) - count;
     if (left == 0 || left > BACKLOG_BYTES || result == -EAGAIN)

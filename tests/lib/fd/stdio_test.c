@@ -328,6 +328,24 @@ Test(terminal, tells_its_current_size)
     OK(close_stream(stream) | close(keyboard) | close(terminal));
 }
 
+Test(terminal, a_write_that_waits_on_its_master_fails_once_the_slave_is_closed)
+{
+    static char text[1 << 20];
+    int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    OK(unlockpt(master));
+    int slave = open(ptsname(master), O_RDWR | O_NOCTTY);
+    gyre_stream *stream;
+    outcome written = {0};
+    OK(gyre_stream_adopt(loop, master, &stream));
+    OK(gyre_terminal_set_mode(stream, GYRE_TERMINAL_BINARY));
+    OK(gyre_write(stream, text, sizeof text, deadline_in(5 * GYRE_SECOND), record, &written));
+    run_a_little();
+    close(slave);
+    IS(wait_for(&written).status, -EPIPE);
+    expect_end(stream);
+    IS(close_stream(stream), -EPIPE);
+}
+
 Test(terminal, its_master_reads_a_clean_end_once_the_slave_is_closed)
 {
     int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
