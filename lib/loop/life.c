@@ -20,10 +20,12 @@ typedef struct extension {
 } extension;
 
 _Thread_local uint64_t gyre__thread;
+unsigned gyre__forks;
 
 static void forget_thread(void)
 {
     gyre__thread = 0;
+    gyre__forks++;
     gyre__clock_forget();
 }
 

@@ -81,6 +81,9 @@ struct gyre_loop {
 /** Identifies the calling thread among those that have created a loop. A fork resets it. */
 extern _Thread_local uint64_t gyre__thread __attribute__((tls_model("initial-exec")));
 
+/** Goes up in the child of a fork, once the process has had a loop. */
+extern unsigned gyre__forks;
+
 /** The check that every public call begins with. */
 static inline int gyre__loop_check(const gyre_loop *loop)
 {

@@ -36,6 +36,7 @@ struct gyre_mailbox {
     _Atomic uintptr_t top;
     _Atomic uint64_t spare; /* The first spare post or 0, with a count of changes against the ABA problem. */
     _Atomic uint32_t fresh; /* How many posts have been used since the last release. */
+    unsigned forks;         /* `gyre__forks` in the process that made it. */
     alignas(CACHE_LINE_BYTES) atomic_size_t references;
     int wakeup_fd;
     gyre__ring *ring;
@@ -71,6 +72,7 @@ int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **out)
     atomic_init(&mailbox->references, 1);
     mailbox->wakeup_fd = wakeup_fd;
     mailbox->ring = ring;
+    mailbox->forks = gyre__forks;
     gyre__counters_init(&mailbox->counters);
     gyre__wakeup_listen(ring, &mailbox->listening, wakeup_fd, on_wakeup);
     *out = mailbox;
@@ -196,6 +198,8 @@ int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
 {
     if (!mailbox || !fn)
         return -EINVAL;
+    if (mailbox->forks != gyre__forks)
+        return -EPERM;
     post *self = take_post(mailbox);
     if (!self)
         return -ENOBUFS;

@@ -141,3 +141,16 @@ Test(life, missing_arguments_are_errors)
     IS(gyre_connect(loop, NULL, NULL, NULL, NULL), -EINVAL);
     IS(gyre_connect(loop, &(gyre_address){0}, NULL, NULL, NULL), -EINVAL);
 }
+
+static int post_to_the_parent_and_to_a_new_loop(void)
+{
+    gyre_loop *own = NULL;
+    if (gyre_loop_create(NULL, &own) < 0 || gyre_mailbox_post(gyre_loop_mailbox(loop), free, NULL) != -EPERM)
+        return -1;
+    return gyre_mailbox_post(gyre_loop_mailbox(own), free, NULL) ?: gyre_loop_destroy(own);
+}
+
+Test(life, a_forked_child_cannot_post_to_its_parent)
+{
+    OK(in_child(post_to_the_parent_and_to_a_new_loop));
+}
