@@ -30,13 +30,15 @@ void gyre__http_set_validators(gyre__http_content *content)
     gyre__http_put_date(content->date, content->modified_seconds);
 }
 
-/* Some compressors copy only the seconds of the source's time. Where the times leave doubt, gzip's trailer decides. */
+/* Some compressors copy only the seconds of the source's time. After a rollback, only gzip's trailer shows a mismatch.
+ */
 bool gyre__http_is_compressed_from(const gyre__http_content *compressed, const gyre__http_content *source)
 {
+    if (compressed->summary.is_gzip && compressed->summary.gzip_size != (uint32_t)source->version.size)
+        return false;
     int64_t compressed_ns = compressed->version.modified_ns;
     if (compressed_ns > source->version.modified_ns)
         return true;
     uint64_t allowed_ns = compressed_ns % (int64_t)GYRE_SECOND == 0 ? GYRE_SECOND - 1 : COPY_DELAY_NS;
-    return (uint64_t)source->version.modified_ns - (uint64_t)compressed_ns <= allowed_ns &&
-           (!compressed->summary.is_gzip || compressed->summary.gzip_size == (uint32_t)source->version.size);
+    return (uint64_t)source->version.modified_ns - (uint64_t)compressed_ns <= allowed_ns;
 }

@@ -387,6 +387,7 @@ Test(changes, a_precompressed_file_copied_just_before_its_source_is_sent_and_an_
     write_text_file("www/f", "the next release");
     SAME(coding_at("1700000000.3", "1700000000.1"), "");
     SAME(coding_at("1", "1"), "");
+    SAME(coding_at("1600000000", "1700000000"), ""); /* A rollback has left the later release's f.gz behind. */
 }
 
 /* The child holds a write lease, as Samba does, and gives it up a moment after the kernel has asked for it. */
