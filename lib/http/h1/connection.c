@@ -280,6 +280,7 @@ static bool advance_request(connection *self, gyre__h1_request *request)
     if (request->upgrade ? !hand_over(self, request) : gyre__h1_needs_body(base))
         return false;
     self->last |= base->closes;
+    self->discards = !base->body_complete && (base->declared_bytes > 0 || base->body_size_unknown);
     self->request = NULL;
     self->wait = GYRE__H1_WAIT_NONE;
     gyre__http_request_clear(base);
@@ -303,9 +304,15 @@ static bool step(connection *self)
 {
     if (self->request)
         return advance_request(self, self->request);
-    if (self->stream && self->last)
+    if (!self->stream)
+        return false;
+    if (!self->last)
+        return !self->draining && take_request(self);
+    if (self->discards && !self->input_ended)
+        gyre__h1_discard_input(self);
+    else
         close_stream(self);
-    return self->stream && !self->draining && take_request(self);
+    return false;
 }
 
 /* Does all that the connection can do now, and may free it. */
@@ -334,6 +341,8 @@ static void on_timer(void *arg)
         gyre__h1_check_peer(self, self->request);
     else if (expired == GYRE__H1_WAIT_BODY)
         gyre__http_refuse_body(&self->request->base, -ETIMEDOUT, 408);
+    else if (expired == GYRE__H1_WAIT_CLOSE)
+        self->discards = false;
     else if (self->pushed_back_bytes > 1)
         start_request(self, -408);
     else

@@ -23,6 +23,7 @@ typedef enum gyre__h1_wait {
     GYRE__H1_WAIT_IDLE,
     GYRE__H1_WAIT_HEAD,
     GYRE__H1_WAIT_BODY,
+    GYRE__H1_WAIT_CLOSE,      /* The last response has been given, and the rest of its request's body is discarded. */
     GYRE__H1_WAIT_PEER_CHECK, /* A handler has the request, and no read is pending to show that the client has left. */
 } gyre__h1_wait;
 
@@ -51,8 +52,9 @@ typedef struct gyre__h1_connection {
     bool advancing, again, scheduled;
     bool reading, watching, draining;
     bool input_ended;
-    bool served; /* A request has been taken, so the connection cannot turn out to be HTTP/2. */
-    bool last;   /* No further request is taken. */
+    bool served;   /* A request has been taken, so the connection cannot turn out to be HTTP/2. */
+    bool last;     /* No further request is taken. */
+    bool discards; /* The client may still be sending the last request's body. */
 } gyre__h1_connection;
 
 typedef struct gyre__h1_request {
@@ -104,6 +106,9 @@ static inline bool gyre__h1_needs_body(const gyre_http_request *request)
 }
 
 void gyre__h1_on_input(void *arg, const gyre_result *result);
+
+/** Ends the output and drops the input, until the client closes or its time is up. */
+void gyre__h1_discard_input(gyre__h1_connection *self);
 
 /** Reads on, under the timeout of `wait`. */
 void gyre__h1_read_more(gyre__h1_connection *self, gyre__h1_wait wait);

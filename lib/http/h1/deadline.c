@@ -6,18 +6,26 @@ enum {
     SEND_CHECKS = 4,
     /* A stopped server waits this long for a request that may be on its way on an idle connection. */
     STOPPED_IDLE_MS = 250,
+    DISCARD_SECONDS = 30,
     /* The time between checks of the peer doubles from the first to the longest. */
     FIRST_PEER_CHECK_MS = 50,
     LONGEST_PEER_CHECK_MS = 1000,
 };
+
+static uint64_t idle_timeout_ns(const gyre__http_server *server)
+{
+    return gyre__min(server->options.idle_timeout_ns,
+                     server->stopping ? STOPPED_IDLE_MS * GYRE_MILLISECOND : UINT64_MAX);
+}
 
 static uint64_t timeout_ns(const gyre__h1_connection *self)
 {
     const gyre__http_server *server = self->server;
     switch (self->wait) {
     case GYRE__H1_WAIT_IDLE:
-        return gyre__min(server->options.idle_timeout_ns,
-                         server->stopping ? STOPPED_IDLE_MS * GYRE_MILLISECOND : UINT64_MAX);
+        return idle_timeout_ns(server);
+    case GYRE__H1_WAIT_CLOSE:
+        return gyre__min(idle_timeout_ns(server), DISCARD_SECONDS * GYRE_SECOND);
     case GYRE__H1_WAIT_HEAD:
         return server->options.head_timeout_ns;
     case GYRE__H1_WAIT_BODY:

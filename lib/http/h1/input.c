@@ -65,6 +65,18 @@ void gyre__h1_read_more(connection *self, gyre__h1_wait wait)
         gyre__h1_interrupt_watch(self);
 }
 
+/*
+ * A closing stream takes a short pause in its input for the end, and later bytes get a reset. A client that reads only
+ * after it has sent its whole body would then never see the response.
+ */
+void gyre__h1_discard_input(connection *self)
+{
+    if (self->wait != GYRE__H1_WAIT_CLOSE && !gyre__h1_succeeds(self, gyre_shutdown(self->stream, NULL, NULL, NULL)))
+        return;
+    self->input_bytes = 0;
+    gyre__h1_read_more(self, GYRE__H1_WAIT_CLOSE);
+}
+
 /* Noticing that the client has left while a handler has its request. */
 
 /*

@@ -212,6 +212,40 @@ Test(leaving, a_response_is_cut_off_when_the_body_that_it_streams_is_refused)
     IS(read_to_end(client, &(uint64_t){0}), -ECONNRESET);
 }
 
+static void deny(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    gyre_http_respond_status(request, 401);
+}
+
+Test(leaving, a_client_that_pauses_in_a_refused_upload_can_finish_it_and_read_the_response)
+{
+    ONLY_IN_HTTP1("closing");
+    serve((gyre_http_server_options){.handler = deny, .body_limit_bytes = 1 << 20});
+    for (int too_large = 0; too_large < 2; too_large++) {
+        gyre_stream *client = new_client();
+        say(client, POST("/") "Content-Length: %d\r\n\r\n", (1 << 20) + too_large);
+        for (int i = 0; i < 3; i++) {
+            run_for(150 * GYRE_MILLISECOND);
+            IS(send(gyre_stream_fd(client), "more", 4, MSG_NOSIGNAL), 4);
+        }
+        IS(hear(client).status, too_large ? 413 : 401);
+        expect_end(client);
+    }
+}
+
+Test(leaving, a_refused_upload_that_never_ends_is_closed)
+{
+    ONLY_IN_HTTP1("closing");
+    serve((gyre_http_server_options){.handler = deny, .idle_timeout_ns = 100 * GYRE_MILLISECOND});
+    gyre_stream *client = new_client();
+    say(client, POST("/") "Content-Length: 1000000\r\n\r\n");
+    for (int i = 0; send(gyre_stream_fd(client), "more", 4, MSG_NOSIGNAL) > 0; i++) {
+        cr_assert_lt(i, 50);
+        run_for(200 * GYRE_MILLISECOND);
+    }
+}
+
 static void die(void *arg, const gyre_result *result)
 {
     (void)arg, (void)result;

@@ -176,7 +176,7 @@ Test(framing, a_value_takes_any_byte_but_a_control_wherever_it_stands)
 static struct {
     char output[2048];
     size_t size;
-    bool closed;
+    bool ended, closed;
 } script;
 
 static void ignore(gyre_stream *stream)
@@ -193,6 +193,14 @@ static void capture(gyre_stream *stream, const struct iovec *pieces, size_t coun
     gyre_stream_sent(stream, 0, pieces->iov_len);
 }
 
+/* The client closes when it sees the end of the responses. */
+static void end_too(gyre_stream *stream)
+{
+    script.ended = true;
+    gyre_stream_sent(stream, 0, 0);
+    gyre_stream_deliver_end(stream, 0);
+}
+
 static void note_close(gyre_stream *stream)
 {
     script.closed = true;
@@ -202,12 +210,13 @@ static void note_close(gyre_stream *stream)
 /* Delivers the first `split` bytes, and the rest in pieces of `step`. @return The output, with its dates blanked. */
 static char *answer_when_split(const char *text, size_t size, size_t split, size_t step)
 {
-    static const gyre_stream_driver driver = {.receive = ignore, .send = capture, .close = note_close};
+    static const gyre_stream_driver driver = {
+        .receive = ignore, .send = capture, .shutdown = end_too, .close = note_close};
     memset(&script, 0, sizeof script);
     gyre_stream *stream = NULL;
     OK(gyre_stream_create(loop, &driver, 0, &stream));
     OK(gyre_http_server_adopt(server, stream, NULL));
-    for (size_t at = 0, end = split; at < size && !script.closed; at = end, end += step) {
+    for (size_t at = 0, end = split; at < size && !script.ended && !script.closed; at = end, end += step) {
         gyre_stream_deliver(stream, text + at, (end < size ? end : size) - at);
         gyre_loop_run_once(loop, 0);
     }
