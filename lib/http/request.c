@@ -33,6 +33,8 @@ void gyre__http_request_clear(gyre_http_request *request)
     gyre_stamp_end(request->loop, &request->stamp);
     if (request->token)
         gyre_cancel_destroy(request->token);
+    if (request->head_timer)
+        gyre_timer_destroy(request->head_timer);
     if (request->loan)
         gyre_buffer_release(request->loop, request->loan);
     if (request->lent_body.data)

@@ -8,6 +8,7 @@
 enum {
     COPIED_LIMIT_BYTES = 64 << 10,
     WHOLE_BODY_LIMIT_BYTES = INT32_MAX,
+    HEAD_HANDLER_SECONDS = 1,
 };
 
 GYRE__RARE static int grow_fields(gyre_http_request *request, size_t capacity)
@@ -154,12 +155,14 @@ static void drop_intended_fields(gyre_http_request *request)
 
 void gyre__http_refuse(gyre_http_request *request, int status)
 {
+    if (request->refused)
+        return;
     request->closes = true;
     if (!request->status) {
         request->refused = true;
         drop_intended_fields(request);
         send_status(request, status);
-    } else if (!request->ended && !request->refused) {
+    } else if (!request->ended) {
         request->transport->abort(request, -ECONNABORTED);
     }
 }
@@ -218,6 +221,31 @@ int gyre_http_respond_status(gyre_http_request *request, int status)
     return error < 0 ? end_in_error(request, error) : end_request(request, send_status(request, status));
 }
 
+/* The handler sees a client that has left, but the connection goes on. It may end the request inside this call. */
+static void stop_head_handler(void *arg)
+{
+    gyre_http_request *request = arg;
+    if (request->ended || request->refused || request->failure)
+        return;
+    request->refused = true;
+    request->body_status = -ECONNRESET;
+    gyre__http_body_interrupt(request, -ECONNRESET);
+    request->transport->want_body(request);
+    gyre_cancel *token = gyre_http_token(request);
+    if (token)
+        gyre_cancel_fire(token);
+}
+
+/* Writes for HEAD send nothing and so never fail. A handler that streams until its client leaves would never end. */
+static int limit_head_handler(gyre_http_request *request)
+{
+    int status = gyre_timer_create(request->loop, stop_head_handler, request, &request->head_timer)
+                     ?: gyre_timer_start(request->head_timer, HEAD_HANDLER_SECONDS * GYRE_SECOND, 0);
+    if (status < 0)
+        request->transport->abort(request, status);
+    return status;
+}
+
 /* The handler may read the body while it writes, and 100 Continue cannot follow the head, so it goes first. */
 int gyre_http_begin(gyre_http_request *request, int status, uint64_t size)
 {
@@ -230,7 +258,7 @@ int gyre_http_begin(gyre_http_request *request, int status, uint64_t size)
         request->transport->want_body(request);
     }
     request->streamed = true;
-    return send_head(request, status, size, NULL);
+    return send_head(request, status, size, NULL) ?: request->is_head ? limit_head_handler(request) : 0;
 }
 
 static int check_write(const gyre_http_request *request, uint64_t size)

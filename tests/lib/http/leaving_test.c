@@ -212,6 +212,43 @@ Test(leaving, a_response_is_cut_off_when_the_body_that_it_streams_is_refused)
     IS(read_to_end(client, &(uint64_t){0}), -ECONNRESET);
 }
 
+static int endless_count;
+
+/* The query says how it finds out that its client has left, and how it then ends the request. */
+static void stream_without_end(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    const char *way = gyre_http_query(request);
+    if (!*way) {
+        gyre_http_respond_status(request, 200);
+        return;
+    }
+    gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE);
+    if (strstr(way, "token"))
+        IS(gyre_await(gyre_sleep, loop, 1000 * GYRE_SECOND).status, -ECANCELED);
+    else
+        while (gyre_await_with(NULL, gyre_http_write, request, "tick", 4).status == 0)
+            continue;
+    if (strstr(way, "abort"))
+        gyre_http_abort(request);
+    else
+        gyre_http_end(request);
+    endless_count++;
+}
+
+Test(leaving, an_endless_handler_of_head_is_stopped_and_its_connection_goes_on)
+{
+    serve((gyre_http_server_options){.handler = stream_without_end, .in_fiber = true});
+    gyre_stream *client = new_client();
+    for (int i = 0; i < 2; i++) {
+        say(client, "HEAD /?%s HTTP/1.1\r\nHost: test\r\n\r\n", i ? "token-abort" : "write-end");
+        IS(hear_head(client).status, 200);
+        RUN_UNTIL(endless_count > i);
+    }
+    say(client, GET("/") "\r\n");
+    IS(hear(client).status, 200);
+}
+
 static void deny(void *arg, gyre_http_request *request)
 {
     (void)arg;
