@@ -250,6 +250,9 @@ void gyre__h2_meter_init(gyre__h2_meter *meter);
 /** Counts the frames that begin in `input`. @return false for a flood. */
 bool gyre__h2_meter_count(gyre__h2_meter *meter, gyre__span input);
 
+/** Whether the client has used most of its allowance. */
+bool gyre__h2_meter_is_low(gyre__h2_meter *meter);
+
 /** Allows the frames with which a client may fairly answer one frame of a response. */
 void gyre__h2_meter_reward(gyre__h2_meter *meter);
 

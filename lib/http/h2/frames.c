@@ -110,13 +110,21 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
     return 0;
 }
 
+/*
+ * A proxy whose requests time out by the hundred would soon count as a flood, and lose its other streams too. So it is
+ * sent to a new connection first.
+ */
 static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code, void *arg)
 {
-    (void)code, (void)arg;
+    (void)code;
+    connection *self = arg;
     gyre__h2_request *request = find_request(session, id);
-    if (request)
-        gyre__h2_close_request(request, -ECONNRESET);
-    return 0;
+    if (!request)
+        return 0;
+    gyre__h2_close_request(request, -ECONNRESET);
+    bool was_given_up = request->dispatched && !request->responded;
+    return was_given_up && gyre__h2_meter_is_low(&self->meter) && gyre__h2_warn(self) < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE
+                                                                                          : 0;
 }
 
 static int create_session(connection *self, nghttp2_session_callbacks *callbacks, nghttp2_option *options)

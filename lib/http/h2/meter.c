@@ -13,6 +13,8 @@ enum {
     /* Those answers can come long after the frames were sent, and all at once. */
     ALLOWANCE_LIMIT = 100000,
     CONTINUATION_LIMIT = 32,
+    /* This is enough to reset every open stream with a PING after each, as Go's client does. */
+    LOW_ALLOWANCE = 3 * GYRE__H2_STREAM_LIMIT,
 };
 
 void gyre__h2_meter_init(gyre__h2_meter *self)
@@ -25,13 +27,24 @@ void gyre__h2_meter_reward(gyre__h2_meter *self)
     self->allowance = (uint32_t)gyre__min(self->allowance + REWARD, ALLOWANCE_LIMIT);
 }
 
+static void refill(gyre__h2_meter *self)
+{
+    uint64_t frame_ns = GYRE_SECOND / FRAMES_PER_SECOND, frames = (gyre_now_ns() - self->refilled_ns) / frame_ns;
+    self->allowance = (uint32_t)gyre__min(self->allowance + frames, BURST);
+    self->refilled_ns += frames * frame_ns;
+}
+
+bool gyre__h2_meter_is_low(gyre__h2_meter *self)
+{
+    if (self->allowance < LOW_ALLOWANCE)
+        refill(self);
+    return self->allowance < LOW_ALLOWANCE;
+}
+
 static bool spend(gyre__h2_meter *self)
 {
-    if (self->allowance == 0) {
-        uint64_t now_ns = gyre_now_ns();
-        self->allowance = (uint32_t)gyre__min((now_ns - self->refilled_ns) / (GYRE_SECOND / FRAMES_PER_SECOND), BURST);
-        self->refilled_ns = now_ns;
-    }
+    if (self->allowance == 0)
+        refill(self);
     if (self->allowance == 0)
         return false;
     self->allowance--;

@@ -30,8 +30,7 @@ void gyre__http_set_validators(gyre__http_content *content)
     gyre__http_put_date(content->date, content->modified_seconds);
 }
 
-/* Some compressors copy only the seconds of the source's time. After a rollback, only gzip's trailer shows a mismatch.
- */
+/* After a rollback, only gzip's trailer shows a mismatch. Some compressors copy only the seconds of a time. */
 bool gyre__http_is_compressed_from(const gyre__http_content *compressed, const gyre__http_content *source)
 {
     if (compressed->summary.is_gzip && compressed->summary.gzip_size != (uint32_t)source->version.size)

@@ -101,6 +101,31 @@ Test(limits, requests_whose_streams_were_reset_count_until_their_handlers_end)
     end_held();
 }
 
+static uint32_t goaway_count;
+
+static void count_graceful_goaways(const frame *got)
+{
+    if (got->type == NGHTTP2_GOAWAY)
+        IS(got->code, NGHTTP2_NO_ERROR);
+    goaway_count += got->type == NGHTTP2_GOAWAY;
+}
+
+Test(limits, a_client_that_gives_up_many_requests_is_sent_away_and_keeps_its_other_streams)
+{
+    begin((gyre_http_server_options){0});
+    gyre_http_request *kept = start_request(1, END_STREAM, FIELDS("GET", "/"));
+    for (uint32_t id = 3; goaway_count == 0; id += 2) {
+        gyre_http_request *request = start_request(id, END_STREAM, FIELDS("GET", "/"));
+        send_number(NGHTTP2_RST_STREAM, id, NGHTTP2_CANCEL);
+        round_trip(count_graceful_goaways);
+        gyre_http_abort(request);
+        round_trip(count_graceful_goaways);
+    }
+    OK(gyre_http_respond(kept, 204, NULL, 0));
+    for (const frame *got; (got = next_frame())->type != NGHTTP2_HEADERS;)
+        count_graceful_goaways(got);
+}
+
 Test(limits, a_stream_past_the_limit_is_refused)
 {
     begin((gyre_http_server_options){.handler = hold});
