@@ -115,8 +115,14 @@ static PGconn *connect_to(const char *conninfo)
                            "dbname",
                            NULL};
     const char *values[] = {timeout, "UTF8", "30", "10", "3", conninfo, NULL};
-    PGconn *connection = PQconnectdbParams(names, values, 1);
+    /*
+     * PQconnectdbParams() would print the warnings of the login, and PQconnectPoll() cannot leave a silent host for the
+     * next. PQreset() has neither fault. The attempt that it replaces has sent nothing yet.
+     */
+    PGconn *connection = PQconnectStartParams(names, values, 1);
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    if (PQstatus(connection) != CONNECTION_BAD)
+        PQreset(connection);
     return connection;
 }
 

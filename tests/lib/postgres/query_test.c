@@ -1,5 +1,6 @@
 #include "lib/postgres/pool.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <stdlib.h>
 
@@ -224,6 +225,35 @@ Test(query, a_silent_server_holds_up_no_deadline_and_a_bad_string_is_named)
     OK(gyre_listener_close(silent, NULL, NULL));
     gyre_result_release(&accepted);
     OK(gyre_loop_run(loop));
+}
+
+Test(query, a_warning_that_the_server_sends_at_login_is_not_printed)
+{
+    ask_database("alter role test set default_tablespace = 'missing'");
+    int original = dup(STDERR_FILENO), file = creat("errors", 0600);
+    dup2(file, STDERR_FILENO);
+    gyre_result result = RUN(gyre_postgres_query, pool, "select 1", NULL);
+    dup2(original, STDERR_FILENO);
+    close(original);
+    close(file);
+    expect_result(result, 0, "1");
+    cr_assert_str_empty(run_shell("cat errors").output);
+}
+
+Test(query, a_connection_goes_to_the_first_host_that_answers)
+{
+    gyre_address address;
+    gyre_listener *silent;
+    OK(gyre_address_parse("127.0.0.1", 0, &address));
+    OK(gyre_listen(loop, &address, NULL, &silent));
+    OK(gyre_listener_address(silent, &address));
+    char text[200];
+    snprintf(text, sizeof text,
+             "postgres://test@%s,127.0.0.1:%u/postgres?connect_timeout=2&target_session_attrs=read-write",
+             gyre_address_format(&address, (char[GYRE_ADDRESS_TEXT_BYTES]){0}), database_port);
+    use_pool(text, (gyre_postgres_options){0});
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    OK(gyre_listener_close(silent, NULL, NULL));
 }
 
 Test(query, close_delivers_what_was_accepted_and_the_loops_end_cancels_on_the_server)
