@@ -28,10 +28,11 @@ typedef struct gyre__query {
     gyre__statement *preparing;
     const char *statement_name; /* NULL if the query is sent unprepared. */
     bool sent, abandoned, in_transaction;
-    bool resumed;     /* It is a BEGIN that has had to wait for another transaction to end. */
-    bool repeatable;  /* It had no effect, and failed for a reason that a retry can avoid. */
-    bool needs_reset; /* It may leave state in its session. */
-    bool goes_last;   /* It has held up a pipeline while it waited for a lock. */
+    bool resumed;              /* It is a BEGIN that has had to wait for another transaction to end. */
+    bool repeatable;           /* It had no effect, and failed for a reason that a retry can avoid. */
+    bool needs_reset;          /* It may leave state in its session. */
+    bool goes_last;            /* It has held up a pipeline while it waited for a lock. */
+    uint64_t found_waiting_ns; /* When a check for deadlocks first found it waiting for a connection, or 0. */
     gyre__sql_kind kind;
     unsigned attempts;
     int parameter_count;

@@ -9,6 +9,7 @@
 enum {
     STALL_SECONDS = 5,
     RECHECK_MS = 20,
+    CHECK_SLACK_MS = 200,
 };
 
 typedef gyre__postgres_pool pool;
@@ -32,9 +33,23 @@ static bool is_old(uint64_t time_ns)
     return gyre_now_ns() - time_ns >= STALL_SECONDS * GYRE_SECOND;
 }
 
-static bool queue_is_stalled(const pool *self)
+/* Whether the previous check already found the query waiting. That check may have run a little late. */
+static bool has_waited_long(const gyre__query *query)
 {
-    return !gyre__list_empty(&self->waiting) && is_old(self->last_batch_ns);
+    return query->found_waiting_ns != 0 && is_old(query->found_waiting_ns - CHECK_SLACK_MS * GYRE_MILLISECOND);
+}
+
+/* A BEGIN does not count, since transactions may well take turns that are this long. */
+static bool note_waiting_statements(pool *self)
+{
+    bool is_stalled = false;
+    GYRE__EACH (link, &self->waiting) {
+        gyre__query *query = GYRE__OWNER(link, gyre__query, link);
+        if (!query->in_transaction && query->found_waiting_ns == 0)
+            query->found_waiting_ns = gyre_now_ns();
+        is_stalled |= has_waited_long(query);
+    }
+    return is_stalled && is_old(self->last_batch_ns);
 }
 
 /* Only a statement that can be repeated may be taken out of the way. */
@@ -52,12 +67,11 @@ static bool is_listed(const PGresult *stuck, const connection *one)
     return false;
 }
 
-/* A BEGIN keeps its place, since transactions may well take turns that are this long. */
 static void fail_waiting_statements(pool *self)
 {
     GYRE__EACH (link, &self->waiting) {
         gyre__query *query = GYRE__OWNER(link, gyre__query, link);
-        if (query->in_transaction)
+        if (!has_waited_long(query))
             continue;
         gyre__unlink(link);
         query->cause = "every connection of the pool is held by an idle transaction or waits for its locks; "
@@ -78,14 +92,14 @@ static void on_answer(void *arg, PGconn *unused, const gyre__postgres_transfer *
     GYRE__EACH (link, &self->connections) {
         connection *one = GYRE__OWNER(link, connection, link);
         if (!is_listed(stuck, one)) {
-            all_are_stuck = false;
+            all_are_stuck &= !one->pq && one->reserved; /* A transaction keeps a lost connection's place. */
         } else if (pipeline_is_stalled(one)) {
             gyre__query_first(&one->sent)->goes_last = true;
             gyre__postgres_send_cancel(one);
             gyre_timer_start(self->deadlock_timer, RECHECK_MS * GYRE_MILLISECOND, STALL_SECONDS * GYRE_SECOND);
         }
     }
-    if (all_are_stuck && !self->connecting && queue_is_stalled(self))
+    if (all_are_stuck && !self->connecting && is_old(self->last_batch_ns))
         fail_waiting_statements(self);
     PQclear(stuck);
 }
@@ -93,7 +107,7 @@ static void on_answer(void *arg, PGconn *unused, const gyre__postgres_transfer *
 void gyre__deadlock_check(void *arg)
 {
     pool *self = arg;
-    bool has_transaction = false, has_idle_transaction = false, is_stalled = queue_is_stalled(self);
+    bool has_transaction = false, has_idle_transaction = false, is_stalled = note_waiting_statements(self);
     GYRE__EACH (link, &self->connections) {
         const connection *one = GYRE__OWNER(link, connection, link);
         has_transaction |= one->reserved;

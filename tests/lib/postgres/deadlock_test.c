@@ -65,3 +65,27 @@ Test(deadlock, queries_keep_waiting_for_a_statement_that_is_only_slow)
     expect_result(waiting.result, 0, "1");
     gyre_result_release(&begun);
 }
+
+Test(deadlock, a_query_that_has_only_just_begun_to_wait_does_not_fail)
+{
+    gyre_result begun = begin_with_a_lock(1);
+    outcome late = {0};
+    run_for(4 * GYRE_SECOND);
+    OK(gyre_postgres_query(pool, "select 2", NULL, NULL, record, &late));
+    run_for(3 * GYRE_SECOND);
+    gyre_result_release(&begun);
+    expect_result(wait_for(&late), 0, "2");
+}
+
+Test(deadlock, a_query_fails_if_a_transaction_keeps_the_only_connection_after_losing_it)
+{
+    gyre_result begun = begin_with_a_lock(1);
+    ask_database("select pg_terminate_backend(pid) from pg_stat_activity where state = 'idle in transaction'");
+    outcome stuck = {0};
+    OK(gyre_postgres_query(pool, "select 1", NULL, deadline_in(30 * GYRE_SECOND), record, &stuck));
+    while (stuck.calls == 0)
+        run_for(100 * GYRE_MILLISECOND);
+    expect_result(stuck.result, -EDEADLK, "");
+    gyre_result_release(&begun);
+    EXPECT_QUERY(pool, "select 2", 0, "2");
+}
