@@ -2,6 +2,7 @@
 #ifndef GYRE_POSTGRES_SESSION_H
 #define GYRE_POSTGRES_SESSION_H
 
+/** Each effect outranks those before it. */
 typedef enum gyre__session_effect {
     GYRE__SESSION_UNCHANGED,
     GYRE__SESSION_MAY_CHANGE, /* A DO block, for example, may leave something behind. */

@@ -1,5 +1,7 @@
 #include "lib/postgres/pool.h"
 
+#include <stdlib.h>
+
 POSTGRES_SUITE(session);
 
 static const char *const changes[] = {
@@ -8,7 +10,7 @@ static const char *const changes[] = {
     "select \"pg_catalog\".\"pg_advisory_lock_shared\"(1)",
     "select '\\', E'\\'', $a$ $$ ' $a$, 1 as a$b$, 2 as \"'\", pg_try_advisory_lock_shared(1)",
     "with a as (select set_config('search_path', 'a', false)) select * from a",
-    "select Set_Config('search_path', concat('a', ',', true), 1 = 2)",
+    "select Set_Config('search_path', concat('a', ',', true), False)",
     "select set_config('a.b', set_config('search_path', 'a', false), true)",
     "select set_config('role', 'pg_monitor', false)",
     "create temp table a (b text default 'on commit drop')",
@@ -62,7 +64,10 @@ Test(session, a_pool_runs_what_only_looks_like_it)
                   "select 1 as pg_advisory_lock, 2 as \"set_config(\", pg_advisory_xact_lock(1)",
                   "select set_config('search_path', concat('a', array[1, 2]), TRUE), set_config('a.b', ')', 't')",
                   "create temp table a (b int) on commit drop", "select 1 as temp into temp from notes",
-                  "insert into temp values (1)", "create function f() returns int set search_path = pg_temp return 1",
+                  "insert into temp values (1)", "drop table temp", "select 1 into temp;",
+                  "create table set_config (a int, b int, c int)", "insert into set_config (a, b, c) values (1, 2, 3)",
+                  "create function set_config(text) returns int return 1", "select set_config('a')",
+                  "create function f() returns int set search_path = pg_temp return 1",
                   "revoke execute on function set_config(text, text, boolean) from pg_monitor");
          *sql; sql++)
         run_well(pool, *sql);
@@ -102,6 +107,60 @@ Test(session, what_a_do_block_leaves_is_undone_before_the_next_query)
     OK(gyre_postgres_query(pool, "do 'begin set search_path = a; perform pg_advisory_lock(1); end'", NULL, NULL, NULL,
                            NULL));
     expect_clean_session();
+}
+
+Test(session, a_setting_that_may_outlast_its_statement_is_undone)
+{
+    use_one_connection();
+    for (const char *const *sql = ARGS("select set_config('search_path', 'a', t.local) from (select false as local) t",
+                                       "select set_config('search_path', 'a', true and false)",
+                                       "update pg_catalog.pg_settings set setting = 'a' where name = 'search_path'");
+         *sql; sql++) {
+        run_well(pool, *sql);
+        expect_clean_session();
+    }
+    for (const char *const *local = ARGS("true", "false"); *local; local++) {
+        expect_result(RUN(gyre_postgres_query, pool, "select set_config('search_path', 'a', $1)", ARGS(*local)), 0,
+                      "a");
+        expect_clean_session();
+    }
+}
+
+Test(session, a_table_that_the_search_path_made_temporary_is_dropped)
+{
+    use_one_connection();
+    for (const char *const *sql =
+             ARGS("set local search_path = pg_temp", "select set_config('search_path', 'pg_temp', true)");
+         *sql; sql++) {
+        gyre_result begun = RUN(gyre_postgres_begin, pool);
+        run_well(begun.data, *sql);
+        run_well(begun.data, "create table a ()");
+        expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
+        gyre_result_release(&begun);
+        expect_clean_session();
+    }
+}
+
+Test(session, a_local_setting_and_similar_names_cost_no_reset)
+{
+    use_one_connection();
+    for (const char *const *sql = ARGS("select set_config('a.b', 'c', true)", "select 1 as temp, 2 as employee_lock",
+                                       "select count(*) from pg_settings");
+         *sql; sql++)
+        run_well(pool, *sql);
+    EXPECT_QUERY(pool, "select count(*) from pg_prepared_statements", 0, "4");
+}
+
+Test(session, deeply_nested_calls_do_not_hold_up_the_loop)
+{
+    enum {
+        DEPTH = 200000
+    };
+    char *sql = malloc(DEPTH * 32), *end = stpcpy(sql, "select ");
+    for (int i = 0; i < 2 * DEPTH; i++)
+        end = stpcpy(end, i < DEPTH ? "\"set_config\"(" : ", 'b', true)");
+    EXPECT_QUERY(pool, sql, -EREMOTEIO, "42601");
+    free(sql);
 }
 
 Test(session, one_that_cannot_be_reset_is_closed)
