@@ -18,6 +18,14 @@ void gyre__postgres_finish_query(gyre__query *query, int status)
     query->finish(query, status);
 }
 
+void gyre__postgres_finish_before_reset(gyre__postgres_connection *self)
+{
+    gyre__query *query = self->before_reset;
+    self->before_reset = NULL;
+    if (query)
+        query->finish(query, gyre__postgres_has_failed(query->result) ? -EREMOTEIO : 0);
+}
+
 static gyre__postgres_call *start_cancel(gyre__postgres_connection *self, gyre__postgres_call_fn *done)
 {
     PGcancel *cancel = self->spare_cancel;
@@ -74,6 +82,7 @@ void gyre__postgres_connection_drop(gyre__postgres_connection *self, int status)
     gyre__postgres_join_thread(self);
     gyre__postgres_call_abandon(self->transfer);
     self->transfer = NULL;
+    gyre__postgres_finish_before_reset(self);
     gyre__query *running = gyre__query_first(&self->sent);
     if (running && status == -ECANCELED && !self->cancelling)
         start_cancel(self, NULL);

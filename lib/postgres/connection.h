@@ -80,6 +80,7 @@ struct gyre__postgres_connection {
     bool *changed;                  /* Set when it has become idle, has been lost or wants a replacement. */
     bool reserved;                  /* For a transaction, or while its replacement connects. */
     bool needs_reset, reset_failed; /* The session may hold state that its next user must not see. */
+    gyre__query *before_reset;      /* It has its result, and completes once the session has been reset. */
     int transaction_failure;
 };
 
@@ -118,6 +119,9 @@ static inline bool gyre__postgres_connection_idle(const gyre__postgres_connectio
 
 /** Takes a query off its connection, and calls its `finish`. */
 void gyre__postgres_finish_query(gyre__query *query, int status);
+
+/** Calls the `finish` of `before_reset`, if there is such a query. */
+void gyre__postgres_finish_before_reset(gyre__postgres_connection *self);
 
 /** Waits for the end of the latest transfer's thread, unless that has been done. */
 void gyre__postgres_join_thread(gyre__postgres_connection *self);

@@ -81,7 +81,14 @@ static void end_first_query(gyre__postgres_connection *self, gyre__query *query)
     }
     self->meter = (gyre__meter){0};
     self->is_long = self->past_limit = false;
-    gyre__postgres_finish_query(query, failed ? -EREMOTEIO : 0);
+    /* The caller's next query may use another connection, and must not meet this session's locks there. */
+    if (self->needs_reset && !self->reserved && query->op && self->sent_count == 1 && gyre__list_empty(&self->unsent)) {
+        gyre__unlink(&query->link);
+        self->sent_count = 0;
+        self->before_reset = query;
+    } else {
+        gyre__postgres_finish_query(query, failed ? -EREMOTEIO : 0);
+    }
     gyre__postgres_cancel_if_abandoned(self);
     *self->changed |= gyre__list_empty(&self->sent);
 }

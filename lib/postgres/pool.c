@@ -248,6 +248,7 @@ static gyre__query *queue_own_statement(pool *self, connection *target, const ch
 static void on_reset(gyre__query *query, int status)
 {
     query->connection->needs_reset = query->connection->reset_failed = status < 0;
+    gyre__postgres_finish_before_reset(query->connection);
     free_query(query);
 }
 

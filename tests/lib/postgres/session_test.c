@@ -101,6 +101,22 @@ Test(session, a_lock_passes_from_one_transaction_to_the_next)
     gyre_result_release(&second);
 }
 
+/* Dropping the tables makes the reset last longer than the query that follows. */
+Test(session, a_commit_or_a_do_block_completes_only_after_the_reset)
+{
+    const char *sql =
+        "do $$ begin for i in 1..200 loop execute format('create temp table a%s (b text)', i); end loop; end $$";
+    const char *count = "select count(*) from pg_class where relpersistence = 't'";
+    gyre_result first = RUN(gyre_postgres_begin, pool), second = RUN(gyre_postgres_begin, pool);
+    run_well(first.data, sql);
+    expect_result(RUN(gyre_postgres_commit, first.data), 0, NULL);
+    EXPECT_QUERY(second.data, count, 0, "0");
+    run_well(pool, sql);
+    EXPECT_QUERY(second.data, count, 0, "0");
+    gyre_result_release(&first);
+    gyre_result_release(&second);
+}
+
 Test(session, what_a_do_block_leaves_is_undone_before_the_next_query)
 {
     use_one_connection();
