@@ -174,6 +174,7 @@ int gyre__postgres_connection_create(gyre_loop *loop, PGconn *pq, const gyre_pos
     *self = (gyre__postgres_connection){
         .loop = loop, .pq = pq, .options = options, .is_tcp = *PQhostaddr(pq) != '\0', .changed = changed};
     self->server_pid = PQbackendPID(pq);
+    self->began_read_only = gyre__postgres_is_read_only(pq);
     gyre__list_init(&self->unsent);
     gyre__list_init(&self->sent);
     gyre__list_init(&self->statements.known);

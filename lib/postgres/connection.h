@@ -13,6 +13,8 @@
 #include <gyre.h>
 #include <gyre/postgres.h>
 
+#include <string.h>
+
 typedef struct gyre__postgres_connection gyre__postgres_connection;
 
 typedef struct gyre__query {
@@ -77,10 +79,12 @@ struct gyre__postgres_connection {
     unsigned cancel_count; /* For the first query in `sent`. */
     bool cancelled_since_idle;
 
-    bool *changed;                  /* Set when it has become idle, has been lost or wants a replacement. */
-    bool reserved;                  /* For a transaction, or while its replacement connects. */
-    bool needs_reset, reset_failed; /* The session may hold state that its next user must not see. */
-    gyre__query *before_reset;      /* It has its result, and completes once the session has been reset. */
+    bool *changed;    /* Set when it has become idle, has been lost or wants a replacement. */
+    bool reserved;    /* For a transaction, or while its replacement connects. */
+    bool needs_reset; /* The session may hold state that its next user must not see. */
+    bool must_close;  /* It takes no more queries, and is closed once it is idle. */
+    bool began_read_only;
+    gyre__query *before_reset; /* It has its result, and completes once the session has been reset. */
     int transaction_failure;
 };
 
@@ -92,6 +96,11 @@ static inline gyre__query *gyre__query_first(const gyre__list *queries)
 static inline bool gyre__postgres_has_failed(const PGresult *result)
 {
     return result && PQresultStatus(result) == PGRES_FATAL_ERROR;
+}
+
+static inline bool gyre__postgres_is_read_only(const PGconn *pq)
+{
+    return strcmp(PQparameterStatus(pq, "default_transaction_read_only") ?: "", "on") == 0;
 }
 
 /** @return Why a transaction that has failed with `status` cannot go on. */

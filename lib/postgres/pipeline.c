@@ -64,6 +64,9 @@ static void note_failure(gyre__postgres_connection *self, gyre__query *query)
                  field_is(query->result, PG_DIAG_SOURCE_FUNCTION, "FetchPreparedStatement");
     bool hit = self->cancelled_since_idle && field_is(query->result, PG_DIAG_SQLSTATE, "57014");
     self->statements_stale |= stale;
+    /* A primary that has been demoted may keep its sessions. A new connection chooses among the hosts again. */
+    self->must_close |= field_is(query->result, PG_DIAG_SQLSTATE, "25006") && !self->began_read_only &&
+                        gyre__postgres_is_read_only(self->pq);
     query->repeatable = (stale || hit) && query->kind != GYRE__SQL_OTHER;
 }
 

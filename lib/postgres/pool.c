@@ -247,7 +247,8 @@ static gyre__query *queue_own_statement(pool *self, connection *target, const ch
 
 static void on_reset(gyre__query *query, int status)
 {
-    query->connection->needs_reset = query->connection->reset_failed = status < 0;
+    query->connection->needs_reset = false;
+    query->connection->must_close |= status < 0;
     gyre__postgres_finish_before_reset(query->connection);
     free_query(query);
 }
@@ -255,10 +256,6 @@ static void on_reset(gyre__query *query, int status)
 /* This drops the session's locks, settings, temporary objects, cursors and prepared statements. */
 static void reset_session(pool *self, connection *idle)
 {
-    if (idle->reset_failed) {
-        gyre__postgres_connection_drop(idle, -ECONNRESET);
-        return;
-    }
     gyre__statements_clear(&idle->statements);
     gyre__query *query = queue_own_statement(self, idle, "discard all");
     if (query)
@@ -268,6 +265,10 @@ static void reset_session(pool *self, connection *idle)
 /* Cleans up an idle connection for its next users. @return Whether it can take queries now. */
 static bool recycle(pool *self, connection *idle)
 {
+    if (idle->must_close) {
+        gyre__postgres_connection_drop(idle, -ECONNRESET);
+        return false;
+    }
     idle->transaction_failure = 0;
     if (PQtransactionStatus(idle->pq) != PQTRANS_IDLE) {
         queue_own_statement(self, idle, "rollback");

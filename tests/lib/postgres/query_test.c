@@ -256,6 +256,23 @@ Test(query, a_connection_goes_to_the_first_host_that_answers)
     OK(gyre_listener_close(silent, NULL, NULL));
 }
 
+Test(query, a_connection_is_closed_once_if_its_server_has_become_read_only)
+{
+    use_pool(conninfo, (gyre_postgres_options){.connection_limit = 1});
+    gyre_result before = RUN(gyre_postgres_query, pool, "select pg_backend_pid()", NULL);
+    ask_database("alter system set default_transaction_read_only = on");
+    ask_database("select pg_reload_conf()");
+    while (strcmp(ask_database("show transaction_read_only"), "on") != 0)
+        run_for(GYRE_MILLISECOND);
+    EXPECT_QUERY(pool, "insert into notes values (1)", -EREMOTEIO, "25006");
+    gyre_result after = RUN(gyre_postgres_query, pool, "select pg_backend_pid()", NULL);
+    cr_assert_str_neq(gyre_postgres_value(&before, 0, 0), gyre_postgres_value(&after, 0, 0));
+    EXPECT_QUERY(pool, "insert into notes values (1)", -EREMOTEIO, "25006");
+    EXPECT_QUERY(pool, "select pg_backend_pid()", 0, gyre_postgres_value(&after, 0, 0));
+    gyre_result_release(&before);
+    gyre_result_release(&after);
+}
+
 Test(query, close_delivers_what_was_accepted_and_the_loops_end_cancels_on_the_server)
 {
     OK(gyre_postgres_query(pool, "insert into notes values (5)", NULL, NULL, NULL, NULL));
