@@ -48,6 +48,8 @@ GYRE_MUST_USE int gyre_postgres_check(const char *conninfo, char *problem, size_
 /**
  * Creates a pool. `conninfo` is libpq's connection string or URL, and may be empty to use its environment variables.
  * `options` may be NULL. The first query connects, and reports a mistake in the string.
+ *
+ * @return 0, or -EINVAL for a URL whose scheme is neither postgresql nor postgres.
  */
 GYRE_MUST_USE int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postgres_options *options,
                                        gyre_postgres **pool);

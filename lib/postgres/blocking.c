@@ -5,6 +5,7 @@
 #include <gyre/mailbox.h>
 #include <gyre/pool.h>
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,7 +15,8 @@
 
 enum {
     /* Freeing this much takes under half a millisecond. */
-    LARGE_RESULT_BYTES = 4 << 20
+    LARGE_RESULT_BYTES = 4 << 20,
+    SILENCE_MS = 1000,
 };
 
 struct gyre__postgres_call {
@@ -103,6 +105,22 @@ static void ignore_notice(void *arg, const char *message)
     (void)arg, (void)message;
 }
 
+/*
+ * PQconnectdbParams() would print the warnings of the login. PQconnectPoll() cannot leave a silent host for the next,
+ * so after a silence PQreset() starts again, with libpq's timeout for each host.
+ */
+static void finish_connecting(PGconn *connection)
+{
+    PostgresPollingStatusType wanted = PGRES_POLLING_WRITING;
+    for (; wanted == PGRES_POLLING_WRITING || wanted == PGRES_POLLING_READING; wanted = PQconnectPoll(connection)) {
+        struct pollfd socket = {PQsocket(connection), wanted == PGRES_POLLING_READING ? POLLIN : POLLOUT, 0};
+        if (poll(&socket, 1, SILENCE_MS) <= 0) {
+            PQreset(connection);
+            return;
+        }
+    }
+}
+
 /* The connection string comes last, so it overrides these defaults. The keep-alives find a server that has vanished. */
 static PGconn *connect_to(const char *conninfo)
 {
@@ -115,14 +133,10 @@ static PGconn *connect_to(const char *conninfo)
                            "dbname",
                            NULL};
     const char *values[] = {timeout, "UTF8", "30", "10", "3", conninfo, NULL};
-    /*
-     * PQconnectdbParams() would print the warnings of the login, and PQconnectPoll() cannot leave a silent host for the
-     * next. PQreset() has neither fault. The attempt that it replaces has sent nothing yet.
-     */
     PGconn *connection = PQconnectStartParams(names, values, 1);
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
     if (PQstatus(connection) != CONNECTION_BAD)
-        PQreset(connection);
+        finish_connecting(connection);
     return connection;
 }
 

@@ -1,5 +1,7 @@
 #include "postgres/pool.h"
 
+#include "postgres/conninfo.h"
+
 #include "postgres/result.h"
 
 enum {
@@ -387,7 +389,7 @@ int gyre_postgres_create(gyre_loop *loop, const char *conninfo, const gyre_postg
     gyre__list_init(&self->connections);
     gyre__list_init(&self->waiting);
     gyre__list_init(&self->begins);
-    status = gyre_timer_create(loop, grow, self, &self->growth_timer);
+    status = gyre__conninfo_tidy(self->conninfo) ? gyre_timer_create(loop, grow, self, &self->growth_timer) : -EINVAL;
     if (status == 0)
         status = gyre_timer_create(loop, on_batch_due, self, &self->batch_timer);
     if (status == 0)

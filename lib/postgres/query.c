@@ -53,6 +53,8 @@ static bool may_run_in_transaction(const char *first_word)
         const char *word = gyre__sql_next_token(first_word);
         return GYRE__WORD_IS(GYRE__WORD_IS(word, "work", "transaction") ? gyre__sql_next_token(word) : word, "to");
     }
+    if (GYRE__WORD_IS(first_word, "prepare"))
+        return !GYRE__WORD_IS(gyre__sql_next_token(first_word), "transaction");
     return !GYRE__WORD_IS(first_word, "copy", "commit", "end", "abort", "listen");
 }
 

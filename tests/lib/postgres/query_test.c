@@ -240,6 +240,22 @@ Test(query, a_warning_that_the_server_sends_at_login_is_not_printed)
     cr_assert_str_empty(run_shell("cat errors").output);
 }
 
+Test(query, a_url_may_have_white_space_around_it_and_capitals_in_its_scheme_but_no_other_scheme)
+{
+    char text[200];
+    snprintf(text, sizeof text, " PostgreSQL://test@127.0.0.1:%u/postgres\r\n", database_port);
+    char problem[100];
+    OK(gyre_postgres_check(text, problem, sizeof problem));
+    use_pool(text, (gyre_postgres_options){0});
+    EXPECT_QUERY(pool, "select 1", 0, "1");
+    for (const char *const *url = ARGS("jdbc:postgresql://127.0.0.1/a?user=b", "mysql://127.0.0.1/a"); *url; url++) {
+        IS(gyre_postgres_check(*url, problem, sizeof problem), -EINVAL);
+        cr_assert_not_null(strstr(problem, "scheme"));
+        IS(gyre_postgres_create(loop, *url, NULL, &(gyre_postgres *){NULL}), -EINVAL);
+    }
+    OK(gyre_postgres_check("host=127.0.0.1 password=a://b", problem, sizeof problem));
+}
+
 Test(query, a_connection_goes_to_the_first_host_that_answers)
 {
     gyre_address address;
