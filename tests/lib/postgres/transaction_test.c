@@ -109,9 +109,10 @@ Test(transaction, takes_only_settings_that_end_with_it)
 
 Test(transaction, does_not_commit_after_a_statement_that_would_outlast_or_end_it)
 {
-    for (const char *const *sql = ARGS("set search_path = a", "SET SESSION ROLE a", "set local_preload_libraries = ''",
-                                       "set transaction_read_only = on", "set local.a = 1", "rollback", "rollback work",
-                                       "rollback -- to here", "-- a\rcommit", "copy notes from stdin");
+    for (const char *const *sql =
+             ARGS("set search_path = a", "SET SESSION ROLE a", "set local_preload_libraries = ''",
+                  "set transaction_read_only = on", "set local.a = 1", "rollback", "rollback work",
+                  "rollback -- to here", "-- a\rcommit", "copy notes from stdin", "prepare transaction 'a'");
          *sql; sql++) {
         gyre_result begun = begin_and_insert("1");
         gyre_result refused = {.status = gyre_postgres_query(begun.data, *sql, NULL, NULL, NULL, NULL)};
