@@ -2,8 +2,11 @@
 #include "http/h2/connection.h"
 
 enum {
-    /* Each stream's own window bounds memory, so this one need not: a stream that is not read must not block others. */
-    CONNECTION_WINDOW_BYTES = 16 << 20
+    /*
+     * Each stream's own window bounds memory, so this one need not: a stream that is not read must not block others.
+     * curl 7.88 reads no WINDOW_UPDATE once it has a whole response, so the rest of its upload has to fit as well.
+     */
+    CONNECTION_WINDOW_BYTES = 1 << 30
 };
 
 typedef gyre__h2_connection connection;

@@ -45,6 +45,15 @@ Test(clients, curl_gets_a_response_that_comes_before_the_end_of_its_upload)
     OK(stop_program(&served, SIGTERM));
 }
 
+Test(clients, curl_finishes_a_large_upload_after_a_success_that_left_it_unread)
+{
+    int port = serve_site("curl", false);
+    SHELL("head -c 20000000 /dev/zero | curl -sS -m 10 --noproxy '*' --http2-prior-knowledge -X GET --data-binary @- "
+          "-o got http://127.0.0.1:%d/small && cmp got www/small",
+          port);
+    OK(stop_program(&served, SIGTERM));
+}
+
 Test(clients, nghttp_gets_every_byte_through_a_small_window)
 {
     int port = serve_site("nghttp", false);
