@@ -260,6 +260,14 @@ static bool hand_over(connection *self, gyre__h1_request *request)
     return true;
 }
 
+static uint32_t unread_body_bytes(const gyre_http_request *request)
+{
+    if (request->body_complete)
+        return 0;
+    uint64_t size = request->body_size_unknown ? UINT64_MAX : request->declared_bytes - request->received_bytes;
+    return (uint32_t)gyre__min(size, UINT32_MAX);
+}
+
 /* @return Whether the request is over. */
 static bool advance_request(connection *self, gyre__h1_request *request)
 {
@@ -280,7 +288,7 @@ static bool advance_request(connection *self, gyre__h1_request *request)
     if (request->upgrade ? !hand_over(self, request) : gyre__h1_needs_body(base))
         return false;
     self->last |= base->closes;
-    self->discards = !base->body_complete && (base->declared_bytes > 0 || base->body_size_unknown);
+    self->discard_bytes = unread_body_bytes(base);
     self->request = NULL;
     self->wait = GYRE__H1_WAIT_NONE;
     gyre__http_request_clear(base);
@@ -308,7 +316,7 @@ static bool step(connection *self)
         return false;
     if (!self->last)
         return !self->draining && take_request(self);
-    if (self->discards && !self->input_ended)
+    if (self->discard_bytes > self->input_bytes && !self->input_ended)
         gyre__h1_discard_input(self);
     else
         close_stream(self);
@@ -342,7 +350,7 @@ static void on_timer(void *arg)
     else if (expired == GYRE__H1_WAIT_BODY)
         gyre__http_refuse_body(&self->request->base, -ETIMEDOUT, 408);
     else if (expired == GYRE__H1_WAIT_CLOSE)
-        self->discards = false;
+        self->discard_bytes = 0;
     else if (self->pushed_back_bytes > 1)
         start_request(self, -408);
     else

@@ -52,9 +52,10 @@ typedef struct gyre__h1_connection {
     bool advancing, again, scheduled;
     bool reading, watching, draining;
     bool input_ended;
-    bool served;   /* A request has been taken, so the connection cannot turn out to be HTTP/2. */
-    bool last;     /* No further request is taken. */
-    bool discards; /* The client may still be sending the last request's body. */
+    bool served; /* A request has been taken, so the connection cannot turn out to be HTTP/2. */
+    bool last;   /* No further request is taken. */
+
+    uint32_t discard_bytes; /* The unread part of the last request's body, or UINT32_MAX if it is unknown or larger. */
 } gyre__h1_connection;
 
 typedef struct gyre__h1_request {
@@ -107,7 +108,7 @@ static inline bool gyre__h1_needs_body(const gyre_http_request *request)
 
 void gyre__h1_on_input(void *arg, const gyre_result *result);
 
-/** Ends the output and drops the input, until the client closes or its time is up. */
+/** Ends the output and drops the input, until the body ends, the client closes or its time is up. */
 void gyre__h1_discard_input(gyre__h1_connection *self);
 
 /** Reads on, under the timeout of `wait`. */

@@ -73,6 +73,8 @@ void gyre__h1_discard_input(connection *self)
 {
     if (self->wait != GYRE__H1_WAIT_CLOSE && !gyre__h1_succeeds(self, gyre_shutdown(self->stream, NULL, NULL, NULL)))
         return;
+    if (self->discard_bytes != UINT32_MAX)
+        self->discard_bytes -= self->input_bytes;
     self->input_bytes = 0;
     gyre__h1_read_more(self, GYRE__H1_WAIT_CLOSE);
 }

@@ -271,6 +271,25 @@ Test(leaving, a_client_that_pauses_in_a_refused_upload_can_finish_it_and_read_th
     }
 }
 
+Test(leaving, a_refused_upload_that_has_all_arrived_holds_no_descriptor)
+{
+    ONLY_IN_HTTP1("closing");
+    serve((gyre_http_server_options){.handler = deny});
+    for (int is_late = 0; is_late < 2; is_late++) {
+        gyre_stream *client = new_client();
+        say(client, POST("/") "Connection: close\r\nContent-Length: 4\r\n\r\n%s", is_late ? "bo" : "body");
+        IS(hear(client).status, 401);
+        expect_end(client);
+        if (is_late)
+            say(client, "dy");
+        for (int i = 0; gyre_stream_check_peer(client) == 0; i++) {
+            cr_assert_lt(i, 25);
+            run_for(200 * GYRE_MILLISECOND);
+            send(gyre_stream_fd(client), "x", 1, MSG_NOSIGNAL);
+        }
+    }
+}
+
 Test(leaving, a_refused_upload_that_never_ends_is_closed)
 {
     ONLY_IN_HTTP1("closing");
