@@ -188,8 +188,8 @@ int gyre_http_respond_file(gyre_http_request *request, int status, gyre_file *fi
 /**
  * Sends the head of a response whose body of `size` bytes follows in writes. A body of unknown size is chunked.
  * If `status` is under 300 and the client waits for 100 Continue, that is sent first, so the handler can still read.
- * For HEAD the response is then complete. If the handler has not ended the request a second later, its token fires and
- * its writes fail with -ECONNRESET.
+ * For HEAD the response is then complete. If the handler has not ended the request after a second or 10,000 writes, its
+ * token fires and its writes fail with -ECONNRESET.
  *
  * @return 0, or -EALREADY once the response has begun.
  */

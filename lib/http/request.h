@@ -107,13 +107,14 @@ struct gyre_http_request {
     /* The response. */
     int status; /* 0 until the head has been sent. */
     bool has_type, omits_type;
-    bool sends_body;        /* False for HEAD, 204 and 304. */
-    bool streamed;          /* The handler writes the body itself. */
-    bool refused;           /* The server has sent or finished the response in the handler's place. */
-    bool head_lost;         /* The request had failed by the time of its head, so no response was sent. */
-    bool closes;            /* No request may follow this one on its connection. */
-    bool takes_trailers;    /* The transport sets it with the head, if the framing has a place for them. */
-    gyre_timer *head_timer; /* Runs from gyre_http_begin() for a HEAD request. */
+    bool sends_body;           /* False for HEAD, 204 and 304. */
+    bool streamed;             /* The handler writes the body itself. */
+    bool refused;              /* The server has sent or finished the response in the handler's place. */
+    bool head_lost;            /* The request had failed by the time of its head, so no response was sent. */
+    bool closes;               /* No request may follow this one on its connection. */
+    bool takes_trailers;       /* The transport sets it with the head, if the framing has a place for them. */
+    uint32_t head_write_count; /* The handler's writes to a response to HEAD. */
+    gyre_timer *head_timer;    /* Runs from gyre_http_begin() for a HEAD request. */
     gyre__http_lent_body lent_body;
     gyre__http_trailers *response_trailers;
     uint64_t body_bytes, unsent_bytes;

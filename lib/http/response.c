@@ -2,13 +2,13 @@
 #include "http/response.h"
 
 #include "http/body.h"
+#include "http/no_body.h"
 
 #include <gyre/http_request.h>
 
 enum {
     COPIED_LIMIT_BYTES = 64 << 10,
     WHOLE_BODY_LIMIT_BYTES = INT32_MAX,
-    HEAD_HANDLER_SECONDS = 1,
 };
 
 GYRE__RARE static int grow_fields(gyre_http_request *request, size_t capacity)
@@ -221,31 +221,6 @@ int gyre_http_respond_status(gyre_http_request *request, int status)
     return error < 0 ? end_in_error(request, error) : end_request(request, send_status(request, status));
 }
 
-/* The handler sees a client that has left, but the connection goes on. It may end the request inside this call. */
-static void stop_head_handler(void *arg)
-{
-    gyre_http_request *request = arg;
-    if (request->ended || request->refused || request->failure)
-        return;
-    request->refused = true;
-    request->body_status = -ECONNRESET;
-    gyre__http_body_interrupt(request, -ECONNRESET);
-    request->transport->want_body(request);
-    gyre_cancel *token = gyre_http_token(request);
-    if (token)
-        gyre_cancel_fire(token);
-}
-
-/* Writes for HEAD send nothing and so never fail. A handler that streams until its client leaves would never end. */
-static int limit_head_handler(gyre_http_request *request)
-{
-    int status = gyre_timer_create(request->loop, stop_head_handler, request, &request->head_timer)
-                     ?: gyre_timer_start(request->head_timer, HEAD_HANDLER_SECONDS * GYRE_SECOND, 0);
-    if (status < 0)
-        request->transport->abort(request, status);
-    return status;
-}
-
 /* The handler may read the body while it writes, and 100 Continue cannot follow the head, so it goes first. */
 int gyre_http_begin(gyre_http_request *request, int status, uint64_t size)
 {
@@ -258,7 +233,7 @@ int gyre_http_begin(gyre_http_request *request, int status, uint64_t size)
         request->transport->want_body(request);
     }
     request->streamed = true;
-    return send_head(request, status, size, NULL) ?: request->is_head ? limit_head_handler(request) : 0;
+    return send_head(request, status, size, NULL) ?: request->is_head ? gyre__http_limit_head_handler(request) : 0;
 }
 
 static int check_write(const gyre_http_request *request, uint64_t size)
@@ -293,7 +268,8 @@ int gyre_http_write(gyre_http_request *request, const void *data, size_t size, g
     int status = data || size == 0 ? check_write(request, size) : -EINVAL;
     if (status != 0)
         return status;
-    size = request->sends_body ? size : 0;
+    if (!request->sends_body)
+        return gyre__http_skip_write(request, cancel, cb, arg);
     return count_write(request, size, request->transport->write(request, data, size, cancel, cb, arg));
 }
 
@@ -304,7 +280,8 @@ int gyre_http_write_file(gyre_http_request *request, gyre_file *file, uint64_t o
     int status = file ? check_write(request, size) : -EINVAL;
     if (status != 0)
         return status;
-    size = request->sends_body ? size : 0;
+    if (!request->sends_body)
+        return gyre__http_skip_write(request, cancel, cb, arg);
     return count_write(request, size, request->transport->write_file(request, file, offset, size, cancel, cb, arg));
 }
 

@@ -249,6 +249,49 @@ Test(leaving, an_endless_handler_of_head_is_stopped_and_its_connection_goes_on)
     IS(hear(client).status, 200);
 }
 
+Test(leaving, a_cancelled_write_for_head_leaves_its_connection_whole)
+{
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    say(client, "HEAD / HTTP/1.1\r\nHost: test\r\n\r\n");
+    gyre_http_request *request = next_request();
+    gyre_cancel *token = new_token();
+    outcome written = {0};
+    OK(gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE));
+    OK(gyre_http_write(request, "tick", 4, token, record, &written));
+    gyre_cancel_fire(token);
+    wait_for(&written);
+    OK(gyre_http_end(request));
+    IS(hear_head(client).status, 200);
+    say(client, GET("/") "\r\n");
+    OK(gyre_http_respond(next_request(), 200, "next", 4));
+    GIVES(hear(client), 200, "next");
+}
+
+static void write_without_pause(void *count, gyre_http_request *request)
+{
+    gyre_http_begin(request, 200, GYRE_HTTP_UNKNOWN_SIZE);
+    while (gyre_await(gyre_http_write, request, "tick", 4).status == 0)
+        cr_assert_lt(++*(int *)count, 100000);
+    gyre_http_end(request);
+    endless_count++;
+}
+
+/* Such a handler keeps the loop busy, so the virtual clock stands still. */
+Test(leaving, a_handler_of_head_that_never_pauses_is_stopped_in_virtual_time)
+{
+    ONLY_IN_HTTP1("virtual time");
+    use_loop((gyre_loop_options){.virtual_time = true});
+    int count = 0;
+    serve((gyre_http_server_options){.handler = write_without_pause, .arg = &count, .in_fiber = true});
+    gyre_stream *client = new_client();
+    for (int i = 0; i < 2; i++) {
+        say(client, "HEAD / HTTP/1.1\r\nHost: test\r\n\r\n");
+        IS(hear_head(client).status, 200);
+        RUN_UNTIL(endless_count > i);
+    }
+}
+
 static void deny(void *arg, gyre_http_request *request)
 {
     (void)arg;
