@@ -1,6 +1,7 @@
 /* A group's threads, and the order in which they pass through their stages. */
 #include "cores/group.h"
 
+#include "os/arenas.h"
 #include "os/cpus.h"
 
 #include <stdio.h>
@@ -130,6 +131,7 @@ int gyre_group_create(const gyre_group_options *options, gyre_group **out)
     gyre_group *group = allocate_group(options, &cpus);
     if (!group)
         return -ENOMEM;
+    gyre__arenas_fit_limit();
     create_cores(group);
     group->owner = gyre__thread;
     status = group->status;

@@ -2,6 +2,7 @@
 #include "pool/pool.h"
 
 #include "base/explain.h"
+#include "os/arenas.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -50,6 +51,7 @@ static int create_pool(unsigned threads)
         mmap(NULL, sizeof *pool, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pool == MAP_FAILED)
         return -ENOMEM;
+    gyre__arenas_fit_limit();
     madvise(pool, sizeof *pool, MADV_NOHUGEPAGE);
     pool->size = (unsigned)size;
     sem_init(&pool->wake_up, 0, 0);
@@ -143,7 +145,8 @@ const char *gyre_pool_explain(int status)
     case -EALREADY:
         return "the pool has already started with another number of threads; size it before its first job";
     case -EAGAIN:
-        return "the system refused the pool a thread; raise the limit (ulimit -u, pids.max) or lower GYRE_POOL_SIZE";
+        return "the system refused the pool a thread; raise the limit on threads (ulimit -u, pids.max) or on address "
+               "space (ulimit -v), or lower GYRE_POOL_SIZE";
     case -ENOBUFS:
         return "the pool's queue is full; let jobs end before starting more";
     default:

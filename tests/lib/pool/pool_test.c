@@ -1,6 +1,8 @@
+#include "base/util.h"
 #include "os/cpus.h"
 #include "support/net.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -363,4 +365,34 @@ Test(pool, the_child_of_a_fork_gets_a_pool_of_its_own)
     open_gate();
     OK(gyre_loop_run(loop));
     IS(runs, 3);
+}
+
+static gyre_result measure_smallest_block(void *data)
+{
+    (void)data;
+    void *block = malloc(1);
+    gyre_result result = {.count = malloc_usable_size(block)};
+    free(block);
+    return result;
+}
+
+Test(pool, with_no_room_for_an_arena_a_job_does_not_map_a_page_for_each_block)
+{
+#if defined(GYRE__ASAN) || defined(__SANITIZE_THREAD__)
+    cr_skip_test("a sanitizer has its own malloc");
+#endif
+    char pages[64];
+    FILE *file = fopen("/proc/self/statm", "re");
+    cr_assert_not_null(fgets(pages, sizeof pages, file));
+    OK(fclose(file));
+    struct rlimit before;
+    OK(getrlimit(RLIMIT_AS, &before));
+    rlim_t used = strtoul(pages, NULL, 10) * (rlim_t)getpagesize();
+    OK(setrlimit(RLIMIT_AS, &(struct rlimit){used + (60 << 20), before.rlim_max}));
+    int started = gyre_pool_start(1);
+    gyre_result block = RUN(gyre_pool_run, loop, measure_smallest_block, NULL);
+    OK(setrlimit(RLIMIT_AS, &before));
+    OK(started);
+    OK(block.status);
+    cr_assert(block.count > 0 && block.count < 1024, "%zu bytes", block.count);
 }
