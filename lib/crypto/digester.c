@@ -75,6 +75,7 @@ static bool finish(digester *self)
 static gyre_result compute(void *arg)
 {
     digester *self = arg;
+    errno = 0;
     self->started = self->started || start(self);
     if (!self->started || !(self->out ? finish(self) : update(self)))
         return gyre__crypto_failure();

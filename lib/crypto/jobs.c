@@ -44,9 +44,10 @@ const char *gyre__hash_name(gyre_hash hash)
     return hashes[hash].name;
 }
 
+/* OpenSSL records no error for many of its failed allocations, but malloc has set errno. */
 gyre_result gyre__crypto_failure(void)
 {
-    bool out_of_memory = ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
+    bool out_of_memory = errno == ENOMEM || ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
     ERR_clear_error();
     return (gyre_result){.status = out_of_memory ? -ENOMEM : -EIO};
 }
@@ -54,6 +55,7 @@ gyre_result gyre__crypto_failure(void)
 static gyre_result run(void *arg)
 {
     const job *self = arg;
+    errno = 0;
     gyre__openssl_start();
     return self->compute(self) ? (gyre_result){.data = self->out, .count = self->out_bytes} : gyre__crypto_failure();
 }

@@ -7,7 +7,7 @@
 /** @return OpenSSL's name for a hash that gyre_hash_bytes() knows. */
 const char *gyre__hash_name(gyre_hash hash);
 
-/** Turns this thread's OpenSSL error into a result, and clears it. */
+/** Turns this thread's OpenSSL error into a result, and clears it. Zero errno before the call that may fail. */
 gyre_result gyre__crypto_failure(void);
 
 #endif

@@ -1,8 +1,10 @@
+#include "base/util.h"
 #include "support/program.h"
 
 #include <gyre/crypto.h>
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 SUITE(jobs);
 
@@ -172,4 +174,47 @@ Test(jobs, the_example_names_a_bad_pool_size)
     transcript run = run_program(ARGS(EXAMPLE("pbkdf2")));
     IS(run.status, 1);
     cr_assert_not_null(strstr(run.errors, "GYRE_POOL_SIZE must be"));
+}
+
+static void **hoard;
+
+static gyre_result take_all_memory(void *data)
+{
+    (void)data;
+    for (size_t size = 256; size >= sizeof *hoard; size -= sizeof *hoard)
+        for (void **block; (block = malloc(size)); hoard = block)
+            *block = hoard;
+    return (gyre_result){0};
+}
+
+static gyre_result give_back_a_block(void *data)
+{
+    (void)data;
+    void **block = hoard;
+    hoard = *block;
+    free(block);
+    return (gyre_result){0};
+}
+
+/* The pool has one thread, so the hash allocates where the blocks were freed. */
+Test(jobs, a_hash_that_runs_out_of_memory_says_so)
+{
+#if defined(GYRE__ASAN) || defined(__SANITIZE_THREAD__)
+    cr_skip_test("a sanitizer has its own malloc");
+#endif
+    OK(gyre_pool_start(1));
+    OK(RUN(gyre_pbkdf2, loop, PASSWORD("text", "salt"), GYRE_SHA256, 3, out, 32).status);
+    struct rlimit before;
+    OK(getrlimit(RLIMIT_DATA, &before));
+    OK(setrlimit(RLIMIT_DATA, &(struct rlimit){1, before.rlim_max}));
+    RUN(gyre_pool_run, loop, take_all_memory, NULL);
+    int status = -ENOMEM;
+    while (status == -ENOMEM && hoard) {
+        RUN(gyre_pool_run, loop, give_back_a_block, NULL);
+        status = RUN(gyre_pbkdf2, loop, PASSWORD("text", "salt"), GYRE_SHA256, 3, out, 32).status;
+    }
+    OK(setrlimit(RLIMIT_DATA, &before));
+    while (hoard)
+        give_back_a_block(NULL);
+    OK(status);
 }
