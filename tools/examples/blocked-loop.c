@@ -22,7 +22,7 @@ static void check(int status)
 {
     if (status >= 0)
         return;
-    fprintf(stderr, "blocked-loop: %s\n", strerror(-status));
+    fprintf(stderr, "blocked-loop: %s\n", status == -EAGAIN ? gyre_loop_explain(status) : strerror(-status));
     exit(1);
 }
 

@@ -94,7 +94,10 @@ static void serve(void *stream)
 static void on_client(void *arg, gyre_core *core, gyre_stream *stream)
 {
     (void)arg;
-    if (gyre_fiber_spawn(core->loop, serve, stream, core->stopping, NULL, NULL) < 0)
+    int status = gyre_fiber_spawn(core->loop, serve, stream, core->stopping, NULL, NULL);
+    if (status == -ENOMEM)
+        fputs("chat: dropped a client: out of memory\n", stderr);
+    if (status < 0)
         gyre_stream_close(stream, NULL, NULL);
 }
 
@@ -107,7 +110,9 @@ int main(int argc, char **argv)
         return 2;
     }
     gyre_group *group = NULL;
-    int status = gyre_group_create(&(gyre_group_options){.threads = 1, .stop_on_signals = true}, &group);
+    int status = gyre_fiber_dump_on_signal(SIGQUIT);
+    if (status == 0)
+        status = gyre_group_create(&(gyre_group_options){.threads = 1, .stop_on_signals = true}, &group);
     if (status < 0) {
         fprintf(stderr, "chat: %s\n", gyre_loop_explain(status));
         return 1;
@@ -115,9 +120,7 @@ int main(int argc, char **argv)
     gyre_address address;
     char text[GYRE_ADDRESS_TEXT_BYTES];
     gyre_address_parse("127.0.0.1", (uint16_t)port, &address);
-    status = gyre_fiber_dump_on_signal(SIGQUIT);
-    if (status == 0)
-        status = gyre_group_listen(group, &address, NULL, on_client, NULL);
+    status = gyre_group_listen(group, &address, NULL, on_client, NULL);
     if (status == 0) {
         printf("chat on %s\n", gyre_address_format(&address, text));
         fflush(stdout);

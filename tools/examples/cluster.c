@@ -47,16 +47,23 @@ static void serve(int fd)
     gyre_stream *client = NULL;
     check(gyre_stream_adopt(loop, fd, &client), "serve a connection");
     char greeting[32];
-    gyre_write(client, greeting, (size_t)snprintf(greeting, sizeof greeting, "worker %d\n", getpid()), NULL, NULL,
-               NULL);
-    if (gyre_pipe(client, client, NULL, close_client, client) < 0)
+    size_t size = (size_t)snprintf(greeting, sizeof greeting, "worker %d\n", getpid());
+    if (gyre_write(client, greeting, size, NULL, NULL, NULL) < 0 ||
+        gyre_pipe(client, client, NULL, close_client, client) < 0)
         close_client(client, NULL);
+}
+
+/* The primary would wait for this byte for ever. Any other failure means that it has gone, which the read reports. */
+static void say_ready(gyre_stream *channel)
+{
+    if (gyre_write(channel, "+", 1, NULL, NULL, NULL) == -ENOMEM)
+        check(-ENOMEM, "reach the primary");
 }
 
 static void on_connections(void *channel, const gyre_result *result)
 {
     for (int fd; (fd = gyre_stream_take_fd(channel)) >= 0;) {
-        gyre_write(channel, "+", 1, NULL, NULL, NULL);
+        say_ready(channel);
         serve(fd);
     }
     if (result->count == 0 || gyre_read(channel, NULL, on_connections, channel) < 0)
@@ -69,7 +76,7 @@ static void start_as_worker(void)
     gyre_stream *channel = NULL;
     check(gyre_stream_adopt(loop, CHANNEL_FD, &channel), "reach the primary");
     check(gyre_stream_allow_fds(channel), "reach the primary");
-    gyre_write(channel, "+", 1, NULL, NULL, NULL);
+    say_ready(channel);
     check(gyre_read(channel, NULL, on_connections, channel), "reach the primary");
 }
 
@@ -247,12 +254,13 @@ static void start_as_primary(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int status = gyre_loop_create(&(gyre_loop_options){.linger_ns = GRACE_SECONDS * GYRE_SECOND}, &loop);
+    int status = gyre_fiber_dump_on_signal(SIGQUIT);
+    if (status == 0)
+        status = gyre_loop_create(&(gyre_loop_options){.linger_ns = GRACE_SECONDS * GYRE_SECOND}, &loop);
     if (status < 0) {
         fprintf(stderr, "cluster: %s\n", gyre_loop_explain(status));
         return 1;
     }
-    check(gyre_fiber_dump_on_signal(SIGQUIT), "watch signals");
     if (argc == 2 && strcmp(argv[1], "--worker") == 0)
         start_as_worker();
     else

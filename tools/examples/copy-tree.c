@@ -90,7 +90,9 @@ static void leave(job *self)
 
 static void on_done(void *arg, const gyre_result *result)
 {
-    if (result->status < 0)
+    if (result->status == -ENOMEM)
+        complain(arg, "out of memory or threads (ulimit -v, ulimit -u)");
+    else if (result->status < 0)
         complain(arg, strerror(-result->status));
     running--;
     leave(arg);

@@ -213,8 +213,8 @@ int main(int argc, char **argv)
         fputs("Usage: gateway [PORT]\n", stderr);
         return 2;
     }
-    must(gyre_loop_create(NULL, &loop));
     must(gyre_fiber_dump_on_signal(SIGQUIT));
+    must(gyre_loop_create(NULL, &loop));
     must(gyre_http_client_create(loop, NULL, &client));
     must(gyre_batcher_create(loop, MAX_BATCH, find_users, NULL, &users));
     for (int i = 0; i < BACK_ENDS; i++)

@@ -94,7 +94,10 @@ static void serve(void *client)
 static void on_client(void *arg, gyre_core *core, gyre_stream *client)
 {
     (void)arg;
-    if (gyre_fiber_spawn(core->loop, serve, client, NULL, NULL, NULL) < 0)
+    int status = gyre_fiber_spawn(core->loop, serve, client, NULL, NULL, NULL);
+    if (status == -ENOMEM)
+        fputs("proxy: dropped a client: out of memory\n", stderr);
+    if (status < 0)
         gyre_stream_close(client, NULL, NULL);
 }
 
@@ -126,15 +129,15 @@ int main(int argc, char **argv)
     }
     target = argv[2];
 
-    gyre_group *group;
-    int status = gyre_group_create(&(gyre_group_options){.stop_on_signals = true}, &group);
+    gyre_group *group = NULL;
+    int status = gyre_fiber_dump_on_signal(SIGQUIT);
+    if (status == 0)
+        status = gyre_group_create(&(gyre_group_options){.stop_on_signals = true}, &group);
     if (status < 0) {
         fprintf(stderr, "proxy: %s\n", gyre_loop_explain(status));
         return 1;
     }
-    status = gyre_fiber_dump_on_signal(SIGQUIT);
-    if (status == 0)
-        status = gyre_group_listen(group, &address, NULL, on_client, NULL);
+    status = gyre_group_listen(group, &address, NULL, on_client, NULL);
     if (status == 0) {
         printf("proxy is listening on %s\n", gyre_address_format(&address, (char[GYRE_ADDRESS_TEXT_BYTES]){0}));
         fflush(stdout);

@@ -143,23 +143,23 @@ size_t batch_parse(batch *self, text bytes)
 
 /* Replies */
 
-static void send_line(gyre_stream *client, text line)
+/* A refused write fails every later one, so it is enough to check the last of each reply. */
+static int send_line(gyre_stream *client, text line)
 {
     struct iovec pieces[] = {{(void *)line.data, line.size}, {(void *)"\r\n", 2}};
-    gyre_writev(client, pieces, 2, NULL, NULL, NULL);
+    return gyre_writev(client, pieces, 2, NULL, NULL, NULL);
 }
 
-static void send_number(gyre_stream *client, char type, long number)
+static int send_number(gyre_stream *client, char type, long number)
 {
     char line[32];
-    send_line(client, (text){line, (size_t)snprintf(line, sizeof line, "%c%ld", type, number)});
+    return send_line(client, (text){line, (size_t)snprintf(line, sizeof line, "%c%ld", type, number)});
 }
 
-static void send_string(gyre_stream *client, const text *string)
+static int send_string(gyre_stream *client, const text *string)
 {
-    send_number(client, '$', string ? (long)string->size : -1);
-    if (string)
-        send_line(client, *string);
+    int status = send_number(client, '$', string ? (long)string->size : -1);
+    return string ? send_line(client, *string) : status;
 }
 
 /* A client that sends a whole pipeline before it reads would otherwise wait for ever. */
@@ -184,13 +184,13 @@ int batch_reply(const batch *self, gyre_stream *client)
     for (const step *one = self->steps; status == 0 && one < self->steps + self->count; one++) {
         erased += one->erased;
         if (one->kind == SAY || one->kind == SET)
-            send_line(client, one->kind == SAY ? one->value : (text){"+OK", 3});
+            status = send_line(client, one->kind == SAY ? one->value : (text){"+OK", 3});
         else if (one->kind == ECHO || one->kind == GET)
-            send_string(client, one->kind == ECHO ? &one->value : one->found ? &one->found->value : NULL);
+            status = send_string(client, one->kind == ECHO ? &one->value : one->found ? &one->found->value : NULL);
         else if (one->kind == DEL)
-            send_number(client, ':', erased);
+            status = send_number(client, ':', erased);
         erased = one->kind == DEL_MORE ? erased : 0;
-        if (gyre_stream_queued_bytes(client) > UNREAD_BYTES)
+        if (status == 0 && gyre_stream_queued_bytes(client) > UNREAD_BYTES)
             status = wait_for_reader(client);
     }
     return status;

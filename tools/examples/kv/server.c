@@ -77,6 +77,13 @@ static int run_batch(batch *self)
     return all.status;
 }
 
+static void dismiss(gyre_stream *client, int status)
+{
+    if (status == -ENOMEM && !log_failure)
+        warnx("dropped a client: out of memory");
+    gyre_stream_close(client, NULL, NULL);
+}
+
 /* Steps point into the read's loan, which lasts until the next read. */
 static void serve(void *client)
 {
@@ -85,7 +92,8 @@ static void serve(void *client)
     int status = gyre_stream_set_write_limit(client, 2 * (size_t)UNREAD_BYTES);
     for (size_t wanted = 1; status == 0 && !commands.last;) {
         gyre_result in = gyre_await_with(gyre_core_self()->stopping, gyre_read_at_least, client, wanted);
-        if (in.status < 0 || in.count < wanted)
+        status = in.status;
+        if (status < 0 || in.count < wanted)
             break;
         size_t rest = batch_parse(&commands, (text){in.data, in.count});
         gyre_stream_unread(client, rest);
@@ -96,14 +104,15 @@ static void serve(void *client)
         for (size_t i = 0; i < commands.count; i++)
             pair_release(commands.steps[i].found);
     }
-    gyre_stream_close(client, NULL, NULL);
+    dismiss(client, status);
 }
 
 static void on_client(void *arg, gyre_core *core, gyre_stream *client)
 {
     (void)arg;
-    if (gyre_fiber_spawn(core->loop, serve, client, NULL, NULL, NULL) < 0)
-        gyre_stream_close(client, NULL, NULL);
+    int status = gyre_fiber_spawn(core->loop, serve, client, NULL, NULL, NULL);
+    if (status < 0)
+        dismiss(client, status);
 }
 
 static int start_core(void *arg, gyre_core *core)
@@ -129,12 +138,12 @@ int main(int argc, char **argv)
     char address_text[GYRE_ADDRESS_TEXT_BYTES];
     gyre_address_parse("127.0.0.1", (uint16_t)(argc > 2 ? number_argument(argv[2], UINT16_MAX) : 6379), &address);
     unsigned threads = argc > 3 ? number_argument(argv[3], GYRE_GROUP_LIMIT) : 0;
-    int status = gyre_group_create(&(gyre_group_options){.threads = threads, .stop_on_signals = true}, &group);
+    int status = gyre_fiber_dump_on_signal(SIGQUIT);
+    if (status == 0)
+        status = gyre_group_create(&(gyre_group_options){.threads = threads, .stop_on_signals = true}, &group);
     if (status < 0)
         errx(1, "%s", gyre_loop_explain(status));
-    status = gyre_fiber_dump_on_signal(SIGQUIT);
-    if (status == 0)
-        status = gyre_group_listen(group, &address, NULL, on_client, NULL);
+    status = gyre_group_listen(group, &address, NULL, on_client, NULL);
     if (status < 0)
         errx(1, "%s: %s", gyre_address_format(&address, address_text), strerror(-status));
     store_init(gyre_group_size(group));
@@ -145,6 +154,8 @@ int main(int argc, char **argv)
     status = gyre_group_run(group, start_core, NULL, NULL);
     gyre_group_destroy(group);
     store_free();
+    if (log_failure == -ENOMEM)
+        errx(1, "cannot write a log: out of memory or threads (ulimit -v, ulimit -u)");
     if (log_failure)
         errx(1, "cannot write a log: %s", strerror(-log_failure));
     if (status < 0)
