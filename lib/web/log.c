@@ -51,7 +51,8 @@ struct gyre_log {
 static void start_losing(gyre_log *self, int status)
 {
     if (!atomic_exchange(&self->losing, true))
-        gyre_command_warn("%s: log lines are being lost: %s", self->path, strerror(-status));
+        gyre_command_warn("%s: log lines are being lost: %s", self->path,
+                          status == -ENOMEM ? "out of memory or threads" : strerror(-status));
 }
 
 static void report_lost(gyre_log *self)
@@ -59,7 +60,7 @@ static void report_lost(gyre_log *self)
     size_t lost = atomic_exchange(&self->lost, 0);
     self->losing = false;
     if (lost > 0)
-        gyre_command_warn("%s: %zu log lines were lost", self->path, lost);
+        gyre_command_warn("%s: %zu log %s lost", self->path, lost, lost == 1 ? "line was" : "lines were");
 }
 
 static void discard(gyre_log *self, lines *unwritten, size_t from)
