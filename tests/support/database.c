@@ -1,10 +1,11 @@
 #include "support/database.h"
 
-#include <netinet/in.h>
+#include "support/net.h"
+
 #include <signal.h>
-#include <sys/socket.h>
 
 unsigned database_port;
+static int port_holder;
 static program server;
 static char conninfo[100];
 
@@ -14,20 +15,12 @@ static const char *as_server_user(void)
     return geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups --pdeathsig KILL" : "";
 }
 
-static unsigned find_free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    OK(bind(fd, (struct sockaddr *)&address, sizeof address));
-    OK(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
-    OK(close(fd));
-    return ntohs(address.sin_port);
-}
-
 const char *start_database(void)
 {
     if (database_port == 0) {
-        database_port = find_free_port();
+        gyre_address address;
+        port_holder = reserve_port(SOCK_STREAM, &address);
+        database_port = gyre_address_port(&address);
         transcript run = run_shell("chmod 777 . && %s \"$(pg_config --bindir)/initdb\" -N -A trust -U test -E UTF8 "
                                    "--locale C data && echo \"unix_socket_directories = ''\" >>data/postgresql.conf",
                                    as_server_user());
@@ -51,6 +44,13 @@ void stop_database(void)
     if (server.pid > 0)
         OK(stop_program(&server, SIGINT));
     server.pid = 0;
+}
+
+void end_database(void)
+{
+    stop_database();
+    if (database_port != 0)
+        OK(close(port_holder));
 }
 
 const char *ask_database(const char *sql)

@@ -10,6 +10,9 @@ const char *start_database(void);
 /** Stops the server as an administrator would, ending its sessions. It does nothing if none runs. */
 void stop_database(void);
 
+/** Stops the server, and gives up its port, which is held so that no other test takes it. */
+void end_database(void);
+
 /** Runs a statement, which may hold no double quote or dollar sign, with psql. @return Its output's first line. */
 const char *ask_database(const char *sql);
 

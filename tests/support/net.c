@@ -101,3 +101,13 @@ void expect_reset(gyre_stream *stream)
 {
     IS(RUN(gyre_read, stream).status, -ECONNRESET);
 }
+
+int reserve_port(int type, gyre_address *address)
+{
+    *address = loopback(0);
+    int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+    OK(bind(fd, &address->any, address->size));
+    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){type == SOCK_STREAM}, sizeof(int)));
+    OK(getsockname(fd, &address->any, &address->size));
+    return fd;
+}

@@ -27,4 +27,7 @@ void expect_pattern_from(gyre_stream *stream, uint64_t size, uint64_t offset);
 void expect_end(gyre_stream *stream);
 void expect_reset(gyre_stream *stream);
 
+/** A loopback socket of `type` that holds a free port, which a server with SO_REUSEADDR can still take. */
+int reserve_port(int type, gyre_address *address);
+
 #endif

@@ -20,7 +20,7 @@ static gyre_listener *listen_at(const char *host, uint16_t port)
 }
 
 /* A port that the test holds on every loopback address, and that refuses connections until it listens on one. */
-static int reserve_port(uint16_t *port)
+static int reserve_port_everywhere(uint16_t *port)
 {
     gyre_address address = ip("::", 0);
     int fd = socket(AF_INET6, SOCK_STREAM, 0);
@@ -47,7 +47,7 @@ Test(connect_name, ipv6_is_tried_first_and_ipv4_after_it)
 {
     use_resolver(start_dnsmasq(), "", "", defaults);
     uint16_t port = 0;
-    int reserved = reserve_port(&port);
+    int reserved = reserve_port_everywhere(&port);
     IS(RUN(gyre_connect_name, resolver, "here.test", port).status, -ECONNREFUSED);
     gyre_listener *ipv4 = listen_at("127.0.0.1", port);
     expect_peer("here.test", port, "127.0.0.1");
@@ -66,7 +66,7 @@ Test(connect_name, an_address_that_hangs_is_overtaken)
 {
     use_resolver(open_silent_server(), "", "127.0.0.2 box.test\n127.0.0.3 box.test\n::1 box.test\n", defaults);
     uint16_t port = 0;
-    int reserved = reserve_port(&port);
+    int reserved = reserve_port_everywhere(&port);
     gyre_address stuck = ip("::1", port);
     full_listener full = listen_and_fill(&stuck);
     IS(RUN_WITH(deadline_in(300 * GYRE_MILLISECOND), gyre_connect_name, resolver, "box.test", port).status, -ETIMEDOUT);

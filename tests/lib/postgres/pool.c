@@ -36,7 +36,7 @@ static bool has_other_threads(void)
 void pool_end(void)
 {
     close_pool();
-    stop_database();
+    end_database();
     while (has_other_threads())
         usleep(1000);
     fixture_end();

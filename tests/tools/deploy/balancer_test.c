@@ -33,7 +33,7 @@ static void stop_at_once(program *server)
 
 Test(balancer, a_back_end_is_drained_and_restarted_under_load_with_no_failed_request)
 {
-    port front = reserve_port(), port_a = reserve_port(), port_b = reserve_port();
+    port front = hold_port(), port_a = hold_port(), port_b = hold_port();
     program a = start_back_end(&port_a, "a.log");
     program b = start_back_end(&port_b, "b.log");
     char backend[512];
@@ -58,7 +58,7 @@ Test(balancer, a_back_end_is_drained_and_restarted_under_load_with_no_failed_req
 
 static void expect_real_client(const char *version, const char *scheme, const char *const *command)
 {
-    port front = reserve_port();
+    port front = hold_port();
     program server = start_server(command);
     char backend[256], text[GYRE_ADDRESS_TEXT_BYTES];
     snprintf(backend, sizeof backend, " server a %s %s", gyre_address_format(&server.address, text), version);

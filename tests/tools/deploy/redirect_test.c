@@ -25,7 +25,7 @@ static void expect_page_through(const char *address)
 Test(redirect, keeps_the_host_and_target_and_takes_nothing_else_from_a_request)
 {
     make_certificate();
-    port plain = reserve_port();
+    port plain = hold_port();
     program server = start_server(SERVE("--port", "0", TLS, "--redirect-port", port_text(&plain)));
     static const char *const cases[][4] = {
         {"/a%2Fb%0d%0a?c=d", "Example.org:80", "Example.org", "/a%2Fb%0d%0a?c=d"},
@@ -72,8 +72,8 @@ Test(redirect, a_picked_port_is_announced_and_stays_with_a_successor)
 Test(redirect, an_inherited_socket_is_chosen_by_its_port)
 {
     make_certificate();
-    port secure = reserve_port();
-    port plain = reserve_port();
+    port secure = hold_port();
+    port plain = hold_port();
     program server =
         start_program(ARGS("env", "SYSTEMD_LOG_LEVEL=warning", "systemd-socket-activate", "-l", secure.text, "-l",
                            plain.text, TOOL("gyre-serve"), "site", TLS, "--redirect-port", port_text(&plain)));

@@ -21,7 +21,7 @@ Test(service, a_server_says_when_it_is_ready_and_when_it_stops)
 
 Test(service, activation_serves_every_socket_and_so_does_a_successor)
 {
-    port one = reserve_port();
+    port one = hold_port();
     gyre_address other;
     char path[108];
     snprintf(path, sizeof path, "@gyre-test-site-%d", getpid());
@@ -44,7 +44,7 @@ Test(service, activation_serves_every_socket_and_so_does_a_successor)
 
 Test(service, activation_announces_the_inherited_address)
 {
-    port door = reserve_port();
+    port door = hold_port();
     program server = start_program(
         ARGS("env", "SYSTEMD_LOG_LEVEL=warning", "systemd-socket-activate", "-l", door.text, TOOL("gyre-echo")));
     await_listener(&door.address);

@@ -77,14 +77,10 @@ void reap_all(void)
         OK(status);
 }
 
-/* A bound socket that does not listen yields to one that also has SO_REUSEADDR. */
-port reserve_port(void)
+port hold_port(void)
 {
-    port self = {.address = loopback(0)};
-    int fd = held_ports[held_count++] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    OK(bind(fd, &self.address.any, self.address.size));
-    OK(getsockname(fd, &self.address.any, &self.address.size));
-    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    port self;
+    held_ports[held_count++] = reserve_port(SOCK_STREAM, &self.address);
     gyre_address_format(&self.address, self.text);
     return self;
 }

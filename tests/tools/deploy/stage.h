@@ -35,7 +35,7 @@ typedef struct port {
     char text[GYRE_ADDRESS_TEXT_BYTES];
 } port;
 
-port reserve_port(void);
+port hold_port(void);
 void await_listener(const gyre_address *address);
 
 void await_text(const char *path, const char *text);

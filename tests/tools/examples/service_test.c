@@ -15,7 +15,7 @@ static void end(void)
 {
     if (server.pid && stop_program(&server, SIGTERM) != 0)
         abort();
-    stop_database();
+    end_database();
     fixture_end();
 }
 

@@ -171,7 +171,7 @@ Test(command, a_line_that_a_full_disk_cut_short_does_not_run_into_the_next)
     SHELL("prlimit --pid %d --fsize=unlimited", served.pid);
     IS(fetch(&served.address, "/f?last", "").status, 200);
     stop(SIGTERM);
-    SHELL("grep -q last log && ! grep 'GET.*GET' log && grep -q 'lines were lost' errors");
+    SHELL("grep -q last log && ! grep 'GET.*GET' log && grep -Eq '(line was|lines were) lost' errors");
 }
 
 Test(command, sighup_does_not_end_a_server_that_has_no_log)

@@ -24,24 +24,13 @@ static void learn_tag(peer *server)
     snprintf(server->tag, sizeof server->tag, "%s", header_of(&answer, "ETag"));
 }
 
-/* A socket that does not listen holds the port until nginx has it too. */
-static int reserve_port(gyre_address *address)
-{
-    *address = loopback(0);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
-    OK(bind(fd, &address->any, address->size));
-    OK(getsockname(fd, &address->any, &address->size));
-    return fd;
-}
-
 static void start_both(void)
 {
     SHELL("cd www && mkdir 'a b' site && echo index >site/index.html && touch empty && "
           "touch -d '" MODIFIED "' f large empty site/index.html");
     START();
     ours.address = served.address;
-    int reserved = reserve_port(&theirs.address);
+    int reserved = reserve_port(SOCK_STREAM, &theirs.address);
     SHELL("echo 'daemon off; master_process off; pid pid; events {} http { access_log off; absolute_redirect off; "
           "client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t; "
           "server { listen 127.0.0.1:%u; root www; } }' >nginx.conf",

@@ -13,16 +13,6 @@ static int silent_name_server;
 static gyre_stream *peers[1024];
 static size_t peer_count;
 
-int reserve_port(int type, gyre_address *address)
-{
-    *address = loopback(0);
-    int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
-    OK(bind(fd, &address->any, address->size));
-    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){type == SOCK_STREAM}, sizeof(int)));
-    OK(getsockname(fd, &address->any, &address->size));
-    return fd;
-}
-
 void script_begin(void)
 {
     fixture_begin();

@@ -71,7 +71,4 @@ enum {
 /** Writes the files "small" and "large", and site.pem and site.key for site.test, from the authority ca.pem. */
 void make_site(void);
 
-/** A loopback socket of `type` that holds a free port, which a server with SO_REUSEADDR can still take. */
-int reserve_port(int type, gyre_address *address);
-
 #endif
