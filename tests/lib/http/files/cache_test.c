@@ -285,11 +285,12 @@ Test(cache, a_large_tree_is_dropped_at_once_and_freed_over_many_turns)
     uint64_t handles = stats().handles;
     cr_assert_gt(handles, NAMES);
     OK(rename("www/d", "www/moved"));
-    IS(get("/d/1999").status, 404);
+    say(client, "HEAD /d/1999 HTTP/1.1\r\nHost: a\r\n\r\n");
     int turns = 0;
     for (; stats().handles > 100; turns++)
         gyre_loop_run_once(loop, GYRE_MILLISECOND);
     cr_assert_gt(turns, 5);
+    IS(hear_head(client).status, 404);
 }
 
 Test(cache, serving_from_a_local_disk_starts_no_thread)
