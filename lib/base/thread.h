@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 
 /** Blocks every signal in the calling thread. @return The previous mask. */
 static inline sigset_t gyre__block_signals(void)
@@ -15,13 +16,14 @@ static inline sigset_t gyre__block_signals(void)
     return before;
 }
 
-/** Blocks one signal in the calling thread. */
-static inline void gyre__block_signal(int number)
+/** Blocks or unblocks a signal in the calling thread. @return Whether it was blocked. */
+static inline bool gyre__signal_set_blocked(int number, bool blocked)
 {
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
-    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    sigset_t one, before;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &one, &before);
+    return sigismember(&before, number);
 }
 
 /**

@@ -1,4 +1,5 @@
 /* The text of a fiber dump. It is written off the loops, since naming a function reads its file. */
+#include "base/thread.h"
 #include "diag/census.h"
 #include "os/cpus.h"
 #include "os/signal.h"

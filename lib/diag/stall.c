@@ -7,10 +7,10 @@
  * comes from a timer on the thread's CPU clock, which Linux fires only as the thread returns to user space
  * (CONFIG_POSIX_CPU_TIMERS_TASK_WORK), so it cannot interrupt a system call.
  */
+#include "base/thread.h"
 #include "diag/backtrace.h"
 #include "diag/timespec.h"
 #include "os/cpus.h"
-#include "os/signal.h"
 #include "time/clock.h"
 
 #include <execinfo.h>

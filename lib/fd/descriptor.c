@@ -372,7 +372,7 @@ int gyre__descriptor_create(gyre_loop *loop, int fd, gyre__descriptor_kind kind,
 void gyre__descriptor_write_atomically(gyre_stream *stream)
 {
     stream->atomic_writes = true;
-    gyre__block_signal(SIGPIPE);
+    gyre__signal_set_blocked(SIGPIPE, true);
 }
 
 gyre__descriptor_kind gyre__descriptor_kind_of(int family)

@@ -4,6 +4,7 @@
  */
 #include "os/signal.h"
 
+#include "base/thread.h"
 #include "loop/handle.h"
 #include "loop/wakeup.h"
 
@@ -107,15 +108,6 @@ int gyre__signal_catch(int number, void (*fn)(void))
     int status = gyre__errno(sigaction(number, &catching, NULL));
     pthread_mutex_unlock(&catchers_lock);
     return status;
-}
-
-bool gyre__signal_set_blocked(int number, bool blocked)
-{
-    sigset_t one, before;
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &one, &before);
-    return sigismember(&before, number);
 }
 
 /* A process can start with a signal blocked in every thread, so a thread that has a watcher accepts the signal. */

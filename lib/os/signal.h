@@ -10,7 +10,4 @@ bool gyre__signal_can_be_caught(int number);
 /** From now on, the signal's handler calls `fn`, whether or not the signal has watchers. */
 int gyre__signal_catch(int number, void (*fn)(void));
 
-/** Blocks or unblocks a signal in the calling thread. @return Whether it was blocked. */
-bool gyre__signal_set_blocked(int number, bool blocked);
-
 #endif

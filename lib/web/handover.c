@@ -56,7 +56,7 @@ size_t gyre__handover_inherit(int **fds)
     static int inherited[MAX_SOCKETS];
     *fds = inherited;
     /* By default SIGUSR2 kills. So it is blocked, except while its watcher is open. */
-    gyre__block_signal(SIGUSR2);
+    gyre__signal_set_blocked(SIGUSR2, true);
     sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus);
     is_successor = getenv(SUCCESSOR_VARIABLE);
     unsetenv(SUCCESSOR_VARIABLE);

@@ -199,7 +199,7 @@ gyre_address gyre_server_listen_also(gyre_server *self, unsigned port, gyre_clie
 /* Whoever started the first server may have read its line and closed the pipe, which must not kill a successor. */
 void gyre_server_announce(const gyre_server *self, const char *prefix)
 {
-    gyre__block_signal(SIGPIPE);
+    gyre__signal_set_blocked(SIGPIPE, true);
     char text[GYRE_ADDRESS_TEXT_BYTES];
     printf("%s%s\n", prefix, gyre_address_format(&self->address, text));
     fflush(stdout);

@@ -126,8 +126,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
         return 0;
     gyre__h2_close_request(request, -ECONNRESET);
     bool was_given_up = request->dispatched && !request->responded;
-    return was_given_up && gyre__h2_meter_is_low(&self->meter) && gyre__h2_warn(self) < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE
-                                                                                          : 0;
+    return was_given_up && gyre__h2_meter_is_low(&self->meter) ? callback_result(gyre__h2_warn(self)) : 0;
 }
 
 static int create_session(connection *self, nghttp2_session_callbacks *callbacks, nghttp2_option *options)

@@ -1,4 +1,5 @@
 #include "lib/postgres/pool.h"
+#include "support/net.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -204,10 +205,7 @@ Test(query, a_restart_fails_what_was_running_repeats_nothing_and_is_followed_by_
 Test(query, a_silent_server_holds_up_no_deadline_and_a_bad_string_is_named)
 {
     gyre_address address;
-    gyre_listener *silent;
-    OK(gyre_address_parse("127.0.0.1", 0, &address));
-    OK(gyre_listen(loop, &address, NULL, &silent));
-    OK(gyre_listener_address(silent, &address));
+    gyre_listener *silent = listen_on_loopback(&address);
     char text[100];
     snprintf(text, sizeof text, "postgres://%s/x", gyre_address_format(&address, (char[GYRE_ADDRESS_TEXT_BYTES]){0}));
     use_pool(text, (gyre_postgres_options){0});
@@ -259,10 +257,7 @@ Test(query, a_url_may_have_white_space_around_it_and_capitals_in_its_scheme_but_
 Test(query, a_connection_goes_to_the_first_host_that_answers)
 {
     gyre_address address;
-    gyre_listener *silent;
-    OK(gyre_address_parse("127.0.0.1", 0, &address));
-    OK(gyre_listen(loop, &address, NULL, &silent));
-    OK(gyre_listener_address(silent, &address));
+    gyre_listener *silent = listen_on_loopback(&address);
     char text[200];
     snprintf(text, sizeof text,
              "postgres://test@%s,127.0.0.1:%u/postgres?connect_timeout=2&target_session_attrs=read-write",
