@@ -19,7 +19,7 @@ typedef struct gyre__descriptor {
     gyre__request receiving, sending;
     uint8_t kind;
     bool more_input : 1;        /* The kernel said so with the last bytes. */
-    bool has_read : 1;          /* So a FIFO has had a writer. */
+    bool has_read : 1;          /* Bytes have arrived, so a FIFO has had a writer. */
     bool releasing : 1;         /* The last stage of closing has begun. */
     bool standard : 1;          /* A copy of 0, 1 or 2, which other processes go on using. */
     bool shares_position : 1;   /* It is a file whose position others write at too. */

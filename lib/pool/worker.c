@@ -120,8 +120,7 @@ static void complete_on_loop(gyre_loop *loop, gyre__task *task)
     gyre__op_complete_now(*gyre__job_op(job), job->result);
 }
 
-/* The loop walks its mail from the newest to the oldest. Each completion points to an earlier one for it to prefetch.
- */
+/* The loop reads its mail from the newest to the oldest, so each completion points to an earlier one to prefetch. */
 static void set_prefetch_hint(gyre__worker *self, gyre__link *completion)
 {
     gyre__link **earlier = &self->recent[atomic_load_explicit(&self->done, memory_order_relaxed) % GYRE__PREFETCH_JOBS];

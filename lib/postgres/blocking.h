@@ -26,8 +26,7 @@ typedef void gyre__postgres_call_fn(void *arg, PGconn *connection, const gyre__p
 gyre__postgres_call *gyre__postgres_connect(gyre_loop *loop, const char *conninfo, gyre__postgres_call_fn *done,
                                             void *arg);
 
-/** Runs `sql`, which must stay valid, on a connection of its own. The transfer has one result, or none after a failure.
- */
+/** Runs `sql`, which must stay valid, on a connection of its own. The transfer has at most one result. */
 gyre__postgres_call *gyre__postgres_ask(gyre_loop *loop, const char *conninfo, const char *sql,
                                         gyre__postgres_call_fn *done, void *arg);
 

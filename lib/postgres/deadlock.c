@@ -17,7 +17,7 @@ typedef gyre__postgres_connection connection;
 
 /*
  * This lists the sessions that have been idle in a transaction for STALL_SECONDS, and those that wait for them, also
- * through others. A role from the connection string could not see the state of the user's sessions.
+ * through others. It drops any role that the connection string sets, which could not see those sessions' state.
  */
 static const char find_stuck[] =
     "set local role none;"

@@ -348,7 +348,7 @@ static int create_guard(compressor *self)
     return status;
 }
 
-/* This waits for the head, since the handler, the file handler or a relay's upstream may add the same. */
+/* Vary is added only when the head is sent, since a handler or a relay's upstream may have added it by then. */
 static int add_vary(gyre_http_request *request)
 {
     const gyre__http_fields fields = {request->response_fields, request->response_field_count};

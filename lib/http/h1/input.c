@@ -66,7 +66,7 @@ void gyre__h1_read_more(connection *self, gyre__h1_wait wait)
 }
 
 /*
- * A closing stream takes a short pause in its input for the end, and later bytes get a reset. A client that reads only
+ * A closing stream stops reading once its input pauses briefly, and later bytes get a reset. A client that reads only
  * after it has sent its whole body would then never see the response.
  */
 void gyre__h1_discard_input(connection *self)
