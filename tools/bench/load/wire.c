@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,12 +27,17 @@ static SSL *new_client(void)
     return SSL_new(context);
 }
 
+/* It waits without sleeping, so that the server does not pay for waking it. */
 static SSL *shake_hands(int fd)
 {
     SSL *tls = new_client();
-    if (!tls || !SSL_set_fd(tls, fd) || SSL_connect(tls) != 1)
-        gyre_command_fail(GYRE_EXIT_FAILED, "the TLS handshake failed");
-    CHECK(fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
+    CHECK(tls && SSL_set_fd(tls, fd) && fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
+    for (int result; (result = SSL_connect(tls)) != 1;) {
+        if (SSL_get_error(tls, result) != SSL_ERROR_WANT_READ)
+            gyre_command_fail(GYRE_EXIT_FAILED, "the TLS handshake failed");
+        while (poll(&(struct pollfd){fd, POLLIN, 0}, 1, shape.crowded ? -1 : 0) == 0)
+            continue;
+    }
     return tls;
 }
 
