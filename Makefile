@@ -8,7 +8,7 @@ SO_VERSION := $(if $(filter 0.%,$(VERSION)),$(basename $(VERSION)),$(firstword $
 BUILD ?= build
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O3 -g
 PKG_CONFIG ?= pkg-config
 LDCONFIG ?= /sbin/ldconfig
 

@@ -1,6 +1,6 @@
 # The same tree with another compiler, and with newer dependencies. A warning fails each.
 
-STRICT := -O2 -g -Werror
+STRICT := -O3 -g -Werror
 NEWER := $(abspath $(BUILD))/newer-packages
 NEWER_SUITES = $(filter ring dns crypto tls http h1 h2 http-over-h2 files client,$(SUITES))
 
