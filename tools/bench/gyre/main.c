@@ -28,6 +28,7 @@ const workload workloads[] = {
     {"all", start_loop, run_all},
     {"race", start_loop, run_race},
     {"timers", set_up_timers, timers_run_slice},
+    {"timers-from-turn", set_up_timers_from_turn, timers_run_slice},
     {"pool", start_loop, run_pool},
     {"spawn", start_loop, run_spawn},
     {"park", start_loop, run_park},

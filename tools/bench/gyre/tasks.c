@@ -4,6 +4,7 @@
 #include "bench/shared/timers.h"
 
 static gyre_timer **timers;
+static uint64_t turn_ns;
 
 static void on_timer(void *arg)
 {
@@ -16,6 +17,12 @@ static void start_timer(uint64_t index, uint64_t delay_ms)
     MUST(gyre_timer_start(timers[index], delay_ms * GYRE_MILLISECOND, 0));
 }
 
+/* As libuv does, this counts from the time of the turn, and so reads no clock. */
+static void start_timer_from_turn(uint64_t index, uint64_t delay_ms)
+{
+    MUST(gyre_timer_start_at(timers[index], turn_ns + delay_ms * GYRE_MILLISECOND, 0));
+}
+
 static void stop_timer(uint64_t index)
 {
     MUST(gyre_timer_stop(timers[index]));
@@ -24,15 +31,27 @@ static void stop_timer(uint64_t index)
 static void run_once(void)
 {
     MUST(gyre_loop_run_once(loop, 0));
+    turn_ns = gyre_now_ns();
+}
+
+static void set_up_timers_with(void (*start)(uint64_t index, uint64_t delay_ms))
+{
+    start_loop();
+    turn_ns = gyre_now_ns();
+    timers = allocate(shape.count, sizeof(gyre_timer *));
+    for (uint64_t i = 0; i < shape.count; i++)
+        MUST(gyre_timer_create(loop, on_timer, NULL, &timers[i]));
+    timers_set_up((timer_calls){start, stop_timer, run_once});
 }
 
 void set_up_timers(void)
 {
-    start_loop();
-    timers = allocate(shape.count, sizeof(gyre_timer *));
-    for (uint64_t i = 0; i < shape.count; i++)
-        MUST(gyre_timer_create(loop, on_timer, NULL, &timers[i]));
-    timers_set_up((timer_calls){start_timer, stop_timer, run_once});
+    set_up_timers_with(start_timer);
+}
+
+void set_up_timers_from_turn(void)
+{
+    set_up_timers_with(start_timer_from_turn);
 }
 
 static gyre_result add_one(void *arg)

@@ -29,6 +29,6 @@ void set_up_post(void), run_post(void), set_up_udp(void), run_udp(void);
 void set_up_channel(void), run_channel(void), set_up_batcher(void), run_batcher(void), run_all(void), run_race(void);
 
 /* tasks.c */
-void set_up_timers(void), run_pool(void), run_spawn(void), run_park(void);
+void set_up_timers(void), set_up_timers_from_turn(void), run_pool(void), run_spawn(void), run_park(void);
 
 #endif

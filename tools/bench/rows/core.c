@@ -134,6 +134,8 @@ static const row core_rows[] = {
     {"poll", "Wait for a foreign descriptor", CPU, 0, "COUNT=1", PAIR("poll", 0)},
 
     {"timer-start", "Start a timer, a million live", CPU, 0, "COUNT=1000000", TRIO("timers start", 4)},
+    {"timer-start-at", "Start a timer from the time of the turn, as libuv does", CPU, 0, "COUNT=1000000",
+     {GYRE("timers-from-turn start"), LIBUV("timers start", 0)}},
     {"timer-restart", "Restart a timer, a million live", CPU, 0, "COUNT=1000000", TRIO("timers restart", 3)},
     {"timer-fire", "Fire a timer, a million live", CPU, 0, "COUNT=1000000", PAIR("timers fire", 15)},
     {"pool-256", "Pool job, 256 in flight", RATE, 0, "COUNT=256", PAIR("pool", 2)},
