@@ -25,6 +25,14 @@ static const void *part_of(image file, size_t offset, size_t size)
     return offset <= file.size && size <= file.size - offset ? file.bytes + offset : NULL;
 }
 
+/* A compiler names the aliases, copies and parts of a function with suffixes, such as .localalias, .isra.0 or .cold. */
+static void copy_name(const char *name, size_t limit_bytes, char *text, size_t size)
+{
+    size_t length = strnlen(name, limit_bytes);
+    const char *suffix = memchr(name, '.', length);
+    snprintf(text, size, "%.*s", (int)(suffix ? (size_t)(suffix - name) : length), name);
+}
+
 static bool name_from_table(image file, const section *table, const section *strings, uintptr_t address, char *text,
                             size_t size)
 {
@@ -34,7 +42,7 @@ static bool name_from_table(image file, const section *table, const section *str
         const symbol *one = &symbols[i];
         if (ELF64_ST_TYPE(one->st_info) == STT_FUNC && address - one->st_value < one->st_size &&
             one->st_name < strings->sh_size) {
-            snprintf(text, size, "%.*s", (int)(strings->sh_size - one->st_name), names + one->st_name);
+            copy_name(names + one->st_name, strings->sh_size - one->st_name, text, size);
             return true;
         }
     }

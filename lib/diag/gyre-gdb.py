@@ -31,8 +31,13 @@ def read_word(address: int) -> int:
     return int.from_bytes(gdb.selected_inferior().read_memory(address, WORD_BYTES), "little")
 
 
+def without_suffix(symbol: str) -> str:
+    """Drops what a compiler adds to a function's name, such as .localalias or .isra.0."""
+    return symbol.partition(".")[0]
+
+
 def function_name(address: int) -> str:
-    return str(gdb.execute(f"info symbol {address}", to_string=True)).split()[0]
+    return without_suffix(str(gdb.execute(f"info symbol {address}", to_string=True)).split()[0])
 
 
 def saved_registers(context: gdb.Value) -> Registers:
@@ -91,7 +96,7 @@ class Backtrace:
 def describe(frame: gdb.Frame) -> str:
     place = frame.find_sal()
     source = f" at {place.symtab.filename}:{place.line}" if place.symtab else ""
-    return f"    in {frame.name() or hex(frame.pc())}{source}"
+    return f"    in {without_suffix(frame.name() or hex(frame.pc()))}{source}"
 
 
 def unwind(fiber: gdb.Value, unwinder: FiberUnwinder) -> Backtrace:

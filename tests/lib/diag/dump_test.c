@@ -337,3 +337,16 @@ Test(dump, gdb_lists_them_in_a_live_process_and_in_a_core_file)
     expect_match(live.output, pattern);
     expect_match(run_shell(GDB EXAMPLE("chat") " core -ex gyre-fibers 2>&1").output, pattern);
 }
+
+static void cloned(void) __asm__("cloned.constprop.0.isra.0");
+
+static void cloned(void)
+{
+    returns += 2;
+}
+
+Test(dump, a_name_has_no_suffix_from_the_compiler)
+{
+    char name[64];
+    cr_assert_str_eq(gyre_code_name((const void *)cloned, name, sizeof name), "cloned");
+}
