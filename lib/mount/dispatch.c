@@ -24,6 +24,7 @@ typedef struct call {
     uint64_t started_ns;
     int result;
     bool started;
+    bool closes_program;
 } call;
 
 static void run(call *self);
@@ -101,10 +102,12 @@ static bool is_write(const call *self)
                          opcode == GYRE__OP_FTRUNCATE);
 }
 
-static int write_directly(const gyre__sqe *sqe)
+static int call_directly(const gyre__sqe *sqe)
 {
     void *address = (void *)(uintptr_t)sqe->addr;
     off_t offset = (off_t)sqe->off;
+    if (sqe->opcode == IORING_OP_CLOSE)
+        return gyre__errno(close(sqe->fd));
     if (sqe->opcode == IORING_OP_FALLOCATE)
         return gyre__errno(fallocate(sqe->fd, (int)sqe->len, offset, (off_t)sqe->addr));
     if (sqe->opcode == GYRE__OP_FTRUNCATE)
@@ -117,17 +120,19 @@ static int write_directly(const gyre__sqe *sqe)
 static void work(gyre__stand_in_job *job)
 {
     call *self = GYRE__OWNER(job, call, job);
-    self->result = self->fn ? self->fn(self->owner) : write_directly(&self->sqe);
+    self->result = self->fn ? self->fn(self->owner) : call_directly(&self->sqe);
 }
 
 static void run_on_stand_in(call *self)
 {
     self->job = (gyre__stand_in_job){.task.run = finish_as_task, .work = work};
     int status = gyre__stand_in_start(self->loop, &self->job, self->mount && self->mount->calls.used > 1);
-    if (status < 0)
-        fail(self, status);
-    else
+    if (status == 0)
         self->loop->pending++;
+    else if (is_close(self))
+        gyre__ring_start(self->loop->ring, &self->request, &self->sqe, on_completed);
+    else
+        fail(self, status);
 }
 
 static void count_as_running(call *self)
@@ -177,7 +182,7 @@ static void run(call *self)
 {
     self->started = true;
     count_as_running(self);
-    if (self->fn || (is_write(self) && !list_write(self)))
+    if (self->fn || self->closes_program || (is_write(self) && !list_write(self)))
         run_on_stand_in(self);
     else
         gyre__ring_start(self->loop->ring, &self->request, &self->sqe, on_completed);
@@ -218,18 +223,36 @@ int gyre__mount_call(gyre_loop *loop, gyre__mount *mount, gyre__request *request
     return start(&(call){.loop = loop, .mount = mount, .owner = request, .complete = complete, .fn = fn});
 }
 
+static bool is_read_only(int fd)
+{
+    return (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+}
+
 /*
  * The last close of a deleted file frees its blocks. Closing a written file makes XFS trim it, and makes ext4 start
  * writing it out if it was truncated. Only a local file system is sure to do nothing on any other close.
  */
+static bool close_is_quick(const gyre__mount *mount, int fd, const struct statx *info, bool truncated)
+{
+    if (!gyre__mount_is_local(mount) || info->stx_nlink == 0 || S_ISBLK(info->stx_mode))
+        return false;
+    return (mount->kind == GYRE__MOUNT_SIMPLE && !truncated) || is_read_only(fd);
+}
+
 bool gyre__close_is_quick(const gyre__mount *mount, int fd, bool truncated)
 {
     struct statx info;
-    if (!gyre__mount_is_local(mount) || gyre__stat_cached(fd, &info) < 0)
-        return false;
-    if (info.stx_nlink == 0 || S_ISBLK(info.stx_mode))
-        return false;
-    return (mount->kind == GYRE__MOUNT_SIMPLE && !truncated) || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+    return gyre__mount_is_local(mount) && gyre__stat_cached(fd, &info) == 0 &&
+           close_is_quick(mount, fd, &info, truncated);
+}
+
+/*
+ * A kernel worker reports a close before it releases the file, which can wait for the disk. Until then exec fails with
+ * ETXTBSY. close(2) returns only after the release, so a program that may have been written is closed on a stand-in.
+ */
+static bool is_written_program(int fd, const struct statx *info)
+{
+    return S_ISREG(info->stx_mode) && info->stx_mode & (S_IXUSR | S_IXGRP | S_IXOTH) && !is_read_only(fd);
 }
 
 /*
@@ -238,8 +261,6 @@ bool gyre__close_is_quick(const gyre__mount *mount, int fd, bool truncated)
  */
 static bool cannot_wait(const gyre__mount *mount, const gyre__sqe *sqe)
 {
-    if (sqe->opcode == IORING_OP_CLOSE)
-        return gyre__close_is_quick(mount, sqe->fd, true);
     return gyre__mount_is_local(mount) &&
            (sqe->opcode == IORING_OP_READ || sqe->opcode == IORING_OP_READV || sqe->opcode == IORING_OP_SPLICE);
 }
@@ -247,13 +268,16 @@ static bool cannot_wait(const gyre__mount *mount, const gyre__sqe *sqe)
 void gyre__mount_start(gyre_loop *loop, gyre__mount *mount, gyre__request *request, const gyre__sqe *sqe,
                        gyre__complete_fn *complete)
 {
+    struct statx info;
+    bool closes = sqe->opcode == IORING_OP_CLOSE && gyre__stat_cached(sqe->fd, &info) == 0;
     /* Virtual time has to know of every call, since even one that does not block can wait for the disk. */
-    if (!loop->virtual_time && cannot_wait(mount, sqe)) {
+    if (!loop->virtual_time && (closes ? close_is_quick(mount, sqe->fd, &info, true) : cannot_wait(mount, sqe))) {
         gyre__ring_start(loop->ring, request, sqe, complete);
         return;
     }
     call wanted = {.loop = loop, .mount = mount, .owner = request, .complete = complete, .sqe = *sqe};
     wanted.sqe.flags |= IOSQE_ASYNC;
+    wanted.closes_program = closes && is_written_program(sqe->fd, &info);
     /* Starting may not fail, so if there is no memory to queue the call, it bypasses the queue. */
     if (start(&wanted) < 0)
         gyre__ring_start(loop->ring, request, &wanted.sqe, complete);

@@ -3,7 +3,7 @@
  *
  * 1. Inline, if it cannot wait: cached names and data on a local file system.
  * 2. On a kernel worker, if it has an opcode.
- * 3. On a stand-in thread otherwise.
+ * 3. On a stand-in thread otherwise, and for the close of a program that may have been written.
  *
  * Each file system runs only GYRE__MOUNT_SHARE calls of the last two kinds at once. The rest wait in a queue here,
  * where gyre__ring_cancel() ends them without the kernel's help.

@@ -4,10 +4,7 @@
 
 #include <gyre/poll.h>
 
-#include <glob.h>
 #include <poll.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -15,8 +12,7 @@
 
 enum {
     FIRST_BUSY_PAUSE_US = 60,
-    LAST_UNCONDITIONAL_PAUSE_US = 2000,
-    LAST_BUSY_PAUSE_US = 128000,
+    LAST_BUSY_PAUSE_US = 2000,
 };
 
 struct gyre_process {
@@ -128,36 +124,10 @@ static const gyre__handle_type process_type = {
     .abort = abort_process,
 };
 
-static bool is_running_worker(const char *stat_path, const char *wanted)
-{
-    char line[64];
-    FILE *file = fopen(stat_path, "re");
-    if (!file)
-        return false;
-    bool found = fgets(line, sizeof line, file) && strstr(line, wanted);
-    fclose(file);
-    return found;
-}
-
-/* @return Whether one of this thread's kernel workers is running, or is waiting for a CPU. */
-static bool kernel_worker_runs(void)
-{
-    glob_t threads;
-    if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &threads) != 0)
-        return true;
-    char wanted[32];
-    snprintf(wanted, sizeof wanted, "(iou-wrk-%d) R", gettid());
-    bool found = false;
-    for (size_t i = 0; i < threads.gl_pathc && !found; i++)
-        found = is_running_worker(threads.gl_pathv[i], wanted);
-    globfree(&threads);
-    return found;
-}
-
 /*
- * A file that was written through the ring can stay busy just after its close. A kernel worker posts its completion
- * before it releases the file, and may leave the last step to this thread's next entry into the ring. So the exec is
- * retried for a few milliseconds, and after that only while a kernel worker has yet to finish.
+ * A file can stay open for a moment after its close. A kernel worker posts a write's completion before it releases the
+ * file, and may leave the last step to this thread's next entry into the ring. A child that another thread is starting
+ * holds copies of descriptors too. Both need only a turn on a CPU, so the exec is retried for a few milliseconds.
  */
 static int launch_with_retries(gyre_process *self, const char *const *argv, const gyre_process_options *options,
                                const gyre__child_fds *fds)
@@ -165,11 +135,8 @@ static int launch_with_retries(gyre_process *self, const char *const *argv, cons
     int pidfd = gyre__launch(argv, options, fds, &self->pid);
     for (long pause_us = FIRST_BUSY_PAUSE_US; pidfd == -ETXTBSY && pause_us <= LAST_BUSY_PAUSE_US; pause_us *= 2) {
         nanosleep(&(struct timespec){.tv_nsec = pause_us * 1000}, NULL);
-        bool last = pause_us * 2 > LAST_UNCONDITIONAL_PAUSE_US && !kernel_worker_runs();
         gyre__ring_enter(self->base.handle.loop->ring, 0);
         pidfd = gyre__launch(argv, options, fds, &self->pid);
-        if (last)
-            break;
     }
     return pidfd;
 }

@@ -147,6 +147,26 @@ Test(process_end, a_program_can_run_as_soon_as_its_file_is_closed)
     IS(rounds_left, -1);
 }
 
+/* The kernel refuses a read lease for the same reason as an exec, and a lease is not retried. */
+Test(process_end, a_program_has_no_writer_once_its_close_has_completed)
+{
+    static const char text[1 << 18];
+    write_script("program", "");
+    int reader = open("program", O_RDONLY | O_CLOEXEC);
+    for (int round = 0; round < 300; round++) {
+        int writer = open("program", O_WRONLY | O_TRUNC | O_CLOEXEC);
+        IS(write(writer, text, sizeof text), sizeof text);
+        gyre_file *file;
+        outcome closed = {0};
+        OK(gyre_file_adopt(loop, writer, &file));
+        OK(gyre_file_close(file, record, &closed));
+        OK(wait_for(&closed).status);
+        OK(fcntl(reader, F_SETLEASE, F_RDLCK));
+        OK(fcntl(reader, F_SETLEASE, F_UNLCK));
+    }
+    OK(close(reader));
+}
+
 Test(process_end, a_program_that_stays_open_for_writing_is_busy)
 {
     write_script("program", "#!/bin/true\n");

@@ -312,7 +312,7 @@ Test(process, detached_ones_are_reaped_after_their_loop_has_ended)
     }
 }
 
-/* Each attempt is a child that ends, and so a SIGCHLD. Retrying for the whole quarter of a second makes 13. */
+/* Each attempt is a child that ends, and so a SIGCHLD. */
 Test(process, a_program_that_is_open_for_writing_is_refused_after_few_attempts)
 {
     write_script("program", "#!/bin/true\n");
