@@ -98,7 +98,8 @@ GYRE_MUST_USE int gyre_promise_wait(gyre_promise *promise, gyre_cancel *cancel, 
 
 /*
  * The combinators take `count` promises, at most GYRE_PROMISE_MEMBER_LIMIT. Once its result is decided, each cancels
- * the remaining members, waits for them, and releases every result that it does not pass on.
+ * the remaining members and waits for them. A result that it does not pass on is put back if it came from a read, a
+ * receive, an accept or a wait for a signal, so that the next such call gets it. Other results are released.
  */
 
 /**
@@ -123,6 +124,16 @@ GYRE_MUST_USE gyre_promise *gyre_promise_race(gyre_loop *loop, gyre_promise *con
 GYRE_MUST_USE gyre_promise *gyre_promise_begin(gyre_loop *loop, gyre_cancel *cancel);
 void gyre_promise_complete(void *promise, const gyre_result *result);
 gyre_promise *gyre_promise_started(gyre_promise *promise, int started);
+
+/** Returns an unused result to `handle`, which may be closing. @return false if it must be released instead. */
+typedef bool gyre_put_back_fn(void *handle, const gyre_result *result);
+
+/**
+ * For an operation that takes its result out of a handle. If its callback is gyre_promise_complete(), it passes the
+ * callback's argument to this call. Then `fn` gets the result if a combinator or a cancelled chain has no use for it,
+ * unless a callback or reaction has seen it or the handle has ended.
+ */
+void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle);
 
 #define GYRE__NAME(number) GYRE__PASTE(gyre__promise_, number)
 #define GYRE__PASTE(a, b) a##b

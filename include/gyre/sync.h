@@ -51,7 +51,8 @@ int gyre_mutex_unlock(gyre_mutex *mutex);
 
 /**
  * A channel between loops. It works as those of channel.h do, but an item may be released on any thread, so it may own
- * memory from malloc and nothing that belongs to a loop.
+ * memory from malloc and nothing that belongs to a loop. A chain or combinator of promises may put an item back, so
+ * the struct must outlive those that receive from it.
  */
 typedef struct gyre_shared_channel {
     size_t capacity; /**< At most GYRE_CHANNEL_LIMIT. With 0, a send waits for a receive. */

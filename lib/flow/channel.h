@@ -9,13 +9,13 @@
 
 /*
  * The layout behind a gyre_shared_channel. Receivers wait only while there is no item or sender, and senders only while
- * there is no space or receiver.
+ * there is no space or receiver. Items that are put back can raise `count` above `capacity`.
  */
 typedef struct __attribute__((may_alias)) gyre__channel_queue {
     size_t capacity, count;
     gyre__list senders, receivers;
     struct gyre__item_block *oldest, *newest, *spare;
-    bool shut_down;
+    bool shut_down, destroyed;
 } gyre__channel_queue;
 
 struct gyre_channel {

@@ -87,6 +87,7 @@ static gyre_result hand_over(gyre_promise *self)
 {
     gyre_result result = self->result;
     self->result.release = NULL;
+    self->origin.put_back = NULL;
     gyre__watch_stop(&self->watch);
     return result;
 }
@@ -156,6 +157,7 @@ static void count_down(gyre_promise *self, const gyre_result *unwanted)
         gyre_result result = {.status = self->failure};
         gyre_cb *on_end = self->on_end;
         void *arg = self->on_end_arg;
+        self->origin.put_back = NULL;
         settle(self, &result);
         self = on_end == gyre_promise_complete ? resolve(arg) : NULL;
         if (!self || is_placeholder(self) || !self->failure) {
@@ -171,6 +173,18 @@ void gyre_promise_complete(void *promise, const gyre_result *result)
     gyre_promise *self = promise;
     assert(!self->settled && "an operation must call back once");
     (self->failure ? count_down : settle)(self, result);
+}
+
+void gyre__promise_set_origin(void *promise, gyre__origin origin)
+{
+    GYRE__RESOLVE_OR(promise, );
+    if (promise)
+        ((gyre_promise *)promise)->origin = origin;
+}
+
+void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle)
+{
+    gyre__promise_set_origin(promise, (gyre__origin){fn, gyre__pointer_to(handle), .is_handle = true});
 }
 
 gyre_promise *gyre_promise_started(gyre_promise *self, int started)
@@ -302,7 +316,11 @@ static void run_reaction(gyre_loop *loop, gyre__task *task)
     gyre_result result = {.status = self->watch.token->status};
     gyre__watch_stop(&self->watch);
     if (self->source) {
-        result = hand_over(self->source);
+        bool is_shared = self->source->holds > 1;
+        if (!is_shared)
+            self->origin = self->source->origin;
+        if (!(is_shared && self->yields && result.status < 0))
+            result = hand_over(self->source);
         gyre__promise_release(self->source);
     }
     self->fn(loop, self, result);

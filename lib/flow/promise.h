@@ -6,12 +6,31 @@
 
 #include <gyre/promise.h>
 
+/** Where a result can be put back. `put_back` is NULL if it cannot, or if a user may have seen the result. */
+typedef struct gyre__origin {
+    gyre_put_back_fn *put_back;
+    void *source;
+    bool is_handle; /* The source may end first. */
+} gyre__origin;
+
+static inline bool gyre__put_back(gyre__origin origin, const gyre_result *result)
+{
+    if (!origin.put_back || (origin.is_handle && !gyre__resolve(&(void *){origin.source}, NULL)))
+        return false;
+    return origin.put_back(origin.source, result);
+}
+
+/** Any thread may call this while the promise's operation is pending, since the loop reads the origin only after that.
+ */
+void gyre__promise_set_origin(void *promise, gyre__origin origin);
+
 struct gyre_promise {
     gyre__stamp stamp;
     gyre_cancel *token;
     gyre__list reactions;
     gyre__watch watch; /* On its token while it waits to be settled by hand; on the root while it owns a result. */
     gyre_result result;
+    gyre__origin origin;
     size_t holds;
     size_t user_holds; /* How many of the references belong to users. */
     bool by_hand, settled;
@@ -72,6 +91,8 @@ struct gyre__reaction {
     gyre__watch watch;
     gyre_promise *source; /* NULL once the reaction has been cancelled. */
     gyre__reaction_fn *fn;
+    gyre__origin origin; /* Of the result that `fn` gets. */
+    bool yields;         /* Once its token has fired, it leaves the result to the promise's other holders. */
 };
 
 /** Takes `source`, and has `fn` called once. `token` cancels the reaction, and may have fired. */

@@ -24,6 +24,7 @@ typedef struct waiter {
 static void pass_on(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
 {
     step *self = GYRE__OWNER(reaction, step, reaction);
+    self->target->origin = reaction->origin;
     gyre_promise_complete(self->target, &result);
     gyre__give(loop, self, sizeof *self);
 }
@@ -87,7 +88,13 @@ static void follow(gyre_loop *loop, gyre__task *task)
 static void run_step(gyre_loop *loop, gyre__reaction *reaction, gyre_result result)
 {
     step *self = GYRE__OWNER(reaction, step, reaction);
+    /* The chain may have lost a race, and then nobody would get what the reaction makes of the result. */
+    int cancelled = self->target->token->status;
+    if (cancelled && gyre__put_back(reaction->origin, &result))
+        result = (gyre_result){.status = cancelled};
     bool wanted = self->occasions & (result.status < 0 ? ON_FAILURE : ON_SUCCESS);
+    if (wanted || cancelled)
+        reaction->origin.put_back = NULL;
     gyre_promise *next = wanted ? self->fn(self->arg, &result) : NULL;
     if (!next) {
         pass_on(loop, reaction, result);

@@ -67,19 +67,35 @@ static gyre_result empty_collection(gyre_loop *loop, size_t count)
     return (gyre_result){.data = self->results, .count = count, .release = release_collection};
 }
 
-static void choose(combination *self, size_t index, gyre_result result)
+static void discard(gyre__origin origin, const gyre_result *result)
 {
-    gyre_result_release(&self->outcome);
+    if (!gyre__put_back(origin, result))
+        gyre_result_release(result);
+}
+
+static void choose(combination *self, size_t index, gyre_result result, gyre__origin origin)
+{
+    discard(self->promise->origin, &self->outcome);
     self->outcome = result;
+    self->promise->origin = origin;
     if (self->winner)
         *self->winner = index;
 }
 
-static void decide(combination *self, size_t index, gyre_result result)
+static void decide(combination *self, size_t index, gyre_result result, gyre__origin origin)
 {
-    choose(self, index, result);
+    choose(self, index, result, origin);
     self->decided = true;
     gyre__cancel_fire(self->members_token, -ECANCELED);
+}
+
+/* Puts back what gyre_promise_all() had collected before one member failed. */
+static void put_back_collected(combination *self, size_t failed)
+{
+    gyre_result *results = self->outcome.data;
+    for (size_t i = 0; i < self->count; i++)
+        if (i != failed && gyre__put_back(self->members[i].reaction.origin, &results[i]))
+            results[i].release = NULL;
 }
 
 static void settle_if_complete(gyre_loop *loop, combination *self, size_t count)
@@ -97,14 +113,16 @@ static void on_member(gyre_loop *loop, gyre__reaction *reaction, gyre_result res
     combination *self = one->whole;
     size_t index = (size_t)(one - self->members);
     bool decisive = self->rule == RACE || (self->rule == ALL) == (result.status < 0);
+    if (!self->decided && decisive && self->rule == ALL)
+        put_back_collected(self, index);
     if (!self->decided && decisive)
-        decide(self, index, result);
+        decide(self, index, result, reaction->origin);
     else if (!self->decided && self->rule == ALL)
         ((gyre_result *)self->outcome.data)[index] = result;
     else if (!self->decided && self->outcome.status == 0)
-        choose(self, index, result);
+        choose(self, index, result, reaction->origin);
     else
-        gyre_result_release(&result);
+        discard(reaction->origin, &result);
     self->waiting--;
     settle_if_complete(loop, self, self->count);
 }
@@ -135,8 +153,9 @@ static void add_member(gyre_loop *loop, combination *self, size_t index, gyre_pr
         self->members[index].whole = self;
         self->waiting++;
         gyre__react(&self->members[index].reaction, promise, self->members_token, on_member);
+        self->members[index].reaction.yields = true;
     } else if (!self->decided) {
-        decide(self, index, (gyre_result){.status = status});
+        decide(self, index, (gyre_result){.status = status}, (gyre__origin){0});
     }
 }
 
@@ -167,7 +186,7 @@ static gyre_promise *combine(gyre_loop *loop, rule by, gyre_promise *const *memb
     if (status != 0)
         return refuse(loop, members, count, status);
     gyre_result first = by == ALL ? empty_collection(loop, count) : (gyre_result){.status = count ? 0 : -EINVAL};
-    (first.status < 0 ? decide : choose)(self, 0, first);
+    (first.status < 0 ? decide : choose)(self, 0, first, (gyre__origin){0});
     self->winner = winner;
     for (size_t i = 0; i < count; i++)
         add_member(loop, self, i, gyre__promise_take(members[i]));

@@ -2,6 +2,7 @@
 #include "http/body.h"
 
 #include <gyre/memory.h>
+#include <gyre/promise.h>
 
 typedef enum read_kind {
     NEXT_PIECE,
@@ -101,6 +102,17 @@ static void on_cancelled(gyre_op *op, int status)
     request->transport->want_body(request);
 }
 
+/* A whole body is not kept for a later read, which fails as it does after a cancel. */
+static bool put_back(void *handle, const gyre_result *result)
+{
+    gyre_http_request *request = gyre_stamp_object(handle);
+    if (result->count > 0 && result->data == request->loan)
+        request->put_back_bytes = result->count;
+    else if (result->count > 0 && request->body_status == 0)
+        request->body_status = -ECANCELED;
+    return result->count > 0 && result->data == request->loan;
+}
+
 /* What the form parser has left of a body would look like the whole of it. */
 static int start_read(gyre_http_request *request, read_kind kind, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
@@ -115,9 +127,17 @@ static int start_read(gyre_http_request *request, read_kind kind, gyre_cancel *c
         return status;
     *(reading *)gyre_op_state(request->read) = (reading){.request = request, .gathers = kind == ALL_THE_REST};
     request->read_internally = kind == INTERNAL_PIECE;
-    if (request->loan)
-        gyre_buffer_release(request->loop, request->loan);
+    if (cb == gyre_promise_complete)
+        gyre_promise_set_source(arg, put_back, request);
+    gyre__span last = {request->loan, request->put_back_bytes};
     request->loan = NULL;
+    request->put_back_bytes = 0;
+    if (last.size > 0)
+        deliver(request, last);
+    if (last.data)
+        gyre_buffer_release(request->loop, last.data);
+    if (!request->read)
+        return 0;
     request->body_wanted = true;
     if (request->body_complete)
         deliver(request, gyre__span_of(""));

@@ -81,12 +81,18 @@ void gyre__handles_abort(gyre__list *handles);
 typedef struct gyre__waitable {
     gyre__handle handle;
     gyre_op *wait;
+    gyre_result put_back; /* What a promise has put back for the next wait, if `has_put_back`. */
+    bool has_put_back;
 } gyre__waitable;
 
-/** Checks the handle and begins a wait that `cancel` can end. @return 0, or -EBUSY while another is pending. */
+/**
+ * Checks the handle and begins a wait that `cancel` can end. If a result was put back, the wait completes with that.
+ *
+ * @return 0, or -EBUSY while another is pending.
+ */
 int gyre__waitable_begin(void *waitable, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
-/** Completes the pending wait, if there is one. */
+/** Completes the pending wait, if there is one. A handle must call it when it begins to close. */
 void gyre__waitable_complete(gyre__waitable *waitable, gyre_result result);
 
 /** Implements a public ref or unref call. */

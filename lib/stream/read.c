@@ -2,6 +2,8 @@
 #include "stream/stream.h"
 
 #include <gyre/buffer.h>
+#include <gyre/handle.h>
+#include <gyre/promise.h>
 
 /* A receive up to this size moves into a buffer that fits it, so that memory use stays proportional to the input. */
 enum {
@@ -173,6 +175,13 @@ static int check_read(const gyre_stream *stream, size_t min_bytes, const gyre_ca
     return stream->abort_status ? stream->abort_status : gyre__cancel_check(gyre__stream_loop(stream), cancel);
 }
 
+static bool put_back(void *handle, const gyre_result *result)
+{
+    gyre_stream *stream = gyre_stamp_object(handle);
+    const gyre__buffer *loan = stream->handle.closing ? NULL : stream->loan;
+    return loan && result->data == loan->data + loan->start && gyre_stream_unread(stream, result->count) == 0;
+}
+
 int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     GYRE__RESOLVE(cancel);
@@ -185,6 +194,8 @@ int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cance
         stream->input_ended = false; /* The file may have grown. */
     stream->read_cb = cb;
     stream->read_arg = arg;
+    if (cb == gyre_promise_complete)
+        gyre_promise_set_source(arg, put_back, stream);
     stream->read_min_bytes = (uint32_t)gyre__max(min_bytes, 1);
     if (cancel)
         gyre__watch_hold(&stream->read_watch, cancel);

@@ -10,6 +10,9 @@
  */
 #include "udp/udp.h"
 
+#include <gyre/handle.h>
+#include <gyre/promise.h>
+
 enum {
     CONTROL_BYTES = 192, /* For both kinds of local address and the segment size, and what options a user has added. */
     SKIPPED_ROUNDS = 15,
@@ -17,7 +20,7 @@ enum {
 };
 
 /* One request, and then its result: an error, a datagram, or with GRO several of one size and one peer. */
-typedef struct arrival {
+typedef struct gyre__udp_arrival {
     gyre__link link;
     gyre_udp *udp;
     gyre__request request;
@@ -175,8 +178,12 @@ static void take_datagram(gyre_udp *udp, gyre_result *result)
         buffer->references++;
         udp->in.loan = buffer;
     }
-    if (!buffer || buffer->start == buffer->end)
+    if (!buffer) {
         free_arrival(first);
+    } else if (buffer->start == buffer->end) {
+        gyre__unlink(&first->link);
+        udp->in.spent = first;
+    }
 }
 
 static void finish_receive(gyre_loop *loop, gyre__task *task)
@@ -249,6 +256,23 @@ static void end_loan(gyre_udp *self)
 {
     release(self, self->in.loan);
     self->in.loan = NULL;
+    if (self->in.spent)
+        free_arrival(self->in.spent);
+    self->in.spent = NULL;
+}
+
+static bool put_back(void *handle, const gyre_result *result)
+{
+    gyre_udp *self = gyre_stamp_object(handle);
+    gyre__buffer *loan = self->handle.closing ? NULL : self->in.loan;
+    if (!loan || result->status < 0 || result->data != loan->data + loan->start - result->count)
+        return false;
+    loan->start -= (uint32_t)result->count;
+    if (self->in.spent)
+        gyre__link_after(&self->in.arrivals, &self->in.spent->link);
+    self->in.spent = NULL;
+    end_loan(self);
+    return true;
 }
 
 /* A receive keeps its state in the socket, because a gyre_op would add a tenth to the cost of a burst. */
@@ -267,6 +291,8 @@ int gyre_udp_receive(gyre_udp *self, gyre_udp_origin *origin, gyre_cancel *cance
     self->in.cb = cb;
     self->in.arg = arg;
     self->in.waiting = true;
+    if (cb == gyre_promise_complete)
+        gyre_promise_set_source(arg, put_back, self);
     loop->pending += self->handle.referenced;
     loop->operations++;
     serve_receive(self);

@@ -43,6 +43,7 @@ struct gyre_udp {
         int status;     /* The error that the pending receive ends with. */
         int peer_error; /* An ICMP error that a send took from the socket, for the next receive. */
         gyre__buffer *loan;
+        struct gyre__udp_arrival *spent; /* The arrival that the loan emptied, kept in case the loan is put back. */
         unsigned in_flight;
         unsigned tries, hits;    /* The round's requests that do not wait, and those of them that found something. */
         unsigned skipped_rounds; /* How many more rounds may do without such requests. */

@@ -179,3 +179,12 @@ void write_pattern_file(const char *path, size_t size)
     write_file(path, data, size);
     free(data);
 }
+
+void lose_race(gyre_promise *loser)
+{
+    RUN_UNTIL(gyre_promise_status(loser) != GYRE_PROMISE_PENDING);
+    gyre_promise *pair[] = {gyre_promise_of(loop, (gyre_result){0}), loser};
+    size_t winner = 1;
+    OK(RUN(gyre_promise_wait, gyre_promise_race(loop, pair, 2, &winner)).status);
+    IS(winner, 0);
+}

@@ -58,6 +58,9 @@ gyre_result wait_for(outcome *pending);
 void run_a_little(void);
 void run_for(uint64_t duration_ns);
 
+/** Waits until `loser` has settled, and then has it lose a race. */
+void lose_race(gyre_promise *loser);
+
 /** A token that the test need not destroy. */
 gyre_cancel *new_token(void);
 gyre_cancel *deadline_in(uint64_t timeout_ns);

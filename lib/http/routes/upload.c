@@ -4,6 +4,7 @@
 #include "http/routes/multipart.h"
 
 #include <gyre/http_request.h>
+#include <gyre/promise.h>
 
 enum {
     DEFAULT_FORM_BYTES = 10 << 20,
@@ -27,6 +28,7 @@ typedef struct gyre__http_upload {
     gyre__span input;
     const void *retained; /* The buffer that `input` is in. */
     gyre_result failure;
+    gyre_result put_back; /* The last part or piece, if a promise has put it back. Otherwise its count is 0. */
     uint32_t part_count;
     uint64_t part_bytes;
     gyre__multipart parser;
@@ -245,7 +247,19 @@ static int check_wish(const upload *self, wish wanted)
         return self->failure.status ?: self->request->body_status;
     if (self->began ? (wanted == WANTS_FORM) != (self->wish == WANTS_FORM) : self->request->received_bytes > 0)
         return -EINVAL;
+    if (wanted == WANTS_CONTENT && self->wish == WANTS_PART && self->put_back.count > 0)
+        return -EINVAL;
     return wanted == WANTS_CONTENT && (self->part_count == 0 || self->input_ended) ? -EINVAL : 0;
+}
+
+static bool put_back(void *handle, const gyre_result *result)
+{
+    const gyre_http_request *request = gyre_stamp_object(handle);
+    upload *self = request->ended ? NULL : request->context->upload;
+    if (!self || self->op || result->count == 0)
+        return false;
+    self->put_back = *result;
+    return true;
 }
 
 static int start(gyre_http_request *request, wish wanted, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -258,10 +272,16 @@ static int start(gyre_http_request *request, wish wanted, gyre_cancel *cancel, g
     if (status != 0)
         return status;
     *(reader *)gyre_op_state(self->op) = (reader){self->op, self};
+    if (cb == gyre_promise_complete)
+        gyre_promise_set_source(arg, put_back, request);
+    gyre_result again = self->wish == wanted ? self->put_back : (gyre_result){0};
+    self->put_back.count = 0;
     self->wish = wanted;
     self->began = true;
     request->context->form.field_limit = self->limits.field_count;
-    if (wanted == WANTS_CONTENT && !self->in_part)
+    if (again.count > 0)
+        complete(self, again);
+    else if (wanted == WANTS_CONTENT && !self->in_part)
         complete(self, (gyre_result){0});
     else
         advance(self);

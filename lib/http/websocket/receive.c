@@ -275,6 +275,24 @@ __attribute__((noinline)) static int wait_for_message(gyre__websocket *self, gyr
     return status;
 }
 
+static bool put_back(void *socket, const gyre_result *result)
+{
+    gyre__websocket *self = NULL;
+    if (result->status < 0 || !gyre_handle_is_open(socket) || gyre__ws_state(socket, &self) != 0 || self->receive_cb)
+        return false;
+    self->lends_again = self->lent.message.type != 0;
+    return self->lends_again;
+}
+
+static int lend_again(gyre__websocket *self)
+{
+    int status = gyre_call_next(self->loop, on_received_at_once, self);
+    self->lends_again = status < 0;
+    if (status < 0)
+        self->receive_cb = NULL;
+    return status;
+}
+
 int gyre_websocket_receive(gyre_websocket *socket, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     gyre__websocket *self = NULL;
@@ -285,6 +303,10 @@ int gyre_websocket_receive(gyre_websocket *socket, gyre_cancel *cancel, gyre_cb 
         return status;
     self->receive_cb = cb;
     self->receive_arg = arg;
+    if (cb == gyre_promise_complete)
+        gyre_promise_set_source(arg, put_back, socket);
+    if (self->lends_again)
+        return lend_again(self);
     gyre__ws_release_message(self, &self->lent);
     return receive_at_once(self) ? 0 : wait_for_message(self, cancel);
 }

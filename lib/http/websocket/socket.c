@@ -335,6 +335,7 @@ int gyre_websocket_abort(gyre_websocket *socket)
     if (status != 0)
         return status;
     gyre__ws_release_message(self, &self->next);
+    self->lends_again = false;
     gyre__ws_cut(self, -ECONNABORTED, NULL);
     return 0;
 }

@@ -39,6 +39,7 @@ typedef struct gyre__websocket {
     size_t pushed_back_bytes;
     gyre__ws_parser parser;
     gyre__ws_held lent, next;
+    bool lends_again; /* A promise has put `lent` back. */
     gyre_op *receive;
     gyre_cb *receive_cb; /* Set until it is called, which is later than the operation completes. */
     void *receive_arg;

@@ -94,20 +94,6 @@ Test(combinator, a_deadline_reaches_the_members)
     IS(finish(all, plans).status, -ETIMEDOUT);
 }
 
-Test(combinator, a_losing_accept_closes_its_connection)
-{
-    gyre_address address;
-    gyre_listener *listener = listen_on_loopback(&address);
-    int peer = connect_plainly(&address);
-    gyre_promise *pair[] = {gyre_promise_of(loop, owned(1)), gyre_async(loop, gyre_accept, listener)};
-    RUN_UNTIL(gyre_promise_status(pair[1]) == 0);
-    IS(consume(RUN(gyre_promise_wait, gyre_promise_race(loop, pair, 2, NULL))), 1);
-    char byte;
-    RUN_UNTIL(recv(peer, &byte, 1, MSG_DONTWAIT) == 0);
-    close(peer);
-    OK(gyre_listener_close(listener, NULL, NULL));
-}
-
 Test(combinator, a_loser_that_others_hold_goes_on)
 {
     gyre_promise *shared = gyre_promise_create(loop, NULL);

@@ -266,6 +266,29 @@ Test(handler, a_cancelled_read_loses_nothing)
     OK(gyre_http_respond_status(request, 200));
 }
 
+Test(handler, a_read_that_loses_a_race_loses_nothing)
+{
+    gyre_http_request *request = request_of(POST("/") "Content-Length: 6\r\n\r\nab");
+    lose_race(gyre_async(loop, gyre_http_read, request));
+    say(client, "cd");
+    gyre_result read = RUN(gyre_http_read, request);
+    cr_assert(read.count == 2 && memcmp(read.data, "ab", 2) == 0);
+    lose_race(gyre_async(loop, gyre_http_read, request));
+    say(client, "ef");
+    read = RUN(gyre_http_read_all, request);
+    SAME(read.data, "cdef");
+    gyre_result_release(&read);
+    OK(gyre_http_respond_status(request, 200));
+}
+
+Test(handler, a_whole_body_that_loses_a_race_does_not_then_look_empty)
+{
+    gyre_http_request *request = request_of(POST("/") "Content-Length: 2\r\n\r\nab");
+    lose_race(gyre_async(loop, gyre_http_read_all, request));
+    IS(gyre_http_read_all(request, NULL, record, &(outcome){0}), -ECANCELED);
+    OK(gyre_http_respond_status(request, 200));
+}
+
 Test(handler, ending_a_request_cancels_its_read)
 {
     gyre_http_request *request = request_of(POST("/") "Content-Length: 4\r\n\r\nhi");

@@ -480,3 +480,18 @@ Test(datagram, lone_datagrams_are_mostly_received_with_one_request_each)
     }
     close_pair();
 }
+
+Test(datagram, one_that_loses_a_race_is_received_again)
+{
+    open_pair("127.0.0.1");
+    const size_t sizes[] = {0, 7, 1200, 1200, 1200};
+    for (size_t i = 0; i < 5; i++)
+        send_pattern(sender, &to, sizes[i], i);
+    for (size_t i = 0; i < 5; i++) {
+        lose_race(gyre_async(loop, gyre_udp_receive, receiver, NULL));
+        gyre_udp_origin origin = expect_datagram(receiver, sizes[i], i);
+        expect_address(&origin.peer, "127.0.0.1", gyre_address_port(&from));
+    }
+    expect_silence(receiver);
+    close_pair();
+}

@@ -210,3 +210,16 @@ Test(upload, a_cancelled_read_loses_nothing_and_ending_the_request_cancels_one)
     OK(gyre_http_abort(request));
     cr_assert_lt(wait_for(&pending).status, 0);
 }
+
+Test(upload, a_part_or_its_content_that_loses_a_race_comes_again)
+{
+    serve((gyre_http_server_options){0});
+    say(new_client(), POST("/") MULTIPART "Content-Length: 999\r\n\r\n" PART("name=a") "text\r\n" PART("name=b"));
+    gyre_http_request *request = next_request();
+    lose_race(gyre_async(loop, gyre_http_next_part, request));
+    SAME(((const gyre_http_part *)RUN(gyre_http_next_part, request).data)->name, "a");
+    lose_race(gyre_async(loop, gyre_http_read_part, request));
+    gyre_result content = RUN(gyre_http_read_part, request);
+    cr_assert(content.count == 4 && memcmp(content.data, "text", 4) == 0);
+    OK(gyre_http_abort(request));
+}

@@ -374,3 +374,18 @@ Test(frames, sends_call_back_in_order)
         OK(gyre_websocket_send(ws, GYRE_MESSAGE_TEXT, "", 0, NULL, on_sent_in_order, (void *)i));
     RUN_UNTIL(received_count == 5);
 }
+
+Test(frames, a_message_that_loses_a_race_is_received_again)
+{
+    connect_server_pair();
+    SEND(TEXT, "one");
+    SEND(TEXT, "two");
+    lose_race(gyre_async(loop, gyre_websocket_receive, ws));
+    lose_race(gyre_async(loop, gyre_websocket_receive, ws));
+    expect_message("one");
+    lose_race(gyre_async(loop, gyre_websocket_receive, ws));
+    SEND(TEXT, "three");
+    run_for(GYRE_MILLISECOND);
+    expect_message("two");
+    expect_message("three");
+}
