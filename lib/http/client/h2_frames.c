@@ -185,6 +185,10 @@ static int create_session(connection *self)
         nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
         nghttp2_option_set_no_auto_window_update(option, 1);
         nghttp2_option_set_max_send_header_block_length(option, 4 * GYRE__HTTP_MAX_HEAD_BYTES);
+#if NGHTTP2_VERSION_NUM >= 0x013200
+        /* nginx sends any blanks that its configuration has around a value. The response's parser trims them. */
+        nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
+#endif
         nghttp2_mem memory = gyre__h2_memory(&self->client->loop);
         nghttp2_session *session = NULL;
         code = nghttp2_session_client_new3(&session, callbacks, self, option, &memory);

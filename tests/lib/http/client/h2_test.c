@@ -89,6 +89,26 @@ Test(client_h2, a_fetch_that_skips_the_body_ends_with_the_head_and_resets_its_st
     IS(hear_frame(peer, RST_STREAM), 1);
 }
 
+Test(client_h2, blanks_around_the_value_of_a_header_or_trailer_are_dropped)
+{
+    outcome pending = {0};
+    START(&pending, .protocol = GYRE_HTTP_2);
+    gyre_stream *peer = greet();
+    SEND(peer, HEADERS, END_HEADERS, hear_frame(peer, HEADERS), "\x88\0\1x\6 a; b ");
+    SEND(peer, DATA, 0, 1, "fine");
+    SEND(peer, HEADERS, END_HEADERS | END_STREAM, 1, "\0\1y\3\tc\t");
+    gyre_result result = wait_for(&pending);
+    OK(result.status);
+    const gyre_http_response *response = result.data;
+    cr_assert_str_eq(gyre_http_response_header(response, "x"), "a; b");
+    cr_assert_str_eq(response->trailers[0].value, "c");
+    ANSWERS(result, 200, "fine");
+
+    START(&pending, .protocol = GYRE_HTTP_2);
+    SEND(peer, HEADERS, END_HEADERS | END_STREAM, hear_frame(peer, HEADERS), "\x88\0\1x\6a\r\ny:b");
+    IS(wait_for(&pending).status, -EBADMSG);
+}
+
 Test(client_h2, after_goaway_only_the_requests_that_it_leaves_out_are_sent_again)
 {
     outcome pending[3] = {0};
