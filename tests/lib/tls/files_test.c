@@ -81,6 +81,22 @@ Test(tls_files, a_block_that_cannot_be_used_is_named_by_its_line)
     }
 }
 
+Test(tls_files, pem_text_in_place_of_a_path_is_named_as_the_cause_and_not_repeated)
+{
+    transcript key = run_shell("cat site.key");
+    transcript certificate = run_shell("cat site.pem");
+    const gyre_tls_options cases[] = {{.identity = {"site.pem", key.output}},
+                                      {.identity = {certificate.output, key.output}},
+                                      {SITE, .trust_file = certificate.output}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        gyre_tls_problem problem = {""};
+        gyre_tls_context *context = NULL;
+        IS(gyre_tls_server_create(&cases[i], &problem, &context) < 0, true);
+        cr_expect_not_null(strstr(problem.text, "PEM text"), "%s", problem.text);
+        cr_expect_null(strstr(problem.text, "BEGIN"), "%s", problem.text);
+    }
+}
+
 Test(tls_files, an_authority_that_is_commented_out_is_not_trusted)
 {
     make_certificate("other", NULL, NULL, 1);
