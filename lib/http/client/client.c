@@ -65,10 +65,14 @@ gyre_tls_context *gyre__origin_tls(const gyre__origin *origin)
     return origin->client->options.tls ?: own_tls_of(origin)->context;
 }
 
+/* A load also fails for lack of memory, descriptors or threads, which its status explains. */
 static void fail_waiting(gyre__origin *origin, int status)
 {
+    const char *cause = status == -EINVAL || status == -EFBIG
+                            ? "the file that SSL_CERT_FILE names is damaged or too large, or openssl.cnf cannot be used"
+                            : NULL;
     GYRE__EACH (link, &origin->waiting)
-        gyre__exchange_detach(GYRE__OWNER(link, gyre__exchange, link), status, "TLS could not be set up");
+        gyre__exchange_detach(GYRE__OWNER(link, gyre__exchange, link), status, cause);
 }
 
 static void on_tls_loaded(void *arg, const gyre_result *result)

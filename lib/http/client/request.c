@@ -183,7 +183,9 @@ const char *gyre_http_explain(const gyre_result *result)
     case -EOPNOTSUPP:
         return "the library was built without HTTP/2";
     case -EINVAL:
-        return "the method, a header or another argument is not allowed";
+        return "a header's value has a line end or other control character; its name or the method has a space, colon "
+               "or the like; it is one that the client sets (Content-Length, Transfer-Encoding, Upgrade, Connection); "
+               "or another argument is not allowed";
     default:
         return strerror(-status);
     }

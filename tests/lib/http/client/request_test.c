@@ -169,6 +169,10 @@ Test(request, nothing_that_could_split_a_request_is_taken)
         gyre_http_pair headers[] = {{"Host", "first"}, bad[i]};
         FAILS(refusal_of((gyre_http_call){"a.test", .headers = headers, .header_count = 2}), -EINVAL, "header");
     }
+    gyre_http_pair pasted[] = {{"Authorization", "Bearer x\n"}, {"Accept:", "*/*"}, {"Connection", "keep-alive"}};
+    const char *causes[] = {"line end", "colon", "Connection"};
+    for (size_t i = 0; i < sizeof pasted / sizeof *pasted; i++)
+        FAILS(refusal_of((gyre_http_call){"a.test", .headers = &pasted[i], .header_count = 1}), -EINVAL, causes[i]);
     for (const char *const *method = ARGS("", "GET /x", "GET\r\n", "connect"); *method; method++)
         FAILS(refusal_of((gyre_http_call){"a.test", *method}), -EINVAL, "method");
     IS(refusal_of((gyre_http_call){NULL}).status, -EINVAL);

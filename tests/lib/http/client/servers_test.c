@@ -189,8 +189,15 @@ Test(servers, the_chain_and_the_host_name_are_checked_by_default)
     FAILS(RUN(gyre_http_get, client, url("https://other.test:%u/small", secure)), -EKEYREJECTED, "mismatch");
     FAILS(RUN(gyre_http_get, client, url("https://127.0.0.1:%u/small", secure)), -EKEYREJECTED, "mismatch");
     ANSWERS(RUN(gyre_http_get, client, url("http://site.test:%u/small", plain)), 200, "small\n");
-    IS(RUN(gyre_http_get, client, url("https://site.test:%u/small", plain)).status, -EPROTO);
+    FAILS(RUN(gyre_http_get, client, url("https://site.test:%u/small", plain)), -EPROTO, "does not speak TLS");
     stop_program(&nginx, SIGKILL);
+}
+
+Test(servers, a_damaged_file_of_authorities_is_named_as_the_cause)
+{
+    write_text_file("cut.pem", "-----BEGIN CERTIFICATE-----\nMIIB\n");
+    OK(setenv("SSL_CERT_FILE", "cut.pem", true));
+    FAILS(RUN(gyre_http_get, client, url("https://site.test:%u", port)), -EINVAL, "SSL_CERT_FILE");
 }
 
 Test(servers, openssl_answers_in_both_versions_to_a_client_with_its_own_authority)
