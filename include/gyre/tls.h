@@ -128,9 +128,10 @@ typedef struct gyre_tls_info {
     gyre_tls_version version;
     bool resumed;
     const char *cipher;
-    char protocol[256];     /**< From ALPN. */
-    char server_name[256];  /**< From SNI. On a server, this is whatever the client sent. */
-    char peer_subject[256]; /**< Of the peer's certificate, as in "CN=example.org", cut to fit. */
+    char protocol[256];    /**< From ALPN. */
+    char server_name[256]; /**< From SNI. On a server, this is whatever the client sent. */
+    /** Of the peer's certificate, cut to fit. RFC 2253's escapes apply, also outside ASCII: "O=Acme,CN=Jos\C3\A9". */
+    char peer_subject[256];
 } gyre_tls_info;
 
 /** @return 0, or -EINVAL if `stream` is not a TLS stream. */
