@@ -1,11 +1,11 @@
 #include "postgres/blocking.h"
 
 #include "base/thread.h"
+#include "postgres/login.h"
 
 #include <gyre/mailbox.h>
 #include <gyre/pool.h>
 
-#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -15,8 +15,7 @@
 
 enum {
     /* Freeing this much takes under half a millisecond. */
-    LARGE_RESULT_BYTES = 4 << 20,
-    SILENCE_MS = 1000,
+    LARGE_RESULT_BYTES = 4 << 20
 };
 
 struct gyre__postgres_call {
@@ -100,52 +99,12 @@ static void on_loop(void *arg)
     release_call(self);
 }
 
-static void ignore_notice(void *arg, const char *message)
-{
-    (void)arg, (void)message;
-}
-
-/*
- * PQconnectdbParams() would print the warnings of the login. PQconnectPoll() cannot leave a silent host for the next,
- * so after a silence PQreset() starts again, with libpq's timeout for each host.
- */
-static void finish_connecting(PGconn *connection)
-{
-    PostgresPollingStatusType wanted = PGRES_POLLING_WRITING;
-    for (; wanted == PGRES_POLLING_WRITING || wanted == PGRES_POLLING_READING; wanted = PQconnectPoll(connection)) {
-        struct pollfd socket = {PQsocket(connection), wanted == PGRES_POLLING_READING ? POLLIN : POLLOUT, 0};
-        if (poll(&socket, 1, SILENCE_MS) <= 0) {
-            PQreset(connection);
-            return;
-        }
-    }
-}
-
-/* The connection string comes last, so it overrides these defaults. The keep-alives find a server that has vanished. */
-static PGconn *connect_to(const char *conninfo)
-{
-    const char *timeout = getenv("PGCONNECT_TIMEOUT") ? NULL : "10";
-    const char *names[] = {"connect_timeout",
-                           "client_encoding",
-                           "keepalives_idle",
-                           "keepalives_interval",
-                           "keepalives_count",
-                           "dbname",
-                           NULL};
-    const char *values[] = {timeout, "UTF8", "30", "10", "3", conninfo, NULL};
-    PGconn *connection = PQconnectStartParams(names, values, 1);
-    PQsetNoticeProcessor(connection, ignore_notice, NULL);
-    if (PQstatus(connection) != CONNECTION_BAD)
-        finish_connecting(connection);
-    return connection;
-}
-
 static gyre__postgres_transfer ask(const char *conninfo, const char *sql)
 {
     PGresult **results = malloc(sizeof(PGresult *));
     if (!results)
         return (gyre__postgres_transfer){0};
-    PGconn *connection = connect_to(conninfo);
+    PGconn *connection = gyre__postgres_log_in(conninfo);
     results[0] = PQexec(connection, sql);
     PQfinish(connection);
     return (gyre__postgres_transfer){.results = results, .count = results[0] != NULL};
@@ -162,7 +121,7 @@ static void *run(void *arg)
     else if (self->question)
         self->transfer = ask(self->conninfo, self->question);
     else if (!self->borrowed)
-        self->connection = connect_to(self->conninfo);
+        self->connection = gyre__postgres_log_in(self->conninfo);
     else if (gyre__postgres_write(self->borrowed, self->batch))
         self->transfer = gyre__postgres_transfer_some(self->borrowed);
     else

@@ -225,17 +225,41 @@ Test(query, a_silent_server_holds_up_no_deadline_and_a_bad_string_is_named)
     OK(gyre_loop_run(loop));
 }
 
-Test(query, a_warning_that_the_server_sends_at_login_is_not_printed)
+static gyre_result connect_without_printing(void)
 {
-    ask_database("alter role test set default_tablespace = 'missing'");
     int original = dup(STDERR_FILENO), file = creat("errors", 0600);
     dup2(file, STDERR_FILENO);
     gyre_result result = RUN(gyre_postgres_query, pool, "select 1", NULL);
     dup2(original, STDERR_FILENO);
     close(original);
     close(file);
-    expect_result(result, 0, "1");
     cr_assert_str_empty(run_shell("cat errors").output);
+    return result;
+}
+
+Test(query, a_warning_that_the_server_sends_at_login_is_not_printed)
+{
+    ask_database("alter role test set default_tablespace = 'missing'");
+    expect_result(connect_without_printing(), 0, "1");
+}
+
+static gyre_result log_in_with(const char *settings)
+{
+    char text[200];
+    snprintf(text, sizeof text, "%s %s", conninfo, settings);
+    use_pool(text, (gyre_postgres_options){0});
+    return connect_without_printing();
+}
+
+Test(query, a_mistaken_timeout_is_named_even_if_the_server_is_quick_or_a_service_sets_it)
+{
+    OK(run_shell("printf '[a]\\nconnect_timeout=soon\\n[b]\\nkeepalives_idle=soon\\n' >services").status);
+    OK(setenv("PGSERVICEFILE", "services", 1));
+    for (const char *const *way = ARGS("connect_timeout=soon", "service=a", "service=b"); *way; way++) {
+        gyre_result refused = log_in_with(*way);
+        cr_assert(strstr(gyre_postgres_error(&refused), "\"soon\""), "%s", *way);
+        expect_result(refused, -ECONNREFUSED, "");
+    }
 }
 
 Test(query, a_url_may_have_white_space_around_it_and_capitals_in_its_scheme_but_no_other_scheme)
