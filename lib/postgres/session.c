@@ -5,6 +5,11 @@
 
 #include <string.h>
 
+enum {
+    /* Reading this much takes up to 2 ms. A longer statement costs the server far more than a reset does. */
+    READ_LIMIT_BYTES = 256 << 10
+};
+
 static const char *next(const char *token)
 {
     return gyre__sql_next_token(token);
@@ -103,6 +108,8 @@ static gyre__session_effect effect_of_other(const char *word)
 
 gyre__session_effect gyre__session_effect_of(const char *first_word)
 {
+    if (strnlen(first_word, READ_LIMIT_BYTES + 1) > READ_LIMIT_BYTES)
+        return GYRE__SESSION_MAY_CHANGE;
     gyre__sql_kind kind = gyre__sql_kind_of(first_word);
     if (kind == GYRE__SQL_OTHER)
         return effect_of_other(first_word);

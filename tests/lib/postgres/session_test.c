@@ -179,6 +179,16 @@ Test(session, deeply_nested_calls_do_not_hold_up_the_loop)
     free(sql);
 }
 
+Test(session, a_long_statement_is_not_read_and_what_it_leaves_is_undone)
+{
+    use_one_connection();
+    char *sql = NULL;
+    cr_assert_gt(asprintf(&sql, "select %*s pg_advisory_lock(1)", 256 << 10, ""), 0);
+    EXPECT_QUERY(pool, sql, 0, "");
+    expect_clean_session();
+    free(sql);
+}
+
 Test(session, one_that_cannot_be_reset_is_closed)
 {
     use_one_connection();
