@@ -65,9 +65,10 @@ int gyre_postgres_close(gyre_postgres *pool, gyre_cb *cb, void *arg);
  * transaction they run in the order of the calls.
  *
  * @return 0, -ENOBUFS past `query_limit` or with more than 65,535 parameters or 1 GiB of them, or -ENOTSUP for COPY and
- *   LISTEN. On a pool it is also -ENOTSUP for what would affect other users of the connection, such as BEGIN, SET,
- *   pg_advisory_lock() and CREATE TEMP TABLE. In a transaction it is -ENOTSUP for COMMIT, ROLLBACK and any SET but
- *   SET LOCAL, SET TRANSACTION and SET CONSTRAINTS. After any of these errors a transaction cannot commit.
+ *   LISTEN. On a pool it is also -ENOTSUP if the text shows that it would affect other users of the connection, as with
+ *   BEGIN, SET, pg_advisory_lock() and CREATE TEMP TABLE. In a transaction it is -ENOTSUP for COMMIT, ROLLBACK, PREPARE
+ *   TRANSACTION and any SET but SET LOCAL, SET TRANSACTION and SET CONSTRAINTS. After any of these errors a transaction
+ *   cannot commit.
  */
 GYRE_MUST_USE int gyre_postgres_query(gyre_postgres *database, const char *sql, const char *const *parameters,
                                       gyre_cancel *cancel, gyre_cb *cb, void *arg);

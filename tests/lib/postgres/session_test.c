@@ -125,6 +125,19 @@ Test(session, what_a_do_block_leaves_is_undone_before_the_next_query)
     expect_clean_session();
 }
 
+Test(session, what_a_function_leaves_is_undone_after_a_transaction_that_has_a_do_block)
+{
+    use_one_connection();
+    ask_database("create function leave() returns int language plpgsql as 'begin set search_path = a, public;"
+                 "perform pg_advisory_lock(1); create temp table a (); return 7; end'");
+    gyre_result begun = RUN(gyre_postgres_begin, pool);
+    run_well(begun.data, "do 'begin end'");
+    EXPECT_QUERY(begun.data, "select leave()", 0, "7");
+    expect_result(RUN(gyre_postgres_commit, begun.data), 0, NULL);
+    gyre_result_release(&begun);
+    expect_clean_session();
+}
+
 Test(session, a_setting_that_may_outlast_its_statement_is_undone)
 {
     use_one_connection();
