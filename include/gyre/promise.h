@@ -98,8 +98,8 @@ GYRE_MUST_USE int gyre_promise_wait(gyre_promise *promise, gyre_cancel *cancel, 
 
 /*
  * The combinators take `count` promises, at most GYRE_PROMISE_MEMBER_LIMIT. Once its result is decided, each cancels
- * the remaining members and waits for them. A result that it does not pass on is put back if it came from a read, a
- * receive, an accept or a wait for a signal, so that the next such call gets it. Other results are released.
+ * the remaining members and waits for them. A result that it does not pass on is put back if it was the next input of a
+ * stream, request, channel, socket, listener or signal, so that the next call gets it. Other results are released.
  */
 
 /**
@@ -126,14 +126,15 @@ void gyre_promise_complete(void *promise, const gyre_result *result);
 gyre_promise *gyre_promise_started(gyre_promise *promise, int started);
 
 /** Returns an unused result to `handle`, which may be closing. @return false if it must be released instead. */
-typedef bool gyre_put_back_fn(void *handle, const gyre_result *result);
+typedef bool gyre_put_back_fn(void *handle, uint64_t ticket, const gyre_result *result);
 
 /**
  * For an operation that takes its result out of a handle. If its callback is gyre_promise_complete(), it passes the
  * callback's argument to this call. Then `fn` gets the result if a combinator or a cancelled chain has no use for it,
- * unless a callback or reaction has seen it or the handle has ended.
+ * unless a callback or reaction has seen it or the handle has ended. Later operations may have run by then, and their
+ * results may come back first, so `fn` also gets `ticket`, which tells the handle whose result it is.
  */
-void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle);
+void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle, uint64_t ticket);
 
 #define GYRE__NAME(number) GYRE__PASTE(gyre__promise_, number)
 #define GYRE__PASTE(a, b) a##b

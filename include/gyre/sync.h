@@ -52,11 +52,11 @@ int gyre_mutex_unlock(gyre_mutex *mutex);
 /**
  * A channel between loops. It works as those of channel.h do, but an item may be released on any thread, so it may own
  * memory from malloc and nothing that belongs to a loop. A chain or combinator of promises may put an item back, so
- * the struct must outlive those that receive from it.
+ * if a receive is part of one, the struct must stay in place until all of that has settled, even once it is destroyed.
  */
 typedef struct gyre_shared_channel {
     size_t capacity; /**< At most GYRE_CHANNEL_LIMIT. With 0, a send waits for a receive. */
-    void *internal[9];
+    void *internal[11];
 } gyre_shared_channel;
 
 /** As gyre_channel_send(). With no callback any thread may send, and `loop` may be NULL. */

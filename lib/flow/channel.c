@@ -13,7 +13,6 @@ enum {
 /* Items are held in a list of blocks, so that a channel grows and shrinks without copying. */
 typedef struct gyre__item_block {
     struct gyre__item_block *next;
-    struct gyre__item_block *last_put_back; /* In the oldest block: the last one put back since the latest receive. */
     size_t first, end;
     gyre_result items[BLOCK_ITEMS];
 } block;
@@ -22,20 +21,13 @@ typedef gyre__channel_queue queue;
 
 _Static_assert(sizeof(queue) <= sizeof(gyre_shared_channel), "the public struct is the storage for this one");
 
-static block *take_block(queue *self)
-{
-    block *taken = self->spare ? self->spare : malloc(sizeof *taken);
-    if (taken)
-        self->spare = taken->next = taken->last_put_back = NULL;
-    return taken;
-}
-
 static int push_item(queue *self, const gyre_result *item)
 {
     if (!self->oldest || self->newest->end == BLOCK_ITEMS) {
-        block *added = take_block(self);
+        block *added = self->spare ? self->spare : malloc(sizeof *added);
         if (!added)
             return -ENOMEM;
+        self->spare = added->next = NULL;
         added->first = added->end = 0;
         *(self->oldest ? &self->newest->next : &self->oldest) = added;
         self->newest = added;
@@ -45,30 +37,10 @@ static int push_item(queue *self, const gyre_result *item)
     return 0;
 }
 
-/* Items that are put back in a row keep their order. Each takes the last place of a block, so no send adds to that. */
-static bool push_item_ahead(queue *self, const gyre_result *item)
-{
-    block *added = take_block(self);
-    if (!added)
-        return false;
-    added->first = BLOCK_ITEMS - 1;
-    added->end = BLOCK_ITEMS;
-    added->items[added->first] = *item;
-    block **place = self->oldest && self->oldest->last_put_back ? &self->oldest->last_put_back->next : &self->oldest;
-    added->next = *place;
-    *place = added;
-    self->oldest->last_put_back = added;
-    if (!added->next)
-        self->newest = added;
-    self->count++;
-    return true;
-}
-
 static gyre_result pop_item(queue *self)
 {
     block *oldest = self->oldest;
     gyre_result item = oldest->items[oldest->first++];
-    oldest->last_put_back = NULL;
     self->count--;
     if (oldest->first == oldest->end) {
         self->oldest = oldest->next;
@@ -76,6 +48,17 @@ static gyre_result pop_item(queue *self)
         self->spare = oldest;
     }
     return item;
+}
+
+/* @return The ticket of an item that had been put back, or 0. */
+static inline uint64_t take_item(queue *self, gyre_result *item)
+{
+    if (__builtin_expect(!self->returned, 1)) {
+        *item = pop_item(self);
+        return 0;
+    }
+    self->count--;
+    return gyre__returned_take(&self->returned, item);
 }
 
 /* Each kind of channel gets its own copy of these, so that a single loop's has no trace of the lock. */
@@ -105,44 +88,50 @@ static void fail_receivers(queue *self, pthread_mutex_t *lock, int status)
 
 static gyre_put_back_fn put_back_in_channel, put_back_in_shared_channel;
 
-/* It is called only once a receive has an item, since an item can carry the same error as a failed receive. */
-FOR_EACH_KIND void allow_put_back(queue *self, const pthread_mutex_t *lock, gyre_cb *cb, void *arg)
+/*
+ * It is called only once a receive has an item, since an item can carry the same error as a failed receive. `ticket` is
+ * 0 unless the item has been put back before.
+ */
+FOR_EACH_KIND void allow_put_back(queue *self, const pthread_mutex_t *lock, uint64_t ticket, gyre_cb *cb, void *arg)
 {
     if (__builtin_expect(cb != gyre_promise_complete, 1))
         return;
+    ticket = ticket ?: ++self->last_ticket;
     if (lock)
-        gyre__promise_set_origin(arg, (gyre__origin){.put_back = put_back_in_shared_channel, .source = self});
+        gyre__promise_set_origin(arg, (gyre__origin){put_back_in_shared_channel, self, ticket, .is_handle = false});
     else
-        gyre_promise_set_source(arg, put_back_in_channel, GYRE__OWNER(self, gyre_channel, queue));
+        gyre_promise_set_source(arg, put_back_in_channel, GYRE__OWNER(self, gyre_channel, queue), ticket);
 }
 
-FOR_EACH_KIND void hand_to_receiver(queue *self, gyre__waiter *receiver, pthread_mutex_t *lock, const gyre_result *item)
+FOR_EACH_KIND void hand_to_receiver(queue *self, gyre__waiter *receiver, pthread_mutex_t *lock, uint64_t ticket,
+                                    const gyre_result *item)
 {
     const gyre_op *op = !lock && receiver->select ? receiver->select : gyre__op_of(receiver);
-    allow_put_back(self, lock, op->cb, op->arg);
+    allow_put_back(self, lock, ticket, op->cb, op->arg);
     complete_receiver(receiver, lock, item);
 }
 
-static bool put_back(queue *self, pthread_mutex_t *lock, const gyre_result *item)
+static bool put_back(queue *self, pthread_mutex_t *lock, uint64_t ticket, const gyre_result *item)
 {
     gyre__lock(lock);
     gyre__waiter *receiver = gyre__waiter_first(&self->receivers);
+    bool stored = !receiver && !self->destroyed && gyre__returned_add(&self->returned, ticket, item);
+    self->count += stored;
     if (receiver)
-        hand_to_receiver(self, receiver, lock, item);
-    bool taken = receiver || (!self->destroyed && push_item_ahead(self, item));
+        hand_to_receiver(self, receiver, lock, ticket, item);
     gyre__unlock(lock);
-    return taken;
+    return receiver || stored;
 }
 
-static bool put_back_in_channel(void *channel, const gyre_result *item)
+static bool put_back_in_channel(void *channel, uint64_t ticket, const gyre_result *item)
 {
     gyre_channel *self = gyre_stamp_object(channel);
-    return put_back(&self->queue, NULL, item);
+    return put_back(&self->queue, NULL, ticket, item);
 }
 
-static bool put_back_in_shared_channel(void *channel, const gyre_result *item)
+static bool put_back_in_shared_channel(void *channel, uint64_t ticket, const gyre_result *item)
 {
-    return put_back(channel, gyre__lock_of(channel), item);
+    return put_back(channel, gyre__lock_of(channel), ticket, item);
 }
 
 /* @return 0, -ENOBUFS if the item would have to wait, or another error. */
@@ -153,7 +142,7 @@ FOR_EACH_KIND int offer(queue *self, pthread_mutex_t *lock, const gyre_result *i
     gyre__waiter *receiver = gyre__waiter_first(&self->receivers);
     if (!receiver)
         return self->count < self->capacity ? push_item(self, item) : -ENOBUFS;
-    hand_to_receiver(self, receiver, lock, item);
+    hand_to_receiver(self, receiver, lock, 0, item);
     return 0;
 }
 
@@ -201,13 +190,14 @@ FOR_EACH_KIND int receive_item(gyre_loop *loop, queue *self, pthread_mutex_t *lo
     gyre__lock(lock);
     gyre__waiter *sender = gyre__waiter_first(&self->senders);
     if (self->count > 0) {
-        gyre_result item = pop_item(self);
-        allow_put_back(self, lock, cb, arg);
+        gyre_result item;
+        uint64_t ticket = take_item(self, &item);
+        allow_put_back(self, lock, ticket, cb, arg);
         gyre__waiter_deliver(receiver, &item);
         if (sender && self->count < self->capacity)
             refill(self, lock);
     } else if (sender) {
-        allow_put_back(self, lock, cb, arg);
+        allow_put_back(self, lock, 0, cb, arg);
         gyre__waiter_deliver(receiver, gyre__waiter_result(sender));
         complete(sender, lock, &(gyre_result){0});
     } else if (self->shut_down) {
@@ -234,11 +224,13 @@ static void destroy(queue *self, pthread_mutex_t *lock)
     gyre__lock(lock);
     gyre__waiters_fail(&self->senders, -ECANCELED);
     fail_receivers(self, lock, -ECANCELED);
-    queue rest = {.count = self->count, .oldest = self->oldest, .spare = self->spare};
+    queue rest = {.count = self->count, .oldest = self->oldest, .spare = self->spare, .returned = self->returned};
     self->shut_down = self->destroyed = true;
     self->count = 0;
     self->oldest = self->spare = NULL;
+    self->returned = NULL;
     gyre__unlock(lock);
+    gyre__returned_clear(&rest.returned);
     while (rest.oldest) {
         gyre_result item = pop_item(&rest);
         gyre_result_release(&item);

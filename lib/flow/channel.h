@@ -4,6 +4,7 @@
 
 #include "flow/waiter.h"
 #include "loop/handle.h"
+#include "loop/returned.h"
 
 #include <gyre/channel.h>
 
@@ -15,6 +16,8 @@ typedef struct __attribute__((may_alias)) gyre__channel_queue {
     size_t capacity, count;
     gyre__list senders, receivers;
     struct gyre__item_block *oldest, *newest, *spare;
+    gyre__returned *returned; /* Items that were put back. They are part of `count`, and go ahead of the others. */
+    uint64_t last_ticket;
     bool shut_down, destroyed;
 } gyre__channel_queue;
 

@@ -182,9 +182,9 @@ void gyre__promise_set_origin(void *promise, gyre__origin origin)
         ((gyre_promise *)promise)->origin = origin;
 }
 
-void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle)
+void gyre_promise_set_source(void *promise, gyre_put_back_fn *fn, void *handle, uint64_t ticket)
 {
-    gyre__promise_set_origin(promise, (gyre__origin){fn, gyre__pointer_to(handle), .is_handle = true});
+    gyre__promise_set_origin(promise, (gyre__origin){fn, gyre__pointer_to(handle), ticket, .is_handle = true});
 }
 
 gyre_promise *gyre_promise_started(gyre_promise *self, int started)

@@ -10,6 +10,7 @@
 typedef struct gyre__origin {
     gyre_put_back_fn *put_back;
     void *source;
+    uint64_t ticket;
     bool is_handle; /* The source may end first. */
 } gyre__origin;
 
@@ -17,11 +18,10 @@ static inline bool gyre__put_back(gyre__origin origin, const gyre_result *result
 {
     if (!origin.put_back || (origin.is_handle && !gyre__resolve(&(void *){origin.source}, NULL)))
         return false;
-    return origin.put_back(origin.source, result);
+    return origin.put_back(origin.source, origin.ticket, result);
 }
 
-/** Any thread may call this while the promise's operation is pending, since the loop reads the origin only after that.
- */
+/** Any thread may call this while the promise's operation is pending, since the loop reads the origin only later. */
 void gyre__promise_set_origin(void *promise, gyre__origin origin);
 
 struct gyre_promise {

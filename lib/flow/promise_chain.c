@@ -153,6 +153,8 @@ static void end_wait(gyre_loop *loop, gyre__reaction *reaction, gyre_result resu
 {
     waiter *self = GYRE__OWNER(reaction, waiter, reaction);
     loop->operations--;
+    if (self->cb == gyre_promise_complete)
+        gyre__promise_set_origin(self->arg, reaction->origin);
     gyre__call_back(self->cb, self->arg, &result);
     gyre__give(loop, self, sizeof *self);
 }

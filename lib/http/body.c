@@ -102,15 +102,17 @@ static void on_cancelled(gyre_op *op, int status)
     request->transport->want_body(request);
 }
 
-/* A whole body is not kept for a later read, which fails as it does after a cancel. */
-static bool put_back(void *handle, const gyre_result *result)
+/* A whole body is not kept, nor a piece whose loan a later read has ended. Reads then fail as they do after a cancel.
+ */
+static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_http_request *request = gyre_stamp_object(handle);
-    if (result->count > 0 && result->data == request->loan)
-        request->put_back_bytes = result->count;
+    bool is_lent = ticket == request->read_count && request->loan;
+    if (is_lent)
+        request->put_back_bytes = (uint32_t)result->count;
     else if (result->count > 0 && request->body_status == 0)
         request->body_status = -ECANCELED;
-    return result->count > 0 && result->data == request->loan;
+    return is_lent;
 }
 
 /* What the form parser has left of a body would look like the whole of it. */
@@ -127,8 +129,9 @@ static int start_read(gyre_http_request *request, read_kind kind, gyre_cancel *c
         return status;
     *(reading *)gyre_op_state(request->read) = (reading){.request = request, .gathers = kind == ALL_THE_REST};
     request->read_internally = kind == INTERNAL_PIECE;
+    request->read_count++;
     if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, request);
+        gyre_promise_set_source(arg, put_back, request, request->read_count);
     gyre__span last = {request->loan, request->put_back_bytes};
     request->loan = NULL;
     request->put_back_bytes = 0;

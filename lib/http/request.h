@@ -87,7 +87,8 @@ struct gyre_http_request {
     uint64_t declared_bytes, received_bytes;
     gyre_op *read;
     const void *loan;
-    size_t put_back_bytes; /* The loan's size, if a promise has put it back. */
+    uint32_t put_back_bytes; /* The loan's size, if a promise has put it back. */
+    uint32_t read_count;
     gyre__http_trailers *trailers;
 
     /* The handler. */

@@ -1,8 +1,5 @@
 #include "loop/handle.h"
 
-#include <gyre/handle.h>
-#include <gyre/promise.h>
-
 int gyre__handle_create_partly_zeroed(gyre_loop *loop, const gyre__handle_type *type, const char *name, size_t size,
                                       size_t zeroed_bytes, gyre__handle **out)
 {
@@ -88,65 +85,4 @@ void gyre__handles_abort(gyre__list *handles)
         if (handle->type->abort)
             handle->type->abort(handle);
     }
-}
-
-static void on_wait_cancelled(gyre_op *op, int status)
-{
-    gyre__waitable_complete(*(gyre__waitable **)gyre_op_state(op), (gyre_result){.status = status});
-}
-
-static bool put_back(void *handle, const gyre_result *result)
-{
-    gyre__waitable *self = gyre_stamp_object(handle);
-    if (result->status < 0 || self->handle.closing || self->has_put_back)
-        return false;
-    self->put_back = *result;
-    self->has_put_back = !self->wait;
-    gyre__waitable_complete(self, *result);
-    return true;
-}
-
-int gyre__waitable_begin(void *waitable, gyre_cancel *cancel, gyre_cb *cb, void *arg)
-{
-    gyre__waitable *self = waitable;
-    int status = gyre__handle_check(self);
-    if (status < 0)
-        return status;
-    if (self->wait)
-        return -EBUSY;
-    status = gyre__op_begin(self->handle.loop, sizeof(void *), on_wait_cancelled, cancel, cb, arg, &self->wait);
-    if (status < 0)
-        return status;
-    *(gyre__waitable **)gyre_op_state(self->wait) = self;
-    gyre__op_set_referenced(self->wait, self->handle.referenced);
-    if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, self);
-    if (self->has_put_back) {
-        self->has_put_back = false;
-        gyre__waitable_complete(self, self->put_back);
-    }
-    return 0;
-}
-
-void gyre__waitable_complete(gyre__waitable *self, gyre_result result)
-{
-    if (self->wait)
-        gyre_op_complete(self->wait, result);
-    self->wait = NULL;
-    if (self->has_put_back && self->handle.closing) {
-        self->has_put_back = false;
-        gyre_result_release(&self->put_back);
-    }
-}
-
-int gyre__waitable_set_referenced(void *waitable, bool referenced)
-{
-    GYRE__RESOLVE(waitable);
-    gyre__waitable *self = waitable;
-    int status = gyre__handle_check(self);
-    if (status < 0)
-        return status;
-    self->handle.referenced = referenced;
-    gyre__op_set_referenced(self->wait, referenced);
-    return 0;
 }

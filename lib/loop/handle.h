@@ -8,6 +8,7 @@
 #define GYRE_LOOP_HANDLE_H
 
 #include "loop/op.h"
+#include "loop/returned.h"
 
 typedef struct gyre__handle gyre__handle;
 
@@ -81,8 +82,8 @@ void gyre__handles_abort(gyre__list *handles);
 typedef struct gyre__waitable {
     gyre__handle handle;
     gyre_op *wait;
-    gyre_result put_back; /* What a promise has put back for the next wait, if `has_put_back`. */
-    bool has_put_back;
+    gyre__returned *returned;
+    uint64_t last_ticket;
 } gyre__waitable;
 
 /**

@@ -175,11 +175,12 @@ static int check_read(const gyre_stream *stream, size_t min_bytes, const gyre_ca
     return stream->abort_status ? stream->abort_status : gyre__cancel_check(gyre__stream_loop(stream), cancel);
 }
 
-static bool put_back(void *handle, const gyre_result *result)
+/* The ticket is the read's promise. A later read has ended the loan, though its own may be at the same address. */
+static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_stream *stream = gyre_stamp_object(handle);
-    const gyre__buffer *loan = stream->handle.closing ? NULL : stream->loan;
-    return loan && result->data == loan->data + loan->start && gyre_stream_unread(stream, result->count) == 0;
+    return !stream->handle.closing && ticket == (uintptr_t)stream->read_arg && stream->loan &&
+           gyre_stream_unread(stream, result->count) == 0;
 }
 
 int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -195,7 +196,7 @@ int gyre_read_at_least(gyre_stream *stream, size_t min_bytes, gyre_cancel *cance
     stream->read_cb = cb;
     stream->read_arg = arg;
     if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, stream);
+        gyre_promise_set_source(arg, put_back, stream, (uintptr_t)arg);
     stream->read_min_bytes = (uint32_t)gyre__max(min_bytes, 1);
     if (cancel)
         gyre__watch_hold(&stream->read_watch, cancel);

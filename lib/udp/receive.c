@@ -261,11 +261,12 @@ static void end_loan(gyre_udp *self)
     self->in.spent = NULL;
 }
 
-static bool put_back(void *handle, const gyre_result *result)
+/* The ticket is the receive's promise. A later receive has ended the loan. */
+static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_udp *self = gyre_stamp_object(handle);
     gyre__buffer *loan = self->handle.closing ? NULL : self->in.loan;
-    if (!loan || result->status < 0 || result->data != loan->data + loan->start - result->count)
+    if (!loan || ticket != (uintptr_t)self->in.arg)
         return false;
     loan->start -= (uint32_t)result->count;
     if (self->in.spent)
@@ -292,7 +293,7 @@ int gyre_udp_receive(gyre_udp *self, gyre_udp_origin *origin, gyre_cancel *cance
     self->in.arg = arg;
     self->in.waiting = true;
     if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, self);
+        gyre_promise_set_source(arg, put_back, self, (uintptr_t)arg);
     loop->pending += self->handle.referenced;
     loop->operations++;
     serve_receive(self);

@@ -180,10 +180,15 @@ void write_pattern_file(const char *path, size_t size)
     free(data);
 }
 
+gyre_promise *settled(gyre_promise *promise)
+{
+    RUN_UNTIL(gyre_promise_status(promise) != GYRE_PROMISE_PENDING);
+    return promise;
+}
+
 void lose_race(gyre_promise *loser)
 {
-    RUN_UNTIL(gyre_promise_status(loser) != GYRE_PROMISE_PENDING);
-    gyre_promise *pair[] = {gyre_promise_of(loop, (gyre_result){0}), loser};
+    gyre_promise *pair[] = {gyre_promise_of(loop, (gyre_result){0}), settled(loser)};
     size_t winner = 1;
     OK(RUN(gyre_promise_wait, gyre_promise_race(loop, pair, 2, &winner)).status);
     IS(winner, 0);

@@ -61,6 +61,9 @@ void run_for(uint64_t duration_ns);
 /** Waits until `loser` has settled, and then has it lose a race. */
 void lose_race(gyre_promise *loser);
 
+/** Runs the loop until `promise` has settled. @return `promise`. */
+gyre_promise *settled(gyre_promise *promise);
+
 /** A token that the test need not destroy. */
 gyre_cancel *new_token(void);
 gyre_cancel *deadline_in(uint64_t timeout_ns);

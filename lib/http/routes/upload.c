@@ -29,7 +29,7 @@ typedef struct gyre__http_upload {
     const void *retained; /* The buffer that `input` is in. */
     gyre_result failure;
     gyre_result put_back; /* The last part or piece, if a promise has put it back. Otherwise its count is 0. */
-    uint32_t part_count;
+    uint32_t read_count, part_count;
     uint64_t part_bytes;
     gyre__multipart parser;
 } upload;
@@ -252,11 +252,11 @@ static int check_wish(const upload *self, wish wanted)
     return wanted == WANTS_CONTENT && (self->part_count == 0 || self->input_ended) ? -EINVAL : 0;
 }
 
-static bool put_back(void *handle, const gyre_result *result)
+static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     const gyre_http_request *request = gyre_stamp_object(handle);
     upload *self = request->ended ? NULL : request->context->upload;
-    if (!self || self->op || result->count == 0)
+    if (!self || ticket != self->read_count || result->count == 0)
         return false;
     self->put_back = *result;
     return true;
@@ -272,8 +272,9 @@ static int start(gyre_http_request *request, wish wanted, gyre_cancel *cancel, g
     if (status != 0)
         return status;
     *(reader *)gyre_op_state(self->op) = (reader){self->op, self};
+    self->read_count++;
     if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, request);
+        gyre_promise_set_source(arg, put_back, request, self->read_count);
     gyre_result again = self->wish == wanted ? self->put_back : (gyre_result){0};
     self->put_back.count = 0;
     self->wish = wanted;

@@ -275,10 +275,12 @@ __attribute__((noinline)) static int wait_for_message(gyre__websocket *self, gyr
     return status;
 }
 
-static bool put_back(void *socket, const gyre_result *result)
+/* The ticket is the receive's promise. A later receive has replaced `lent`. */
+static bool put_back(void *socket, uint64_t ticket, const gyre_result *result)
 {
     gyre__websocket *self = NULL;
-    if (result->status < 0 || !gyre_handle_is_open(socket) || gyre__ws_state(socket, &self) != 0 || self->receive_cb)
+    if (result->status < 0 || !gyre_handle_is_open(socket) || gyre__ws_state(socket, &self) != 0 ||
+        ticket != (uintptr_t)self->receive_arg)
         return false;
     self->lends_again = self->lent.message.type != 0;
     return self->lends_again;
@@ -304,7 +306,7 @@ int gyre_websocket_receive(gyre_websocket *socket, gyre_cancel *cancel, gyre_cb 
     self->receive_cb = cb;
     self->receive_arg = arg;
     if (cb == gyre_promise_complete)
-        gyre_promise_set_source(arg, put_back, socket);
+        gyre_promise_set_source(arg, put_back, socket, (uintptr_t)arg);
     if (self->lends_again)
         return lend_again(self);
     gyre__ws_release_message(self, &self->lent);

@@ -1,6 +1,7 @@
 /* What a combinator's loser had taken goes back to where it came from. */
 #include "lib/flow/shared.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 FLOW_SUITE(put_back);
@@ -210,4 +211,135 @@ Test(put_back, the_error_of_a_refused_chain_does_not_become_an_item)
     gyre_channel *channel = channel_of(1, 1);
     lose_race(gyre_promise_then(receive(channel), NULL, NULL));
     expect_items_and_close(channel, 1, 0);
+}
+
+Test(put_back, an_item_keeps_its_place_after_it_has_passed_through_another_loser)
+{
+    gyre_channel *channel = channel_of(2, 2);
+    gyre_promise *members[] = {receive(channel), receive(channel), receive(channel), gyre_promise_create(loop, NULL)};
+    gyre_promise *failing = gyre_promise_retain(members[3]), *all = gyre_promise_all(loop, members, 4);
+    run_a_little();
+    OK(gyre_promise_settle(failing, (gyre_result){.status = -EIO}) | gyre_promise_release(failing));
+    IS(RUN(gyre_promise_wait, all).status, -EIO);
+    expect_items_and_close(channel, 1, 2);
+}
+
+Test(put_back, items_keep_their_order_whichever_receives_lose_first)
+{
+    enum {
+        ITEMS = 200,
+        RECEIVES = 40
+    };
+    for (unsigned seed = 0; seed < 20; seed++) {
+        unsigned state = seed;
+        gyre_channel *channel = channel_of(rand_r(&state) % 2 ? ITEMS : 2 * ITEMS, ITEMS);
+        gyre_promise *pending[RECEIVES] = {0};
+        for (int step = 0; step < 300; step++) {
+            gyre_promise **one = &pending[rand_r(&state) % RECEIVES];
+            if (*one)
+                lose_race(*one);
+            *one = *one ? NULL : receive(channel);
+        }
+        for (int i = 0; i < RECEIVES; i++)
+            if (pending[i])
+                lose_race(pending[i]);
+        expect_items_and_close(channel, 1, ITEMS);
+    }
+}
+
+Test(put_back, an_item_comes_back_through_a_promise_of_a_wait)
+{
+    gyre_channel *channel = channel_of(1, 1);
+    lose_race(gyre_async(loop, gyre_promise_wait, receive(channel)));
+    expect_items_and_close(channel, 1, 1);
+}
+
+Test(put_back, a_read_that_another_has_followed_does_not_repeat_that_ones_bytes)
+{
+    int peer;
+    gyre_stream *stream = stream_with_peer(&peer);
+    IS(write(peer, "one", 3), 3);
+    gyre_promise *stale = settled(gyre_async(loop, gyre_read, stream));
+    IS(write(peer, "two", 3), 3);
+    expect_text(stream, "two");
+    lose_race(stale);
+    OK(close(peer));
+    expect_end(stream);
+    OK(close_stream(stream));
+}
+
+static void lose_three_accepts(gyre_listener *listener, const gyre_address *address, int peers[3])
+{
+    gyre_promise *accepts[3];
+    for (int i = 0; i < 3; i++) {
+        peers[i] = connect_plainly(address);
+        IS(write(peers[i], &"abc"[i], 1), 1);
+        accepts[i] = settled(gyre_async(loop, gyre_accept, listener));
+    }
+    for (int i = 0; i < 3; i++)
+        lose_race(accepts[(i + 1) % 3]);
+}
+
+Test(put_back, several_connections_wait_in_order_or_close_with_their_loop)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    int peers[3];
+    lose_three_accepts(listener, &address, peers);
+    for (int i = 0; i < 3; i++) {
+        gyre_result accepted = RUN(gyre_promise_wait, time_out(gyre_async(loop, gyre_accept, listener)));
+        OK(accepted.status);
+        expect_text(accepted.stream, (char[]){"abc"[i], 0});
+        OK(close(peers[i]));
+        OK(close_stream(accepted.stream));
+    }
+    lose_three_accepts(listener, &address, peers);
+    destroy_loop();
+    for (int i = 0; i < 3; i++)
+        OK(close(peers[i]));
+}
+
+Test(put_back, several_signals_are_all_reported)
+{
+    gyre_signal *signal;
+    OK(gyre_signal_open(loop, SIGUSR1, &signal));
+    gyre_promise *waits[2];
+    for (int i = 0; i < 2; i++) {
+        OK(raise(SIGUSR1));
+        waits[i] = gyre_async(loop, gyre_signal_wait, signal);
+    }
+    for (int i = 0; i < 2; i++)
+        lose_race(waits[i]);
+    for (int i = 0; i < 2; i++)
+        IS(RUN(gyre_promise_wait, time_out(gyre_async(loop, gyre_signal_wait, signal))).count, 1);
+    OK(gyre_signal_close(signal, NULL, NULL));
+}
+
+enum {
+    SHARED_ITEMS = 3000
+};
+
+static void *send_items(void *channel)
+{
+    for (size_t i = 1; i <= SHARED_ITEMS;
+         i += gyre_shared_channel_send(NULL, channel, (gyre_result){.count = i}, NULL, NULL, NULL) == 0)
+        sched_yield();
+    return NULL;
+}
+
+Test(put_back, items_from_another_thread_arrive_once_and_in_order)
+{
+    gyre_shared_channel channel = {.capacity = 2};
+    pthread_t sender;
+    OK(pthread_create(&sender, NULL, send_items, &channel));
+    unsigned seed = 1;
+    for (size_t i = 1; i <= SHARED_ITEMS; i++) {
+        gyre_promise *members[5] = {gyre_promise_of(loop, (gyre_result){0})};
+        for (int more = rand_r(&seed) % 4; more > 0; more--)
+            members[more] = gyre_async(loop, gyre_shared_channel_receive, loop, &channel);
+        OK(combine(gyre_promise_race, members).status);
+        IS(RUN(gyre_shared_channel_receive, loop, &channel).count, i);
+    }
+    OK(pthread_join(sender, NULL));
+    OK(gyre_shared_channel_destroy(&channel));
 }

@@ -281,6 +281,21 @@ Test(handler, a_read_that_loses_a_race_loses_nothing)
     OK(gyre_http_respond_status(request, 200));
 }
 
+Test(handler, a_loser_that_another_read_has_followed_fails_later_reads)
+{
+    gyre_http_request *request = request_of(POST("/") "Content-Length: 9\r\n\r\n");
+    gyre_promise *stale[4];
+    for (int i = 0; i < 4; i++) {
+        say(client, "ab");
+        stale[i] = settled(gyre_async(loop, gyre_http_read, request));
+    }
+    /* Two buffers take turns, so this piece was at the address of the last one. */
+    lose_race(stale[1]);
+    IS(gyre_http_read(request, NULL, record, &(outcome){0}), -ECANCELED);
+    OK(gyre_promise_release(stale[0]) | gyre_promise_release(stale[2]) | gyre_promise_release(stale[3]));
+    OK(gyre_http_abort(request));
+}
+
 Test(handler, a_whole_body_that_loses_a_race_does_not_then_look_empty)
 {
     gyre_http_request *request = request_of(POST("/") "Content-Length: 2\r\n\r\nab");

@@ -495,3 +495,20 @@ Test(datagram, one_that_loses_a_race_is_received_again)
     expect_silence(receiver);
     close_pair();
 }
+
+Test(datagram, a_loser_that_another_receive_has_followed_does_not_repeat_that_ones_datagram)
+{
+    open_pair("127.0.0.1");
+    /* Buffers are reused, so the last datagram arrives at the address of one of these. */
+    gyre_promise *stale[100];
+    for (size_t i = 0; i < 100; i++) {
+        send_pattern(sender, &to, 7, i);
+        stale[i] = settled(gyre_async(loop, gyre_udp_receive, receiver, NULL));
+    }
+    send_pattern(sender, &to, 7, 0);
+    expect_datagram(receiver, 7, 0);
+    for (size_t i = 0; i < 100; i++)
+        lose_race(stale[i]);
+    expect_silence(receiver);
+    close_pair();
+}

@@ -223,3 +223,17 @@ Test(upload, a_part_or_its_content_that_loses_a_race_comes_again)
     cr_assert(content.count == 4 && memcmp(content.data, "text", 4) == 0);
     OK(gyre_http_abort(request));
 }
+
+Test(upload, a_loser_that_another_read_has_followed_does_not_come_again)
+{
+    serve((gyre_http_server_options){0});
+    say(new_client(), POST("/") MULTIPART
+        "Content-Length: 999\r\n\r\n" PART("name=a") "text\r\n" PART("name=b") "more\r\n" PART("name=c"));
+    gyre_http_request *request = next_request();
+    OK(RUN(gyre_http_next_part, request).status);
+    gyre_promise *stale = settled(gyre_async(loop, gyre_http_read_part, request));
+    SAME(((const gyre_http_part *)RUN(gyre_http_next_part, request).data)->name, "b");
+    lose_race(stale);
+    SAME(((const gyre_http_part *)RUN(gyre_http_next_part, request).data)->name, "c");
+    OK(gyre_http_abort(request));
+}

@@ -389,3 +389,15 @@ Test(frames, a_message_that_loses_a_race_is_received_again)
     expect_message("two");
     expect_message("three");
 }
+
+Test(frames, a_loser_that_another_receive_has_followed_does_not_repeat_that_ones_message)
+{
+    connect_server_pair();
+    SEND(TEXT, "one");
+    SEND(TEXT, "two");
+    SEND(TEXT, "three");
+    gyre_promise *stale = settled(gyre_async(loop, gyre_websocket_receive, ws));
+    expect_message("two");
+    lose_race(stale);
+    expect_message("three");
+}
