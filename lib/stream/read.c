@@ -109,6 +109,16 @@ static void set_read_state(gyre_stream *stream, gyre__read_state state)
     stream->read_state = state & 3;
 }
 
+/* No other call reports a failed write, so without this the next read would wait for an answer that cannot come. */
+static bool put_back_failure(void *handle, uint64_t ticket, const gyre_result *result)
+{
+    (void)ticket, (void)result;
+    gyre_stream *stream = gyre_stamp_object(handle);
+    stream->failure_unreported = true;
+    gyre__reader_wake(stream);
+    return true;
+}
+
 static void wait_for_input(gyre_stream *stream);
 
 static void finish_read(gyre_loop *loop, gyre__task *task)
@@ -120,6 +130,8 @@ static void finish_read(gyre_loop *loop, gyre__task *task)
     } else if (result.status == 0 && stream->failure_unreported) {
         stream->failure_unreported = false;
         result.status = stream->write_status;
+        if (stream->read_cb == gyre_promise_complete)
+            gyre_promise_set_source(stream->read_arg, put_back_failure, stream, 0);
     } else if (result.status == 0) {
         result.status = gyre_cancel_status(stream->read_watch.token);
         if (result.status == 0) {

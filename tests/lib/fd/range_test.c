@@ -168,6 +168,20 @@ Test(range, a_failure_with_no_callback_reaches_the_read_that_waits_for_the_answe
     IS(close_stream(asker), -ENODATA);
 }
 
+Test(range, a_failure_with_no_callback_outlasts_a_read_that_loses_a_race)
+{
+    gyre_stream *asker = NULL, *answerer = NULL;
+    stream_pair(&asker, &answerer);
+    write_text_file("short", "text");
+    gyre_file *source = RUN(gyre_file_open, loop, NULL, "short", NULL).file;
+    OK(gyre_write_file(asker, source, 0, 100, NULL, NULL, NULL));
+    OK(gyre_file_close(source, NULL, NULL));
+    lose_race(gyre_async(loop, gyre_read, asker));
+    IS(RUN_WITH(deadline_in(GYRE_SECOND), gyre_read, asker).status, -ENODATA);
+    OK(gyre_stream_close(answerer, NULL, NULL));
+    IS(close_stream(asker), -ENODATA);
+}
+
 Test(range, a_change_to_the_file_after_the_callback_does_not_reach_the_peer)
 {
     enum {
