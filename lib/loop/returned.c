@@ -12,8 +12,11 @@ struct gyre__returned {
 static void merge(gyre__returned **place, gyre__returned *one, gyre__returned *other)
 {
     while (one && other) {
-        gyre__returned *earlier = one->ticket < other->ticket ? one : other;
-        other = earlier == one ? other : one;
+        gyre__returned *earlier = one;
+        if (other->ticket < one->ticket) {
+            earlier = other;
+            other = one;
+        }
         one = earlier->right;
         earlier->right = earlier->left;
         *place = earlier;
