@@ -158,8 +158,8 @@ GYRE_MUST_USE int gyre_http_read(gyre_http_request *request, gyre_cancel *cancel
 GYRE_MUST_USE int gyre_http_read_all(gyre_http_request *request, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /*
- * Responding. The server writes Date and the framing itself, and leaves out the body for HEAD, 204 and 304. A body with
- * no Content-Type is plain UTF-8 text. `status` is from 200 to 599.
+ * Responding. The server writes Date and the framing itself, and leaves out the body for HEAD, 204, 205 and 304. A body
+ * with no Content-Type is plain UTF-8 text. `status` is from 200 to 599.
  */
 
 /**

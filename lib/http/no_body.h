@@ -1,4 +1,4 @@
-/* Streamed responses that send no body: those to HEAD, and 204 and 304. */
+/* Streamed responses that send no body: those to HEAD, and 204, 205 and 304. */
 #ifndef GYRE_HTTP_NO_BODY_H
 #define GYRE_HTTP_NO_BODY_H
 

@@ -109,7 +109,7 @@ struct gyre_http_request {
     /* The response. */
     int status; /* 0 until the head has been sent. */
     bool has_type, omits_type;
-    bool sends_body;           /* False for HEAD, 204 and 304. */
+    bool sends_body;           /* False for HEAD, 204, 205 and 304. */
     bool streamed;             /* The handler writes the body itself. */
     bool refused;              /* The server has sent or finished the response in the handler's place. */
     bool head_lost;            /* The request had failed by the time of its head, so no response was sent. */

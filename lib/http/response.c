@@ -94,10 +94,10 @@ static int lose_head(gyre_http_request *request, int error)
     return error;
 }
 
-/* Sends the head, and `body` after it unless that is NULL. */
+/* Sends the head, and `body` after it unless that is NULL. Unlike 204 and 304, a 205 declares its size of 0. */
 static int send_head(gyre_http_request *request, int status, uint64_t size, const void *body)
 {
-    bool has_body = status != 204 && status != 304;
+    bool has_body = status != 204 && status != 205 && status != 304;
     request->status = status;
     request->sends_body = has_body && !request->is_head;
     request->unsent_bytes = size;
@@ -108,7 +108,7 @@ static int send_head(gyre_http_request *request, int status, uint64_t size, cons
             gyre__http_field("Content-Type", gyre__span_of("text/plain; charset=utf-8"));
     body = request->sends_body ? body : NULL;
     request->body_bytes = body ? size : 0;
-    int error = request->transport->send_head(request, size, body);
+    int error = request->transport->send_head(request, has_body ? size : 0, body);
     if (error == 0)
         return 0;
     request->transport->abort(request, error);

@@ -314,9 +314,8 @@ static bool is_worth_compressing(const gyre_http_request *request, uint64_t size
 {
     const gyre__http_fields fields = {request->response_fields, request->response_field_count};
     const gyre_http_field *type = gyre__http_find(&fields, "content-type", NULL);
-    return size >= SMALLEST_BYTES && request->status != 204 && request->status != 206 && request->status != 304 &&
-           type && gyre__http_is_compressible(gyre__http_value(type)) &&
-           !gyre__http_find(&fields, "content-encoding", NULL) &&
+    return size >= SMALLEST_BYTES && request->status != 206 && type &&
+           gyre__http_is_compressible(gyre__http_value(type)) && !gyre__http_find(&fields, "content-encoding", NULL) &&
            !gyre__http_lists(&fields, "cache-control", "no-transform");
 }
 

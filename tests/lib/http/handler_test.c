@@ -126,6 +126,28 @@ Test(handler, head_204_and_304_have_no_body)
     GIVES(hear(client), 200, "end");
 }
 
+/* Unlike 204, this status does not tell an HTTP/1.1 client where the response ends. */
+Test(handler, a_205_has_an_empty_body_however_it_is_sent)
+{
+    gyre_http_request *request =
+        request_of(GET("/") "\r\n" GET("/") "\r\n" GET("/") "\r\n" GET("/") "\r\n" GET("/") "\r\n");
+    OK(gyre_http_respond(request, 205, "abc", 3));
+    OK(gyre_http_respond_status(next_request(), 205));
+    for (int i = 0; i < 2; i++) {
+        request = next_request();
+        OK(gyre_http_begin(request, 205, i == 0 ? 3 : GYRE_HTTP_UNKNOWN_SIZE));
+        OK(RUN(gyre_http_write, request, "abc", 3).status);
+        OK(gyre_http_end(request));
+    }
+    OK(gyre_http_respond(next_request(), 200, "end", 3));
+    for (int i = 0; i < 4; i++) {
+        reply answer = hear(client);
+        GIVES(answer, 205, "");
+        SAME(header_of(&answer, "Content-Length"), "0");
+    }
+    GIVES(hear(client), 200, "end");
+}
+
 Test(handler, a_whole_body_may_be_larger_than_a_stream_copies_by_default)
 {
     enum {
