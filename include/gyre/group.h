@@ -99,7 +99,7 @@ size_t gyre_group_sockets(const gyre_group *group, int *fds, size_t capacity);
  * runs until nothing referenced is pending or the grace period ends, cancels what is left, and calls `finish`. Either
  * function may be NULL. A group runs once.
  *
- * @return 0, or the first error of a `start` or a loop.
+ * @return 0, the first error of a `start` or a loop, or -EMFILE if too few descriptors are left to serve a client.
  */
 GYRE_MUST_USE int gyre_group_run(gyre_group *group, gyre_core_start_fn *start, gyre_core_finish_fn *finish, void *arg);
 

@@ -28,7 +28,7 @@ typedef struct gyre_listen_options {
  *
  * This is a call for start-up: with the path of a Unix socket, it waits for the file system to create that file.
  *
- * @return 0, or the kernel's error, such as -EADDRINUSE.
+ * @return 0, -EMFILE if too few descriptors are left to serve a client, or the kernel's error, such as -EADDRINUSE.
  */
 GYRE_MUST_USE int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_options *options,
                               gyre_listener **listener);

@@ -3,6 +3,7 @@
 #define GYRE_BASE_UTIL_H
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define GYRE__COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -54,6 +55,12 @@ static inline uint64_t gyre__next_capacity(uint64_t needed, uint64_t expected)
     while (expected / 8 >= gyre__max(needed, 1))
         expected /= 8;
     return gyre__max(needed, expected);
+}
+
+/** Whether an error means that memory or descriptors have run out, and so says nothing about the call's arguments. */
+static inline bool gyre__is_shortage(int status)
+{
+    return status == -ENOMEM || status == -EMFILE || status == -ENFILE;
 }
 
 /** Turns what a system call returned into that value or a negative errno. */

@@ -27,6 +27,15 @@ gyre_core *gyre_core_self(void)
     return current;
 }
 
+static void open_ports(gyre_group *group)
+{
+    int status = gyre__ports_check_descriptors(group);
+    if (status < 0)
+        gyre__group_fail(group, status);
+    else
+        gyre__cores_order(group, GYRE__ORDER_OPEN);
+}
+
 void gyre_core_ready(void *public, const gyre_result *result)
 {
     gyre__core *core = GYRE__OWNER(public, gyre__core, public);
@@ -38,7 +47,7 @@ void gyre_core_ready(void *public, const gyre_result *result)
         core->ready = true;
         core->handles_at_start = core->public.loop->handles;
         if (--group->cores_unready == 0)
-            gyre__cores_order(group, GYRE__ORDER_OPEN);
+            open_ports(group);
     }
 }
 

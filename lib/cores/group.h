@@ -89,6 +89,7 @@ bool gyre__core_run_turn(gyre__core *core);
 void gyre__core_await_others(gyre__core *core);
 
 /* balance.c and port.c */
+int gyre__ports_check_descriptors(const gyre_group *group);
 int gyre__ports_start(gyre__core *core);
 void gyre__ports_free(gyre_group *group);
 

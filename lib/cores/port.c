@@ -1,6 +1,7 @@
 /* Opening a group's ports. */
 #include "cores/port.h"
 
+#include "fd/descriptor.h"
 #include "net/socket.h"
 
 #include <fcntl.h>
@@ -56,6 +57,15 @@ static int add_port(gyre_group *group, const int *fds, size_t count, bool adopte
         self->destinations[i] = (gyre__destination){self, &group->cores[i]};
     gyre__list_push(&group->ports, &self->link);
     return 0;
+}
+
+/* The sockets of a group that is leaving may be closed already. */
+int gyre__ports_check_descriptors(const gyre_group *group)
+{
+    if (gyre__list_empty(&group->ports) || gyre_group_leaving(group))
+        return 0;
+    const gyre__port *first = GYRE__OWNER(group->ports.next, gyre__port, link);
+    return gyre__check_descriptors_for_clients(first->acceptors[0].fd, group->size);
 }
 
 void gyre__ports_free(gyre_group *group)

@@ -121,7 +121,7 @@ static void finish(query *self, gyre__dns_answer answer)
 /* Keeps the most useful error: a lack of memory or descriptors, then a server's error, and last a timeout. */
 static void note_failure(query *self, int outcome)
 {
-    if (outcome == -EMFILE || outcome == -ENFILE || outcome == -ENOMEM)
+    if (gyre__is_shortage(outcome))
         self->answer.outcome = outcome;
     else if (outcome > 0 || self->answer.outcome == -ETIMEDOUT)
         self->answer.outcome = outcome > 0 ? outcome : GYRE__DNS_UNUSABLE;

@@ -93,6 +93,10 @@ void gyre__descriptor_await_writable(gyre__writer *writer, void (*resume)(gyre__
 /** @return The lowest of the descriptor numbers that accepted clients and splice pipes must leave free. */
 int gyre__first_reserved_fd(void);
 
+/** @return 0, or -EMFILE if so few descriptors are free that a server on this many loops might never accept a client.
+ */
+int gyre__check_descriptors_for_clients(int listening_fd, unsigned loop_count);
+
 /* close.c */
 
 /** Makes a TCP peer see a reset if the process dies while it has a backlog of output, which would then be lost. */

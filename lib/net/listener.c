@@ -262,7 +262,7 @@ int gyre_listen(gyre_loop *loop, const gyre_address *address, const gyre_listen_
     int fd = status < 0 ? status : gyre__socket_listen(address, options);
     if (fd < 0)
         return fd;
-    status = gyre__listener_create(loop, fd, false, out);
+    status = gyre__check_descriptors_for_clients(fd, 1) ?: gyre__listener_create(loop, fd, false, out);
     if (status < 0)
         close(fd);
     return status;

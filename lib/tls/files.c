@@ -1,4 +1,5 @@
 /* Reading identities and authorities from files, with blocking calls. */
+#include "base/util.h"
 #include "tls/tls.h"
 
 #include <fcntl.h>
@@ -30,11 +31,6 @@ static int complain_of_file(gyre_tls_problem *problem, int status, const char *p
     if (strstr(path, "-----BEGIN"))
         return gyre__tls_complain(problem, status, "PEM text was given in place of a file's path");
     return gyre__tls_complain(problem, status, "%s: %s", path, strerrordesc_np(-status));
-}
-
-static bool is_shortage(int status)
-{
-    return status == -ENOMEM || status == -EMFILE || status == -ENFILE;
 }
 
 /* The caller frees `text`, also after a failure. `from_pipe` may be NULL. @return The size, or an error. */
@@ -252,7 +248,7 @@ static int read_hashed_file(const char *path, const char *bundle, STACK_OF(X509)
     if (size > 0 && !strstr(bundle, text))
         status = gyre__pem_parse(path, text, (size_t)size, NULL, authorities, NULL);
     free(text);
-    return is_shortage(status) ? status : 0;
+    return gyre__is_shortage(status) ? status : 0;
 }
 
 /* As in OpenSSL, only files that are named after their subject's hash are read, and a bad file is skipped. */
@@ -286,7 +282,7 @@ int gyre__trust_load_system(SSL_CTX *openssl, gyre_tls_problem *problem)
     ssize_t size = authorities ? read_text(path, &bundle, NULL) : -ENOMEM;
     int status = size < 0 ? complain_of_file(problem, (int)size, path)
                           : gyre__pem_parse(path, bundle, (size_t)size, problem, authorities, NULL);
-    if (!is_shortage(status) && !(named && (status == -EINVAL || status == -EFBIG)))
+    if (!gyre__is_shortage(status) && !(named && (status == -EINVAL || status == -EFBIG)))
         status = read_directories(directories, status == 0 && bundle ? bundle : "", authorities);
     if (status == 0)
         status = trust_all(openssl, authorities);

@@ -266,6 +266,6 @@ int gyre_server_run(gyre_server *self, gyre_core_start_fn *start, gyre_core_fini
     gyre__command_use_log(NULL);
     gyre_log_destroy(self->errors);
     if (status < 0)
-        gyre_command_warn("stopped: %s", strerror(-status));
+        gyre_command_warn("stopped: %s", status == -EMFILE ? gyre_loop_explain(status) : strerror(-status));
     return status < 0 ? GYRE_EXIT_FAILED : 0;
 }

@@ -1,5 +1,7 @@
 #include "web/tls.h"
 
+#include "base/util.h"
+
 #include <gyre.h>
 #include <gyre/command.h>
 
@@ -22,8 +24,9 @@ void gyre__web_tls_load(gyre__web_tls *settings)
     gyre_tls_options options = {.identity = {settings->certificate_file, settings->key_file},
                                 .protocols = gyre_http_protocols()};
     gyre_tls_problem problem;
-    if (settings->certificate_file && gyre_tls_server_create(&options, &problem, &settings->context) < 0)
-        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "%s", problem.text);
+    int status = settings->certificate_file ? gyre_tls_server_create(&options, &problem, &settings->context) : 0;
+    if (status < 0)
+        gyre_command_fail(gyre__is_shortage(status) ? GYRE_EXIT_FAILED : GYRE_EXIT_BAD_ARGUMENT, "%s", problem.text);
 }
 
 void gyre__web_tls_unload(gyre__web_tls *settings)

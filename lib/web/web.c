@@ -1,4 +1,5 @@
 /* gyre_web_main(): the path from a connection to a handler, and the life of each core. */
+#include "base/util.h"
 #include "web/proxied.h"
 #include "web/redirect.h"
 #include "web/settings.h"
@@ -249,8 +250,8 @@ static void create_parts(web *self)
     gyre__web_tls_load(&settings->tls);
     int status = settings->log_path ? gyre_log_open(settings->log_path, &self->log) : 0;
     if (status < 0)
-        gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "cannot write the log '%s': %s", settings->log_path,
-                          strerror(-status));
+        gyre_command_fail(gyre__is_shortage(status) ? GYRE_EXIT_FAILED : GYRE_EXIT_BAD_ARGUMENT,
+                          "cannot write the log '%s': %s", settings->log_path, strerror(-status));
     self->cores = calloc(gyre_group_size(group), sizeof *self->cores);
     if (!self->cores ||
         (settings->options.metrics_path && gyre_metrics_create(group, settings->options.routes, &self->metrics) < 0))

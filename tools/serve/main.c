@@ -58,11 +58,19 @@ static _Noreturn void fail_on_bad_option(gyre_loop *loop)
     gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--header takes at most 32 KiB in all");
 }
 
+/* A lack of memory or descriptors is not the fault of an argument. */
+static void fail_on_shortage(int status)
+{
+    if (status == -ENOMEM || status == -EMFILE || status == -ENFILE)
+        gyre_command_fail(GYRE_EXIT_FAILED, "cannot start: %s", strerror(-status));
+}
+
 /* This opens the page as the handler does. @return NULL, or why it cannot be served. */
 static const char *find_fallback_fault(gyre_loop *loop, const char *name)
 {
     gyre_result root =
         gyre_await_with(NULL, gyre_file_open, loop, NULL, directory, &(gyre_open_options){.flags = O_PATH});
+    fail_on_shortage(root.status);
     if (root.status < 0)
         return strerror(-root.status);
     gyre_open_options how = {.beneath = !options.follow_links};
@@ -71,6 +79,7 @@ static const char *find_fallback_fault(gyre_loop *loop, const char *name)
     int status = page.status ?: gyre_await_with(NULL, gyre_file_stat, page.file, &info).status;
     gyre_result_release(&page);
     gyre_result_release(&root);
+    fail_on_shortage(status);
     if (status == -EXDEV)
         return "It leaves DIR or follows an absolute link, which needs --follow-links";
     if (status < 0)
@@ -95,6 +104,7 @@ static int start(void *arg, gyre_core *core)
     (void)arg;
     gyre_http_files *files = NULL;
     int status = gyre_http_files_create(core->loop, directory, &options, &files);
+    fail_on_shortage(status);
     if (status == -EINVAL)
         fail_on_bad_option(core->loop);
     if (status < 0)

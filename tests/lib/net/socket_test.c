@@ -228,6 +228,30 @@ Test(socket, a_burst_while_the_loop_is_held_up_is_accepted_once_each)
     OK(gyre_listener_close(listener, NULL, NULL));
 }
 
+Test(socket, listening_fails_if_no_descriptor_would_be_left_for_a_client)
+{
+    gyre_address address;
+    OK(gyre_address_parse("127.0.0.1:0", 0, &address));
+    gyre_listener *listener = NULL;
+    int status = -EMFILE;
+    for (rlim_t limit = 0; status == -EMFILE; limit++) {
+        limit_descriptors(limit);
+        status = gyre_listen(loop, &address, NULL, &listener);
+    }
+    OK(status);
+    struct rlimit least;
+    OK(getrlimit(RLIMIT_NOFILE, &least));
+    OK(gyre_listener_address(listener, &address));
+    limit_descriptors(1024);
+    close(connect_plainly(&address));
+    limit_descriptors(least.rlim_cur);
+    gyre_result accepted = RUN(gyre_accept, listener);
+    limit_descriptors(1024);
+    OK(accepted.status);
+    OK(close_stream(accepted.stream));
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
 Test(socket, accept_reports_running_out_of_descriptors_backs_off_and_resumes)
 {
     enum {

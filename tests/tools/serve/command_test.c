@@ -31,6 +31,32 @@ Test(command, a_bad_argument_gets_one_line_that_names_the_cause)
     cr_assert_not_null(strstr(SHELL(TOOL("gyre-serve") " --help").output, "--tls-cert"));
 }
 
+Test(command, with_few_descriptors_it_serves_or_fails_and_names_the_cause)
+{
+    /* LeakSanitizer needs descriptors of its own when the server exits. */
+    OK(setenv("ASAN_OPTIONS", "detect_leaks=0", 1));
+    for (int limit = 8;; limit++) {
+        char command[512];
+        snprintf(command, sizeof command,
+                 "exec 2>&1; ulimit -n %d && exec %s www --port 0 --threads 2 --log log --fallback f", limit,
+                 TOOL("gyre-serve"));
+        program child = start_program(ARGS("sh", "-c", command));
+        char line[256];
+        cr_assert_not_null(fgets(line, sizeof line, child.output));
+        if (strstr(line, "is listening")) {
+            gyre_address address;
+            *strchr(line, '\n') = '\0';
+            OK(gyre_address_parse(strstr(line, "//") + 2, 0, &address));
+            for (int i = 0; i < 20; i++)
+                GIVES(fetch(&address, "/f", ""), 200, "0123456789");
+            OK(stop_program(&child, SIGTERM));
+            return;
+        }
+        cr_assert(strstr(line, "ulimit -n") || strstr(line, "Too many open files"), "%s", line);
+        IS(stop_program(&child, 0), 1);
+    }
+}
+
 Test(command, a_fallback_is_refused_unless_it_can_be_served)
 {
     SHELL("printf out >outside && ln -s ../outside www/link && mkfifo www/pipe");
