@@ -1,7 +1,7 @@
 /* Each step runs on the pool, since a few bytes of Brotli can take a whole 16 MiB window to decode. */
 #include "http/client/decoder.h"
 
-#include "http/client/codec.h"
+#include "http/compress/codec.h"
 #include "http/fields.h"
 
 enum {

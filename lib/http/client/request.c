@@ -1,8 +1,8 @@
 /* A client's request: checking it and writing its head. */
 #include "http/client/client.h"
 
-#include "http/client/codec.h"
 #include "http/client/words.h"
+#include "http/compress/codec.h"
 #include "http/fields.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include "http/files/compressed.h"
 #include "http/files/conditions.h"
 #include "http/files/listing.h"
+#include "http/files/precompressed.h"
 #include "http/files/reply.h"
 #include "http/path.h"
 
@@ -181,17 +182,24 @@ static gyre__http_accepted accepted_codings(gyre__http_files *files, const gyre_
 /* `name` has space for a suffix after `end`. @return A variant with no entry if the search has to wait. */
 static gyre__http_variant choose_variant(search *self, entry *file, char *name, char *end)
 {
-    if (!self->asked.has_codings)
+    if (!self->asked.has_codings || needs_identity(self, file))
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
     gyre__http_accepted accepted = accepted_codings(self->files, &self->request->fields);
     gyre__http_accepted left = accepted;
+    bool compresses = self->files->compresses;
     for (gyre__http_coding coding; self->files->precompressed && (coding = gyre__http_next_coding(&left));) {
         entry *found = get_entry(self, coding, (gyre__span){name, (size_t)(gyre__put(end, suffixes[coding]) - name)});
-        if (!found || (found->kind == GYRE__HTTP_FILE && gyre__http_is_compressed_from(found->content, file->content)))
+        if (!found)
+            return (gyre__http_variant){0};
+        if (found->kind != GYRE__HTTP_FILE)
+            continue;
+        gyre__http_match match = gyre__http_match_source(self->files, self->request, found, coding, file);
+        if (match == GYRE__HTTP_MATCHES)
             return (gyre__http_variant){found, coding};
+        compresses &= match == GYRE__HTTP_DIFFERS;
     }
-    entry *compressed = self->files->compresses ? gyre__http_find_compressed(self->files, file, accepted) : NULL;
-    if (!compressed || needs_identity(self, file))
+    entry *compressed = compresses ? gyre__http_find_compressed(self->files, file, accepted) : NULL;
+    if (!compressed)
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
     return (gyre__http_variant){compressed, compressed->coding};
 }

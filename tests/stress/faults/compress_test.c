@@ -1,4 +1,5 @@
 #include "stress/faults/sweep.h"
+#include "support/program.h"
 
 #include <gyre/http_compress.h>
 #include <gyre/http_files.h>
@@ -60,6 +61,7 @@ static int compress_files_and_responses(void)
     CLOSE_LATER(gyre_http_files_close, files);
     TRY(gyre_http_server_create(loop, &(gyre_http_server_options){.handler = route}, &server));
     CLOSE_LATER(gyre_http_server_close, server);
+    TRY(ask(server, "ready.txt", "gzip", 2000));
     TRY(ask(server, "small.txt", "br", 2000));
     TRY(ask(server, "large.txt", "gzip", 70000));
     return ask(server, "large.txt", "br", 70000);
@@ -70,6 +72,7 @@ Test(compress, a_compressed_response_is_whole_or_visibly_cut_after_each_fault)
     OK(mkdir("site", 0777));
     write_pattern_file("site/small.txt", 2000);
     write_pattern_file("site/large.txt", 70000);
+    OK(run_shell("cp site/small.txt site/ready.txt && gzip -k site/ready.txt").status);
     OK(gyre_pool_start(0));
     sweep(compress_files_and_responses, NULL, NULL);
 }

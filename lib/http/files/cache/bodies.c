@@ -152,3 +152,22 @@ void gyre__http_store_remember(gyre__http_store *store, const gyre__http_version
     *place_for(store->shared, key) = (remembered){key, *summary};
     unlock();
 }
+
+/* A result is costly to find again, so each use renews it. */
+gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key)
+{
+    lock();
+    remembered *place = place_for(store->shared, key);
+    gyre__http_match match = place->key == key ? place->summary.match : GYRE__HTTP_NOT_COMPARED;
+    if (match)
+        place->summary.read_seconds = time(NULL);
+    unlock();
+    return match;
+}
+
+void gyre__http_store_remember_match(gyre__http_store *store, uint64_t key, gyre__http_match match)
+{
+    lock();
+    *place_for(store->shared, key) = (remembered){key, {.read_seconds = time(NULL), .match = (uint8_t)match}};
+    unlock();
+}

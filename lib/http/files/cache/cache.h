@@ -36,6 +36,7 @@ typedef struct gyre__http_entry {
     gyre__list children;
     gyre_watcher *watcher; /* Stays open with `file`, for the downloads that outlast the entry's place in the tree. */
     gyre__http_charge charge;
+    uint64_t source_key; /* For a precompressed file, the version of its source to which `match` applies. */
 
     gyre__entry in_table;
     gyre__http_content *content; /* Part of `charge.body` if there is one, and otherwise the entry's own. */
@@ -46,6 +47,7 @@ typedef struct gyre__http_entry {
     int16_t error;
     uint16_t path_bytes;
     uint8_t kind;
+    uint8_t match;          /* A gyre__http_match. */
     uint8_t coding;         /* If set, this entry has no name, and is its parent's content compressed. */
     bool is_attached : 1;   /* It has not been dropped itself, though a directory above it may have been. */
     bool was_written : 1;   /* The watcher has reported a write. */

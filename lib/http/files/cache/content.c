@@ -9,8 +9,6 @@ enum {
     YEAR_2000_SECONDS = 946684800,
     YEAR_2010_SECONDS = 1262304000,
     BACKDATED_SECONDS = 60,
-    /* How much older than its source a precompressed file may be, if the two were copied one after the other. */
-    COPY_DELAY_NS = 500000000,
 };
 
 /* Reproducible builds give every file one time: 1970 in Nix, 1980 in ZIP files, 1985 in npm, 2000 or 2010 in Bazel. */
@@ -28,16 +26,4 @@ void gyre__http_set_validators(gyre__http_content *content)
     content->modified_seconds = is_placeholder(seconds) ? 0 : seconds;
     content->is_backdated = content->version.changed_ns / (int64_t)GYRE_SECOND - seconds > BACKDATED_SECONDS;
     gyre__http_put_date(content->date, content->modified_seconds);
-}
-
-/* After a rollback, only gzip's trailer shows a mismatch. Some compressors copy only the seconds of a time. */
-bool gyre__http_is_compressed_from(const gyre__http_content *compressed, const gyre__http_content *source)
-{
-    if (compressed->summary.is_gzip && compressed->summary.gzip_size != (uint32_t)source->version.size)
-        return false;
-    int64_t compressed_ns = compressed->version.modified_ns;
-    if (compressed_ns > source->version.modified_ns)
-        return true;
-    uint64_t allowed_ns = compressed_ns % (int64_t)GYRE_SECOND == 0 ? GYRE_SECOND - 1 : COPY_DELAY_NS;
-    return (uint64_t)source->version.modified_ns - (uint64_t)compressed_ns <= allowed_ns;
 }

@@ -23,7 +23,4 @@ typedef struct gyre__http_content {
 /** Fills in the other fields from the version and the summary. */
 void gyre__http_set_validators(gyre__http_content *content);
 
-/** Whether a precompressed file can be taken to have been made from this version of its source. */
-bool gyre__http_is_compressed_from(const gyre__http_content *compressed, const gyre__http_content *source);
-
 #endif

@@ -109,4 +109,15 @@ bool gyre__http_store_recall(gyre__http_store *store, const gyre__http_version *
 void gyre__http_store_remember(gyre__http_store *store, const gyre__http_version *version,
                                const gyre__http_summary *summary);
 
+/* Results of comparing precompressed files with their sources. They share the space of the summaries. */
+
+typedef enum gyre__http_match {
+    GYRE__HTTP_NOT_COMPARED,
+    GYRE__HTTP_MATCHES,
+    GYRE__HTTP_DIFFERS,
+} gyre__http_match;
+
+gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key);
+void gyre__http_store_remember_match(gyre__http_store *store, uint64_t key, gyre__http_match match);
+
 #endif

@@ -20,7 +20,7 @@ enum {
 typedef struct progress {
     gyre__http_scan_depth depth;
     uint64_t offset, hash, utf8_state;
-    bool is_gzip, has_escape, has_multibyte;
+    bool has_escape, has_multibyte;
 } progress;
 
 typedef struct scan {
@@ -84,10 +84,8 @@ static size_t next_piece_bytes(const progress *self, uint64_t size)
     return self->offset == size ? 0 : (size - self->offset - 1) % PIECE_BYTES + 1;
 }
 
-static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, uint64_t size)
+static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes)
 {
-    if (self->offset == 0)
-        self->is_gzip = size >= 18 && piece[0] == 0x1f && (piece_bytes == 1 || piece[1] == 0x8b);
     if (self->depth == GYRE__HTTP_SCAN_HASH)
         self->hash = mix(self->hash, gyre__http_hash_content(piece, piece_bytes));
     check_text(self, (const char *)piece, piece_bytes);
@@ -95,15 +93,13 @@ static void add_piece(progress *self, const uint8_t *piece, size_t piece_bytes, 
 }
 
 /* ISO-2022-JP is ASCII with escapes, and so looks like UTF-8. Real ASCII reads the same without a label. */
-static gyre__http_summary finish(const progress *self, const uint8_t *end)
+static gyre__http_summary finish(const progress *self)
 {
     bool is_complete = self->depth != GYRE__HTTP_SCAN_TAIL;
     bool is_valid = is_complete && self->utf8_state == GYRE__UTF8_WHOLE;
     return (gyre__http_summary){
         .hash = self->hash,
         .read_seconds = time(NULL),
-        .gzip_size = self->is_gzip ? (uint32_t)(word_at(end - 8) >> 32) : 0,
-        .is_gzip = self->is_gzip,
         .is_utf8 = is_valid && (self->has_multibyte || !self->has_escape),
         .is_complete = is_complete,
     };
@@ -114,8 +110,8 @@ gyre__http_summary gyre__http_summarize(const void *data, size_t size)
     const uint8_t *bytes = data;
     progress state = {.depth = GYRE__HTTP_SCAN_HASH, .utf8_state = GYRE__UTF8_WHOLE};
     while (state.offset < size)
-        add_piece(&state, bytes + state.offset, next_piece_bytes(&state, size), size);
-    return finish(&state, bytes + size);
+        add_piece(&state, bytes + state.offset, next_piece_bytes(&state, size));
+    return finish(&state);
 }
 
 static void on_piece(void *arg, const gyre_result *result);
@@ -135,13 +131,13 @@ static void on_piece(void *arg, const gyre_result *result)
     if (status == 0 && result->count < next_piece_bytes(&self->progress, self->size))
         status = -ENODATA;
     if (status == 0)
-        add_piece(&self->progress, self->buffer, result->count, self->size);
+        add_piece(&self->progress, self->buffer, result->count);
     if (status == 0 && self->progress.offset < self->size && (status = read_piece(op)) == 0)
         return;
     if (status == 0) {
         const uint8_t *end = (uint8_t *)self->buffer + result->count;
         size_t tail_bytes = gyre__min(self->size, GYRE__HTTP_TAIL_BYTES);
-        *self->summary = finish(&self->progress, end);
+        *self->summary = finish(&self->progress);
         self->summary->tail_hash = gyre__http_hash_content(end - tail_bytes, tail_bytes);
     }
     gyre_buffer_release(gyre_op_loop(op), self->buffer);

@@ -14,10 +14,10 @@ typedef struct gyre__http_summary {
     uint64_t hash;      /* Of all the bytes, or 0 if they were not hashed. */
     uint64_t tail_hash; /* Of the last GYRE__HTTP_TAIL_BYTES. Only a scan sets it. */
     int64_t read_seconds;
-    uint32_t gzip_size; /* The size before compression, as the trailer of a gzip file states it. */
-    bool is_gzip, is_utf8;
+    bool is_utf8;
     bool is_on_tmpfs; /* Or on ramfs. The reader sets this. */
     bool is_complete; /* Every byte was read, and not only the tail. */
+    uint8_t match;    /* A gyre__http_match, where the store remembers a comparison in place of a summary. */
 } gyre__http_summary;
 
 uint64_t gyre__http_hash_content(const void *data, size_t size);

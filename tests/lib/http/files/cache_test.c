@@ -71,8 +71,6 @@ static void expect_every_change_to_show(void)
         {"printf 4 >../../hard", "4"},
         {"rm a/b/f", NULL},
         {"printf 5 >a/b/f", "5"},
-        {"printf gzip >a/b/f.gz", "gzip"},
-        {"rm a/b/f.gz", "5"},
         {"mv a/b a/old && mkdir a/b && printf 6 >a/b/f", "6"},
         {"mv a z", NULL},
         {"ln -s z a", "6"},

@@ -368,28 +368,6 @@ Test(changes, a_tag_is_the_same_with_and_without_the_cache_at_every_size)
     }
 }
 
-static const char *coding_at(const char *source_time, const char *compressed_time)
-{
-    static reply answer;
-    SHELL("touch -d @%s www/f && touch -d @%s www/f.gz", source_time, compressed_time);
-    answer = fetch(&site, "/f", "Accept-Encoding: gzip\r\n");
-    return header_of(&answer, "Content-Encoding");
-}
-
-Test(changes, a_precompressed_file_copied_just_before_its_source_is_sent_and_an_outdated_one_is_not)
-{
-    serve_files(DEFAULTS);
-    SHELL("gzip -k www/f");
-    SAME(coding_at("1700000000.3", "1700000000.1"), "gzip");
-    SAME(coding_at("1700000001.1", "1700000000.9"), "gzip");
-    SAME(coding_at("1", "1"), "gzip");
-    SAME(coding_at("1700000002.1", "1700000000.1"), "");
-    write_text_file("www/f", "the next release");
-    SAME(coding_at("1700000000.3", "1700000000.1"), "");
-    SAME(coding_at("1", "1"), "");
-    SAME(coding_at("1600000000", "1700000000"), ""); /* A rollback has left the later release's f.gz behind. */
-}
-
 /* The child holds a write lease, as Samba does, and gives it up a moment after the kernel has asked for it. */
 Test(changes, a_request_waits_for_another_process_to_give_up_its_lease)
 {

@@ -16,6 +16,7 @@ static void write_page(size_t ascii_bytes, const char *end)
 static void expect_type_everywhere(const char *type)
 {
     static const char *const targets[] = {"/link/a.html", "/a.html"};
+    SHELL("gzip -1kf www/a.html");
     for (size_t i = 0; i < 2; i++) {
         gyre_stream *client = dial(&site);
         say(client, "HEAD %s HTTP/1.1\r\nHost: a\r\n\r\n", targets[i]);
@@ -24,7 +25,9 @@ static void expect_type_everywhere(const char *type)
         SAME(header_of(&answer, "Content-Type"), type);
         answer = fetch(&site, targets[i], "Range: bytes=0-0\r\n");
         SAME(header_of(&answer, "Content-Type"), type);
-        answer = fetch(&site, targets[i], "Accept-Encoding: gzip\r\n");
+        do
+            answer = fetch(&site, targets[i], "Accept-Encoding: gzip\r\n");
+        while (!*header_of(&answer, "Content-Encoding"));
         SAME(header_of(&answer, "Content-Type"), type);
         answer = fetch(&site, targets[i], "Range: bytes=0-0,1-1\r\n");
         IS(strstr(answer.body, "charset") != NULL, strstr(type, "charset") != NULL);
@@ -38,10 +41,8 @@ Test(charset, the_whole_file_decides_at_every_size_and_for_every_kind_of_request
     OK(symlink(".", "www/link"));
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
         write_page(sizes[i], "\xed\x95\x9c\xea\xb8\x80");
-        write_text_file("www/a.html.gz", "\xff");
         expect_type_everywhere("text/html; charset=utf-8");
         write_page(sizes[i], "\xc7\xd1\xb1\xdb"); /* The same word in EUC-KR. */
-        write_text_file("www/a.html.gz", "ASCII");
         expect_type_everywhere("text/html");
     }
 }

@@ -105,7 +105,7 @@ Test(faults, a_short_read_is_not_the_end_of_a_file)
 
 Test(faults, vary_is_the_same_in_200_206_and_304)
 {
-    write_text_file("www/f.gz", "gzip");
+    SHELL("gzip -k www/f");
     static const char *const lines[] = {"", "Range: bytes=0-0\r\n", "If-None-Match: *\r\n"};
     static const int statuses[] = {200, 206, 304};
     for (size_t i = 0; i < 6; i++) {

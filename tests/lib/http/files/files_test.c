@@ -1,4 +1,4 @@
-/* Paths, types, conditionals, ranges and precompressed files. */
+/* Paths, types, conditionals and ranges. */
 #include "support/site.h"
 
 #include <sys/fsuid.h>
@@ -314,36 +314,4 @@ Test(files, several_ranges_come_as_parts_also_past_4_gib_and_are_bounded)
         sprintf(ranges + strlen(ranges), ",0-0");
     IS(STATUS("/f", "Range: bytes=%s\r\n", ranges), 206);
     IS(STATUS("/f", "Range: bytes=%s,0-0\r\n", ranges), 200);
-}
-
-static void expect_coding(const char *accepted, const char *coding)
-{
-    reply answer = fetch(&site, "/a.css", "Accept-Encoding: %s\r\n", accepted);
-    SAME(header_of(&answer, "Content-Encoding"), coding);
-    SAME(header_of(&answer, "Content-Type"), "text/css; charset=utf-8");
-    SAME(answer.body, *coding ? coding : "plain");
-}
-
-Test(files, precompressed_files_are_chosen_by_weight_and_only_while_they_are_current)
-{
-    serve_files(DEFAULTS);
-    write_text_file("www/a.css", "plain");
-    expect_coding("gzip, br", "");
-    write_text_file("www/a.css.gz", "gzip");
-    expect_coding("gzip, br", "gzip");
-    write_text_file("www/a.css.br", "br");
-    expect_coding("GZIP, deflate, BR", "br");
-    expect_coding("gzip;q=0.9, br ; q=0.5", "gzip");
-    expect_coding("*, br;q=0", "gzip");
-    expect_coding("gzip;q=0.000", "");
-    expect_coding("gzip;q=0.5, identity", "");
-    expect_coding("", "");
-    reply plain = fetch(&site, "/a.css", "");
-    IS(STATUS("/a.css", "Accept-Encoding: gzip\r\nIf-None-Match: %s\r\n", header_of(&plain, "ETag")), 200);
-
-    SHELL("cd www && touch -d @100.5 a.css && touch -d @98.4 a.css.gz && touch -d @100 a.css.br");
-    expect_coding("gzip", "");
-    expect_coding("br", "br");
-    OK(unlink("www/a.css"));
-    IS(STATUS("/a.css", "Accept-Encoding: br\r\n"), 404);
 }

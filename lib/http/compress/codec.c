@@ -1,4 +1,4 @@
-#include "http/client/codec.h"
+#include "http/compress/codec.h"
 
 #include "config.h"
 
@@ -24,8 +24,7 @@ static void destroy_gzip(void *state)
     free(state);
 }
 
-/* A gzip file may be several members, one after another. */
-static int decode_gzip(void *state, gyre__span *input, char *output, size_t *size)
+static int decode_gzip_member(void *state, gyre__span *input, char *output, size_t *size)
 {
     z_stream *stream = state;
     stream->next_in = (const Bytef *)input->data;
@@ -33,10 +32,6 @@ static int decode_gzip(void *state, gyre__span *input, char *output, size_t *siz
     stream->next_out = (Bytef *)output;
     stream->avail_out = (uInt)*size;
     int code = inflate(stream, Z_NO_FLUSH);
-    while (code == Z_STREAM_END && stream->avail_in > 0) {
-        inflateReset(stream);
-        code = inflate(stream, Z_NO_FLUSH);
-    }
     *input = (gyre__span){(const char *)stream->next_in, stream->avail_in};
     *size -= stream->avail_out;
     if (code == Z_OK || code == Z_BUF_ERROR || code == Z_STREAM_END)
@@ -44,7 +39,21 @@ static int decode_gzip(void *state, gyre__span *input, char *output, size_t *siz
     return code == Z_MEM_ERROR ? -ENOMEM : -EBADMSG;
 }
 
-static const gyre__codec gzip = {create_gzip, destroy_gzip, decode_gzip};
+/* A gzip file may be several members, one after another. */
+static int decode_gzip(void *state, gyre__span *input, char *output, size_t *size)
+{
+    size_t capacity = *size;
+    int status = decode_gzip_member(state, input, output, size);
+    while (status == 1 && input->size > 0) {
+        size_t more_bytes = capacity - *size;
+        inflateReset(state);
+        status = decode_gzip_member(state, input, output + *size, &more_bytes);
+        *size += more_bytes;
+    }
+    return status;
+}
+
+static const gyre__codec gzip = {create_gzip, destroy_gzip, decode_gzip, decode_gzip_member};
 #endif
 
 #ifdef HAVE_LIBBROTLIDEC
@@ -79,7 +88,7 @@ static int decode_brotli(void *state, gyre__span *input, char *output, size_t *s
     return lacks_memory ? -ENOMEM : -EBADMSG;
 }
 
-static const gyre__codec brotli = {create_brotli, destroy_brotli, decode_brotli};
+static const gyre__codec brotli = {create_brotli, destroy_brotli, decode_brotli, decode_brotli};
 #endif
 
 #if defined(HAVE_ZLIB) && defined(HAVE_LIBBROTLIDEC)

@@ -1,6 +1,6 @@
 /* zlib's and Brotli's decoders behind one table. Nothing here uses a loop. */
-#ifndef GYRE_HTTP_CLIENT_CODEC_H
-#define GYRE_HTTP_CLIENT_CODEC_H
+#ifndef GYRE_HTTP_CODEC_H
+#define GYRE_HTTP_CODEC_H
 
 #include "http/text.h"
 
@@ -15,6 +15,9 @@ typedef struct gyre__codec {
      * @return 1 if the coded data may end here, 0 if more must follow, -EBADMSG or -ENOMEM.
      */
     int (*decode)(void *state, gyre__span *input, char *output, size_t *size);
+
+    /** As `decode`, but it ends with the first member of a gzip file, as some clients do. */
+    int (*decode_member)(void *state, gyre__span *input, char *output, size_t *size);
 } gyre__codec;
 
 /** @return The codec for a value of Content-Encoding, or NULL. */
