@@ -132,7 +132,6 @@ static const char *copy_texts(gyre__http_files *files, const char *path, const g
 static int set_up(gyre__http_files *files, const char *path, const gyre_http_files_options *options)
 {
     gyre__list_init(&files->compressions);
-    gyre__list_init(&files->comparisons);
     files->socket_queries = gyre__http_open_socket_queries();
     files->compresses = options->compress;
     files->list = options->list;

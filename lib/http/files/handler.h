@@ -23,7 +23,7 @@ typedef struct gyre__http_files {
     size_t admitted;
     gyre__table connections;   /* Those that have an admitted request: see admission.h. */
     gyre__list compressions;   /* Files that wait to be compressed. The first one is in progress. */
-    gyre__list comparisons;    /* The same for precompressed files that wait to be compared with their sources. */
+    uint64_t compared_sizes;   /* A bit for each size class in which a precompressed file is being compared. */
     gyre_http_field headers[]; /* The texts of all options follow them. */
 } gyre__http_files;
 

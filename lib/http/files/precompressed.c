@@ -1,4 +1,8 @@
-/* The loop reads the two files a piece at a time, and the pool decompresses and compares the pieces. */
+/*
+ * The loop reads the two files a piece at a time, and the pool decompresses and compares the pieces. Each request that
+ * waits has a job. One job claims the pair in the store and compares it, and the others poll, as they may be on any
+ * loop.
+ */
 #include "http/files/precompressed.h"
 
 #include "http/compress/codec.h"
@@ -8,7 +12,8 @@
 enum {
     PIECE_BYTES = 256 << 10,
     OUTPUT_BYTES = 16 << 10,
-    QUEUE_LIMIT = 64,
+    SHORTEST_POLL_NS = 1000000,
+    LONGEST_POLL_NS = 100000000,
     /* What a compressor may add to a tiny file, with the file's name. */
     HEADER_LIMIT_BYTES = 4096,
 };
@@ -16,17 +21,19 @@ enum {
 typedef gyre__http_entry entry;
 
 typedef struct input {
-    entry *entry;
+    const entry *entry;
     gyre__span unused;
     uint64_t unread_bytes;
     char *buffer; /* For an open file. */
 } input;
 
 typedef struct job {
-    gyre__link link;
-    gyre__http_files *files;
-    gyre_cancel *cancel;
-    uint64_t key;
+    gyre__http_pair pair;
+    gyre_http_request *request;
+    gyre_fn *fn;
+    void *arg;
+    uint64_t key, waited_ns;
+    bool has_claim;
     input *reading;
 
     /* The pool uses only these, and not their entries. */
@@ -44,6 +51,13 @@ static bool is_at_end(const input *self)
 static bool needs_piece(const input *self)
 {
     return self->unused.size == 0 && self->unread_bytes > 0;
+}
+
+static void free_decoder(job *self)
+{
+    if (self->decoder)
+        self->codec->destroy(self->decoder);
+    self->decoder = NULL;
 }
 
 /* The decoder is asked for at most one byte more than the source has. */
@@ -72,118 +86,19 @@ static gyre_result compare_pieces(void *arg)
         else if (size < wanted)
             break;
     }
+    if (self->match)
+        free_decoder(self);
     return (gyre_result){0};
 }
 
-static void free_first_job(gyre__http_files *files)
+/*
+ * A decoder holds up to 16 MiB from one piece to the next. So among large files whose sizes have the same highest bit,
+ * a handler compares one at a time. @return That bit, or 0 for a small file.
+ */
+static uint64_t size_class(const job *self)
 {
-    job *self = GYRE__OWNER(gyre__list_pop(&files->comparisons), job, link);
-    if (self->decoder)
-        self->codec->destroy(self->decoder);
-    gyre_cancel_destroy(self->cancel);
-    free(self->source.buffer);
-    free(self->compressed.buffer);
-    gyre__http_entry_release(self->source.entry);
-    gyre__http_entry_release(self->compressed.entry);
-    gyre_memory_free(self->files->cache.loop, self);
-}
-
-static void run_queue(gyre__http_files *files, bool first_has_ended);
-
-/* A file that changes during the comparison gets a new ETag, so nothing asks for this result afterwards. */
-static void on_compared(void *arg, const gyre_result *result)
-{
-    job *self = arg;
-    if (self->match)
-        gyre__http_store_remember_match(self->files->cache.store, self->key, self->match);
-    run_queue(self->files, result->status < 0 || self->match);
-}
-
-static void on_read(void *arg, const gyre_result *result)
-{
-    job *self = arg;
-    input *reading = self->reading;
-    reading->unused = (gyre__span){reading->buffer, result->count};
-    reading->unread_bytes -= result->count;
-    run_queue(self->files, result->status < 0 || result->count == 0);
-}
-
-static int read_piece(job *self, input *from)
-{
-    uint64_t offset = from->entry->content->version.size - from->unread_bytes;
-    size_t size = gyre__min(from->unread_bytes, PIECE_BYTES);
-    self->reading = from;
-    from->buffer = from->buffer ?: malloc(size);
-    return from->buffer ? gyre_file_read(from->entry->file, from->buffer, size, offset, self->cancel, on_read, self)
-                        : -ENOMEM;
-}
-
-/* Another loop may have finished the same comparison first. @return Whether a callback will come. */
-static bool start_step(job *self)
-{
-    gyre__http_files *files = self->files;
-    if (!gyre_handle_is_open(gyre_handle_of(files)) || gyre__http_store_recall_match(files->cache.store, self->key))
-        return false;
-    if (needs_piece(&self->source))
-        return read_piece(self, &self->source) == 0;
-    if (needs_piece(&self->compressed))
-        return read_piece(self, &self->compressed) == 0;
-    return gyre_pool_run(files->cache.loop, compare_pieces, self, self->cancel, on_compared, self) == 0;
-}
-
-/* If a job ends with no result, a later request starts another. */
-static void run_queue(gyre__http_files *files, bool first_has_ended)
-{
-    gyre_handle_retain(files);
-    if (first_has_ended)
-        free_first_job(files);
-    for (gyre__link *first;
-         (first = gyre__list_first(&files->comparisons)) && !start_step(GYRE__OWNER(first, job, link));)
-        free_first_job(files);
-    gyre_handle_release(files);
-}
-
-static bool has_own_descriptor(const entry *file)
-{
-    return file->file && !gyre__http_entry_is_cached(file);
-}
-
-/* Descriptors that the cache does not count are held only by the job in progress. */
-static bool may_queue(gyre__http_files *files, uint64_t key, const entry *compressed, const entry *source)
-{
-    size_t count = 0;
-    GYRE__EACH (link, &files->comparisons)
-        if (GYRE__OWNER(link, job, link)->key == key || ++count == QUEUE_LIMIT)
-            return false;
-    return count == 0 || !(has_own_descriptor(compressed) || has_own_descriptor(source));
-}
-
-static input hold_input(entry *file)
-{
-    const gyre__http_content *content = file->content;
-    file->holds++;
-    if (content->bytes)
-        return (input){.entry = file, .unused = {content->bytes, content->version.size}};
-    return (input){.entry = file, .unused.data = "", .unread_bytes = content->version.size};
-}
-
-static void queue_job(const job *wanted, gyre_cancel *stop, entry *compressed, entry *source)
-{
-    gyre__http_files *files = wanted->files;
-    job *self = gyre_memory_alloc(files->cache.loop, sizeof *self);
-    if (!self)
-        return;
-    *self = *wanted;
-    if (gyre_cancel_create(files->cache.loop, stop, &self->cancel) < 0) {
-        gyre_memory_free(files->cache.loop, self);
-        return;
-    }
-    self->source = hold_input(source);
-    self->compressed = hold_input(compressed);
-    bool is_idle = gyre__list_empty(&files->comparisons);
-    gyre__list_push(&files->comparisons, &self->link);
-    if (is_idle)
-        run_queue(files, false);
+    uint64_t size = self->pair.source->content->version.size;
+    return size > PIECE_BYTES ? UINT64_C(1) << (63 - __builtin_clzll(size)) : 0;
 }
 
 static uint64_t key_of(const gyre__http_content *content)
@@ -191,21 +106,114 @@ static uint64_t key_of(const gyre__http_content *content)
     return gyre__hash_bytes(content->tag, sizeof content->tag) ^ content->version.device;
 }
 
-/* A compressed file can be any size and still decompress to nothing, so its own size is limited too. */
-gyre__http_match gyre__http_match_source(gyre__http_files *files, gyre_http_request *request, entry *compressed,
-                                         gyre__http_coding coding, entry *source)
+/* A file that changes during the comparison gets a new ETag, so no later request asks for this result. */
+static void finish(job *self)
 {
-    uint64_t source_key = key_of(source->content);
-    if (compressed->match && compressed->source_key == source_key)
-        return compressed->match;
-    gyre_http_field field = gyre__http_coding_field(coding);
-    const gyre__codec *codec = gyre__codec_find(gyre__http_value(&field));
-    if (!codec || compressed->content->version.size > 2 * source->content->version.size + HEADER_LIMIT_BYTES)
-        return GYRE__HTTP_DIFFERS;
-    uint64_t key = gyre__hash_number(gyre__hash_number(source_key + coding) ^ key_of(compressed->content));
-    compressed->source_key = source_key;
-    compressed->match = (uint8_t)gyre__http_store_recall_match(files->cache.store, key);
-    if (!compressed->match && may_queue(files, key, compressed, source))
-        queue_job(&(job){.files = files, .key = key, .codec = codec}, request->options->stop, compressed, source);
-    return compressed->match;
+    gyre__http_files *files = self->pair.files;
+    if (self->has_claim) {
+        gyre__http_store_remember_match(files->cache.store, self->key, self->match);
+        files->compared_sizes &= ~size_class(self);
+    }
+    self->pair.compressed->source_key = key_of(self->pair.source->content);
+    self->pair.compressed->match = (uint8_t)self->match;
+    free_decoder(self);
+    free(self->source.buffer);
+    free(self->compressed.buffer);
+    job ended = *self;
+    gyre_memory_free(files->cache.loop, self);
+    ended.fn(ended.arg);
+}
+
+static bool start_step(job *self);
+
+static void on_step(void *arg, const gyre_result *result)
+{
+    job *self = arg;
+    if (result->status < 0 || self->match || !start_step(self))
+        finish(self);
+}
+
+static void on_read(void *arg, const gyre_result *result)
+{
+    input *reading = ((job *)arg)->reading;
+    reading->unused = (gyre__span){reading->buffer, result->count};
+    reading->unread_bytes -= result->count;
+    on_step(arg, result->count > 0 ? result : &(gyre_result){.status = -ENODATA});
+}
+
+static int read_piece(job *self, input *from, gyre_cancel *stop)
+{
+    uint64_t offset = from->entry->content->version.size - from->unread_bytes;
+    size_t size = gyre__min(from->unread_bytes, PIECE_BYTES);
+    self->reading = from;
+    from->buffer = from->buffer ?: malloc(size);
+    return from->buffer ? gyre_file_read(from->entry->file, from->buffer, size, offset, stop, on_read, self) : -ENOMEM;
+}
+
+static int poll_later(job *self)
+{
+    uint64_t delay_ns = gyre__min(SHORTEST_POLL_NS + self->waited_ns / 8, LONGEST_POLL_NS);
+    self->waited_ns += delay_ns;
+    return gyre_sleep(self->request->loop, delay_ns, gyre_http_token(self->request), on_step, self);
+}
+
+/*
+ * A comparison goes on if its client leaves, or else one that outlasts the clients' timeouts would never end.
+ *
+ * @return Whether a callback will come.
+ */
+static bool start_step(job *self)
+{
+    gyre__http_files *files = self->pair.files;
+    gyre_cancel *stop = self->request->options->stop;
+    bool is_claimed = false;
+    self->match = gyre__http_store_recall_match(files->cache.store, self->key, &is_claimed);
+    if (self->match || gyre_cancel_status(stop) < 0 || !gyre_handle_is_open(gyre_handle_of(files)))
+        return false;
+    if (!self->has_claim && (is_claimed || files->compared_sizes & size_class(self)))
+        return poll_later(self) == 0;
+    self->has_claim = true;
+    files->compared_sizes |= size_class(self);
+    gyre__http_store_remember_match(files->cache.store, self->key, GYRE__HTTP_CLAIMED);
+    if (needs_piece(&self->source))
+        return read_piece(self, &self->source, stop) == 0;
+    if (needs_piece(&self->compressed))
+        return read_piece(self, &self->compressed, stop) == 0;
+    return gyre_pool_run(files->cache.loop, compare_pieces, self, stop, on_step, self) == 0;
+}
+
+static input input_of(const entry *file)
+{
+    const gyre__http_content *content = file->content;
+    if (content->bytes)
+        return (input){.entry = file, .unused = {content->bytes, content->version.size}};
+    return (input){.entry = file, .unused.data = "", .unread_bytes = content->version.size};
+}
+
+/* A compressed file can be any size and still decompress to nothing, so its own size is limited too. */
+void gyre__http_compare(gyre__http_pair pair, gyre_http_request *request, gyre_fn *fn, void *arg)
+{
+    const gyre__http_content *source = pair.source->content, *compressed = pair.compressed->content;
+    job *self = gyre_memory_alloc(request->loop, sizeof *self);
+    if (!self) {
+        fn(arg);
+        return;
+    }
+    gyre_http_field field = gyre__http_coding_field(pair.coding);
+    *self = (job){.pair = pair,
+                  .request = request,
+                  .fn = fn,
+                  .arg = arg,
+                  .key = gyre__hash_number(gyre__hash_number(key_of(source) + pair.coding) ^ key_of(compressed)),
+                  .source = input_of(pair.source),
+                  .compressed = input_of(pair.compressed),
+                  .codec = gyre__codec_find(gyre__http_value(&field))};
+    if (!self->codec || compressed->version.size > 2 * source->version.size + HEADER_LIMIT_BYTES)
+        self->match = GYRE__HTTP_DIFFERS;
+    on_step(self, &(gyre_result){0});
+}
+
+gyre__http_match gyre__http_known_match(const entry *compressed, const entry *source)
+{
+    return compressed->source_key == key_of(source->content) ? compressed->match : GYRE__HTTP_NOT_COMPARED;
 }

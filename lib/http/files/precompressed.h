@@ -8,9 +8,19 @@
 
 #include "http/files/handler.h"
 
-/** Starts a comparison in the background if the result is not known yet. The stop of `request`'s server ends it. */
-gyre__http_match gyre__http_match_source(gyre__http_files *files, gyre_http_request *request,
-                                         gyre__http_entry *compressed, gyre__http_coding coding,
-                                         gyre__http_entry *source);
+typedef struct gyre__http_pair {
+    gyre__http_files *files;
+    gyre__http_entry *compressed, *source;
+    gyre__http_coding coding;
+} gyre__http_pair;
+
+/** @return The result that gyre__http_compare() has left in `compressed`, if it is for this version of the source. */
+gyre__http_match gyre__http_known_match(const gyre__http_entry *compressed, const gyre__http_entry *source);
+
+/**
+ * Calls `fn`, perhaps inside this call, once the result is known or cannot be had. The caller holds the two entries and
+ * the request until then.
+ */
+void gyre__http_compare(gyre__http_pair pair, gyre_http_request *request, gyre_fn *fn, void *arg);
 
 #endif

@@ -50,7 +50,7 @@ static inline void add_caching_fields(reply *self)
 {
     const gyre__http_content *content = self->content;
     int64_t modified = self->validators.modified_seconds;
-    if (!self->variant.coding)
+    if (!self->variant.entry->coding)
         add_field(self, "Accept-Ranges", gyre__span_of("bytes"));
     add_field(self, "ETag", self->validators.tag);
     const char *date = content->date;
@@ -192,8 +192,8 @@ static void send_ranges(reply *self)
         send_status(self, 416);
     } else if (count == 1) {
         send_range(self, 206, ranges[0]);
-    } else if (count > 1 && !request->has_type) {
-        /* A type in the head would be taken for that of the parts together. */
+    } else if (count > 1 && !self->variant.coding && !request->has_type) {
+        /* A coding or type in the head would be taken for that of the parts together. */
         send_parts(self, ranges, count);
     } else {
         send_range(self, 200, (gyre__http_range){0, size});

@@ -37,6 +37,7 @@ typedef struct search {
     gyre__http_asked asked;
     stage stage;
     bool is_on_heap;
+    uint8_t compared; /* A bit for each coding whose comparison the search has waited for. It does not wait twice. */
 } search;
 
 static inline void end_search(search *self)
@@ -57,19 +58,26 @@ static void fail_search(search *self, int error)
     end_search(self);
 }
 
-/* @return NULL if memory ran out, which has ended the search. */
+/* @return NULL if memory ran out. */
 static search *move_to_heap(search *self)
 {
     if (self->is_on_heap)
         return self;
     search *moved = gyre_memory_alloc(self->request->loop, sizeof *moved);
-    if (!moved) {
-        fail_search(self, -ENOMEM);
+    if (!moved)
         return NULL;
-    }
     *moved = *self;
     moved->is_on_heap = true;
     gyre_handle_retain(moved->files);
+    return moved;
+}
+
+/* @return NULL if memory ran out, which has ended the search. */
+static search *move_or_fail(search *self)
+{
+    search *moved = move_to_heap(self);
+    if (!moved)
+        fail_search(self, -ENOMEM);
     return moved;
 }
 
@@ -117,12 +125,16 @@ static void wait_for_admission(search *self)
         fail_search(self, status);
 }
 
+static bool has_changed(const entry *open_file)
+{
+    gyre__http_version version = gyre__http_local_version(open_file->file);
+    return !gyre__http_same_version(&version, &open_file->content->version);
+}
+
 /* A change that no watcher reports would make the transfer of an open file fail at its end, so it is looked for now. */
 static bool is_open_file_current(const search *self, const entry *found)
 {
-    gyre__http_version version = gyre__http_local_version(found->file);
-    return gyre__http_same_version(&version, &found->content->version) &&
-           !gyre__http_needs_rereading(found, self->asked.has_condition);
+    return !has_changed(found) && !gyre__http_needs_rereading(found, self->asked.has_condition);
 }
 
 static bool is_usable(const search *self, const entry *found, bool is_optional)
@@ -145,7 +157,7 @@ static entry *get_entry(search *self, size_t coding, gyre__span name)
         return self->entries[coding] = found;
     }
     self->loading = coding;
-    self = move_to_heap(self);
+    self = move_or_fail(self);
     if (self && gyre__http_needs_admission(self->files, self->request))
         wait_for_admission(self);
     else if (self)
@@ -179,27 +191,52 @@ static gyre__http_accepted accepted_codings(gyre__http_files *files, const gyre_
     return files->accepted;
 }
 
+/* An open file that was written during the wait can no longer be sent, so it is loaded again. */
+static void on_compared(void *arg)
+{
+    search *self = arg;
+    for (size_t i = 0; i < GYRE__COUNT(self->entries); i++) {
+        entry *held = self->entries[i];
+        if (held && held->file && has_changed(held)) {
+            gyre__http_entry_release(held);
+            self->entries[i] = NULL;
+        }
+    }
+    continue_search(self);
+}
+
+/* @return Whether the search waits. The caller must then leave it alone. */
+static bool wait_for_comparison(search *self, gyre__http_coding coding)
+{
+    if (self->compared & 1 << coding || !(self = move_to_heap(self)))
+        return false;
+    self->compared |= (uint8_t)(1 << coding);
+    gyre__http_pair pair = {self->files, self->entries[coding], self->entries[GYRE__HTTP_IDENTITY], coding};
+    gyre__http_compare(pair, self->request, on_compared, self);
+    return true;
+}
+
 /* `name` has space for a suffix after `end`. @return A variant with no entry if the search has to wait. */
 static gyre__http_variant choose_variant(search *self, entry *file, char *name, char *end)
 {
-    if (!self->asked.has_codings || needs_identity(self, file))
+    if (!self->asked.has_codings)
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
     gyre__http_accepted accepted = accepted_codings(self->files, &self->request->fields);
     gyre__http_accepted left = accepted;
-    bool compresses = self->files->compresses;
     for (gyre__http_coding coding; self->files->precompressed && (coding = gyre__http_next_coding(&left));) {
         entry *found = get_entry(self, coding, (gyre__span){name, (size_t)(gyre__put(end, suffixes[coding]) - name)});
         if (!found)
             return (gyre__http_variant){0};
         if (found->kind != GYRE__HTTP_FILE)
             continue;
-        gyre__http_match match = gyre__http_match_source(self->files, self->request, found, coding, file);
+        gyre__http_match match = gyre__http_known_match(found, file);
         if (match == GYRE__HTTP_MATCHES)
             return (gyre__http_variant){found, coding};
-        compresses &= match == GYRE__HTTP_DIFFERS;
+        if (match == GYRE__HTTP_NOT_COMPARED && wait_for_comparison(self, coding))
+            return (gyre__http_variant){0};
     }
-    entry *compressed = compresses ? gyre__http_find_compressed(self->files, file, accepted) : NULL;
-    if (!compressed)
+    entry *compressed = self->files->compresses ? gyre__http_find_compressed(self->files, file, accepted) : NULL;
+    if (!compressed || needs_identity(self, file))
         return (gyre__http_variant){file, GYRE__HTTP_IDENTITY};
     return (gyre__http_variant){compressed, compressed->coding};
 }
@@ -359,6 +396,6 @@ void gyre_http_files_serve(void *handle, gyre_http_request *request)
     search *self = &(search){.files = files, .request = request};
     if (!request->body_size_unknown || request->awaits_continue)
         start_search(self);
-    else if ((self = move_to_heap(self)))
+    else if ((self = move_or_fail(self)))
         skip_body(self, &(gyre_result){0});
 }

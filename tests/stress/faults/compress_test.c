@@ -5,6 +5,7 @@
 #include <gyre/http_files.h>
 
 #include <stdio.h>
+#include <sys/mman.h>
 
 SUITE(compress);
 
@@ -57,14 +58,26 @@ static int ask(gyre_http_server *server, const char *name, const char *coding, u
 static int compress_files_and_responses(void)
 {
     gyre_http_server *server = NULL;
-    TRY(gyre_http_files_create(loop, "site", &(gyre_http_files_options){.compress = true}, &files));
+    TRY(gyre_http_files_create(loop, "site", &(gyre_http_files_options){.compress = true, .follow_links = true},
+                               &files));
     CLOSE_LATER(gyre_http_files_close, files);
     TRY(gyre_http_server_create(loop, &(gyre_http_server_options){.handler = route}, &server));
     CLOSE_LATER(gyre_http_server_close, server);
     TRY(ask(server, "ready.txt", "gzip", 2000));
+    TRY(ask(server, "uncached.txt", "gzip", 70000));
     TRY(ask(server, "small.txt", "br", 2000));
     TRY(ask(server, "large.txt", "gzip", 70000));
     return ask(server, "large.txt", "br", 70000);
+}
+
+/* On a disk the handler would sync a new file and ignore a failure, which the sweep takes for lost data. */
+static int link_to_memory(const char *path)
+{
+    char target[64];
+    int fd = memfd_create("file", MFD_CLOEXEC);
+    snprintf(target, sizeof target, "/proc/%d/fd/%d", getpid(), fd);
+    OK(symlink(target, path));
+    return fd;
 }
 
 Test(compress, a_compressed_response_is_whole_or_visibly_cut_after_each_fault)
@@ -73,6 +86,9 @@ Test(compress, a_compressed_response_is_whole_or_visibly_cut_after_each_fault)
     write_pattern_file("site/small.txt", 2000);
     write_pattern_file("site/large.txt", 70000);
     OK(run_shell("cp site/small.txt site/ready.txt && gzip -k site/ready.txt").status);
+    int source_fd = link_to_memory("site/uncached.txt"), gzip_fd = link_to_memory("site/uncached.txt.gz");
+    OK(run_shell("cd site && cat large.txt >uncached.txt && gzip <large.txt >uncached.txt.gz").status);
     OK(gyre_pool_start(0));
     sweep(compress_files_and_responses, NULL, NULL);
+    OK(close(source_fd) | close(gzip_fd));
 }

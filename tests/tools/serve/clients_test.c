@@ -8,8 +8,8 @@ Test(clients, curl_downloads_resumes_decompresses_and_follows_redirects)
     START();
     SHELL("curl -fsS -o one $URL/large -o two $URL/f && cmp one www/large && cmp two www/f");
     SHELL("truncate -s 1234567 one && curl -fsS -C - -o one $URL/large && cmp one www/large");
-    SHELL("seq 9999 >www/d/index.html && gzip -k www/d/index.html && until grep -qs 'Encoding: gzip' head; do "
-          "curl -fsSL --compressed -D head $URL/d | cmp - www/d/index.html || exit; done");
+    SHELL("seq 9999 >www/d/index.html && gzip -k www/d/index.html && "
+          "curl -fsSL --compressed -D head $URL/d | cmp - www/d/index.html && grep -q 'Encoding: gzip' head");
     SAME(SHELL("printf x >www/gr\xc3\xbc\xc3\x9f && curl -fsS $URL/gr\xc3\xbc\xc3\x9f").output, "x");
     SAME(SHELL("curl -sS -T www/large $URL/large").output, "405 Method Not Allowed\n");
 }

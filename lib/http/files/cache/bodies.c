@@ -3,6 +3,10 @@
 
 #include <time.h>
 
+enum {
+    CLAIM_SECONDS = 5
+};
+
 typedef gyre__http_body body;
 
 static uint64_t key_of(const gyre__http_version *version)
@@ -154,13 +158,17 @@ void gyre__http_store_remember(gyre__http_store *store, const gyre__http_version
 }
 
 /* A result is costly to find again, so each use renews it. */
-gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key)
+gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key, bool *is_claimed)
 {
     lock();
     remembered *place = place_for(store->shared, key);
     gyre__http_match match = place->key == key ? place->summary.match : GYRE__HTTP_NOT_COMPARED;
-    if (match)
+    if (match == GYRE__HTTP_CLAIMED) {
+        *is_claimed = (uint64_t)(time(NULL) - place->summary.read_seconds) <= CLAIM_SECONDS;
+        match = GYRE__HTTP_NOT_COMPARED;
+    } else if (match) {
         place->summary.read_seconds = time(NULL);
+    }
     unlock();
     return match;
 }

@@ -115,9 +115,11 @@ typedef enum gyre__http_match {
     GYRE__HTTP_NOT_COMPARED,
     GYRE__HTTP_MATCHES,
     GYRE__HTTP_DIFFERS,
+    GYRE__HTTP_CLAIMED, /* A comparison is under way. This lapses unless it is renewed, in case its loop has stalled. */
 } gyre__http_match;
 
-gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key);
+/** A claim gives GYRE__HTTP_NOT_COMPARED, and sets `is_claimed`. */
+gyre__http_match gyre__http_store_recall_match(gyre__http_store *store, uint64_t key, bool *is_claimed);
 void gyre__http_store_remember_match(gyre__http_store *store, uint64_t key, gyre__http_match match);
 
 #endif

@@ -25,9 +25,8 @@ static void expect_type_everywhere(const char *type)
         SAME(header_of(&answer, "Content-Type"), type);
         answer = fetch(&site, targets[i], "Range: bytes=0-0\r\n");
         SAME(header_of(&answer, "Content-Type"), type);
-        do
-            answer = fetch(&site, targets[i], "Accept-Encoding: gzip\r\n");
-        while (!*header_of(&answer, "Content-Encoding"));
+        answer = fetch(&site, targets[i], "Accept-Encoding: gzip\r\n");
+        SAME(header_of(&answer, "Content-Encoding"), "gzip");
         SAME(header_of(&answer, "Content-Type"), type);
         answer = fetch(&site, targets[i], "Range: bytes=0-0,1-1\r\n");
         IS(strstr(answer.body, "charset") != NULL, strstr(type, "charset") != NULL);

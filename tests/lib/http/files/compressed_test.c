@@ -110,12 +110,8 @@ Test(compressed, a_precompressed_file_comes_first)
 {
     serve_files(COMPRESS);
     SHELL("seq 999 >www/a.js && gzip -k www/a.js");
-    reply answer;
-    do
-        answer = fetch(&site, "/a.js", "Accept-Encoding: gzip, br\r\n");
-    while (!*header_of(&answer, "Content-Encoding"));
+    reply answer = fetch(&site, "/a.js", "Accept-Encoding: gzip, br\r\n");
     SAME(header_of(&answer, "Content-Encoding"), "gzip");
-    IS(jobs_done(), 1);
 }
 
 Test(compressed, compressed_files_are_evicted_and_made_again_within_a_small_budget)

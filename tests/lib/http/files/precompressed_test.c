@@ -19,26 +19,8 @@ static reply fetch_with(const char *target, const char *accepted)
     return answer;
 }
 
-static reply fetch_once_compared(const char *target, const char *coding)
-{
-    for (;;) {
-        reply answer = fetch_with(target, coding);
-        if (strcmp(header_of(&answer, "Content-Encoding"), coding) == 0)
-            return answer;
-    }
-}
-
-/* Files are compared in the order of their requests, so a later one shows that the others have had their turn. */
-static void wait_for_comparisons(void)
-{
-    SHELL("rm -f www/last* && echo last >www/last && gzip -k www/last");
-    fetch_once_compared("/last", "gzip");
-}
-
 static void expect_coding(const char *target, const char *accepted, const char *coding)
 {
-    fetch_with(target, accepted);
-    wait_for_comparisons();
     reply answer = fetch_with(target, accepted);
     SAME(header_of(&answer, "Content-Encoding"), coding);
 }
@@ -83,8 +65,8 @@ Test(precompressed, a_rollback_shows_in_every_coding_and_at_every_size)
         SHELL("head -c %d /dev/urandom | tee old >www/a && printf 1 >>old && printf 2 >>www/a && "
               "touch -d @1600000000 old && %s <www/a >www/a.%s",
               sizes[i / 2], codings[i % 2].command, codings[i % 2].suffix);
-        fetch_once_compared("/link/a", coding);
-        fetch_once_compared("/a", coding);
+        expect_coding("/link/a", coding, coding);
+        expect_coding("/a", coding, coding);
         SHELL("cp -p old www/a");
         expect_coding("/link/a", coding, "");
         expect_coding("/a", coding, "");
@@ -119,8 +101,8 @@ Test(precompressed, empty_and_highly_compressed_files_match)
     serve_files(DEFAULTS);
     SHELL("cd www && touch empty && truncate -s 2M zeros && gzip -k empty zeros && brotli -q 4 empty zeros");
     for (size_t i = 0; i < 2; i++) {
-        fetch_once_compared("/empty", codings[i].name);
-        fetch_once_compared("/zeros", codings[i].name);
+        expect_coding("/empty", codings[i].name, codings[i].name);
+        expect_coding("/zeros", codings[i].name, codings[i].name);
     }
 }
 
@@ -129,7 +111,7 @@ Test(precompressed, decompression_stops_at_the_end_of_the_source)
     serve_files(DEFAULTS);
     SHELL("cd www && truncate -s 200K a && head -c 30M /dev/zero | gzip -1 >a.gz");
     expect_coding("/a", "gzip", "");
-    IS(jobs_done(), 2);
+    IS(jobs_done(), 1);
 }
 
 Test(precompressed, a_pair_is_compared_once_even_without_the_cache)
@@ -138,7 +120,7 @@ Test(precompressed, a_pair_is_compared_once_even_without_the_cache)
     SHELL("cd www && gzip -k f && echo a >a && cp f.gz a.gz");
     for (int i = 0; i < 3; i++) {
         fetch_with("/a", "gzip");
-        fetch_once_compared("/f", "gzip");
+        expect_coding("/f", "gzip", "gzip");
     }
     IS(jobs_done(), 2);
 }
@@ -151,45 +133,132 @@ static gyre_result occupy_pool(void *arg)
     return (gyre_result){.status = sem_wait(&released)};
 }
 
-Test(precompressed, no_request_waits_and_a_change_during_the_comparison_is_not_missed)
+static outcome occupied;
+
+static void serve_with_a_busy_pool(gyre_http_files_options options)
 {
     OK(sem_init(&released, 0, 0) | gyre_pool_start(1));
-    outcome occupied = {0};
     OK(gyre_pool_run(loop, occupy_pool, NULL, NULL, record, &occupied));
+    serve_files(options);
+    SHELL("cd www && truncate -s 2M a b && truncate -s 20M large && gzip -1k f a b large");
+}
+
+static void release_pool(void)
+{
+    OK(sem_post(&released));
+    OK(wait_for(&occupied).status);
+}
+
+/* Sends a request, and runs the loop until this many pieces wait for the pool. */
+static gyre_stream *ask(gyre_stream *client, const char *target, uint64_t queued)
+{
+    say(client, GET("%s") GZIP "\r\n", target);
+    gyre_pool_stats pool;
+    do {
+        run_for(20 * GYRE_MILLISECOND);
+        OK(gyre_pool_read_stats(&pool));
+    } while (pool.queued < queued);
+    IS(pool.queued, queued);
+    return client;
+}
+
+static reply expect_reply(gyre_stream *client, const char *coding)
+{
+    reply answer = hear(client);
+    IS(answer.status, 200);
+    SAME(header_of(&answer, "Content-Encoding"), coding);
+    return answer;
+}
+
+Test(precompressed, requests_share_a_comparison_and_others_do_not_wait_for_it)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *first = ask(new_client(), "/f", 1), *second = ask(new_client(), "/f", 1);
+    GIVES(fetch(&site, "/f", ""), 200, "0123456789");
+    release_pool();
+    expect_reply(first, "gzip");
+    expect_reply(second, "gzip");
+    IS(jobs_done(), 2);
+}
+
+Test(precompressed, only_large_files_of_similar_size_take_turns)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *clients[] = {ask(new_client(), "/large", 1), NULL, NULL, NULL};
+    clients[1] = ask(new_client(), "/a", 2);
+    clients[2] = ask(new_client(), "/b", 2);
+    clients[3] = ask(new_client(), "/f", 3);
+    release_pool();
+    for (size_t i = 0; i < 4; i++)
+        expect_reply(clients[i], "gzip");
+}
+
+Test(precompressed, a_comparison_outlasts_the_clients_that_leave)
+{
+    serve_with_a_busy_pool((gyre_http_files_options){.no_cache = true});
+    for (int i = 0; i < 3; i++)
+        OK(gyre_stream_close(ask(dial(&site), "/f", 1), NULL, NULL));
+    gyre_stream *client = ask(new_client(), "/f", 1);
+    release_pool();
+    expect_reply(client, "gzip");
+    IS(jobs_done(), 2);
+}
+
+Test(precompressed, a_file_that_is_overwritten_during_the_comparison_is_sent_whole)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *first = ask(new_client(), "/a", 1), *second = ask(new_client(), "/a", 1);
+    write_text_file("www/a", "new");
+    release_pool();
+    SAME(expect_reply(first, "").body, "new");
+    SAME(expect_reply(second, "").body, "new");
+    expect_coding("/a", "gzip", "");
+}
+
+Test(precompressed, a_server_that_stops_sends_the_source)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *first = ask(new_client(), "/f", 1), *second = ask(new_client(), "/f", 1);
+    OK(gyre_http_server_close(server, NULL, NULL));
+    server = NULL;
+    SAME(expect_reply(first, "").body, "0123456789");
+    SAME(expect_reply(second, "").body, "0123456789");
+    release_pool();
+}
+
+Test(precompressed, a_handler_that_is_closed_sends_the_source)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *first = ask(new_client(), "/a", 1), *second = ask(new_client(), "/b", 1);
+    OK(gyre_http_files_close(files, NULL, NULL));
+    files = NULL;
+    release_pool();
+    IS(expect_reply(first, "").size, 2 << 20);
+    IS(expect_reply(second, "").size, 2 << 20);
+    IS(jobs_done(), 2);
+}
+
+Test(precompressed, the_source_is_sent_while_the_pool_refuses_jobs)
+{
+    OK(setenv("GYRE_POOL_SIZE", "0", 1));
     serve_files(DEFAULTS);
     SHELL("gzip -k www/f");
     GIVES(fetch(&site, "/f", GZIP), 200, "0123456789");
-    write_text_file("www/f", "9876543210");
-    GIVES(fetch(&site, "/f", GZIP), 200, "9876543210");
-    OK(sem_post(&released));
-    OK(wait_for(&occupied).status);
-    expect_coding("/f", "gzip", "");
+    OK(gyre_pool_start(1));
+    expect_coding("/f", "gzip", "gzip");
 }
 
-Test(precompressed, closing_the_handler_ends_a_comparison)
-{
-    OK(sem_init(&released, 0, 0) | gyre_pool_start(1));
-    outcome occupied = {0};
-    OK(gyre_pool_run(loop, occupy_pool, NULL, NULL, record, &occupied));
-    serve_files(DEFAULTS);
-    SHELL("cd www && truncate -s 2M a && gzip -k a");
-    fetch_with("/a", "gzip");
-    OK(gyre_http_files_close(files, NULL, NULL));
-    files = NULL;
-    OK(sem_post(&released));
-    OK(wait_for(&occupied).status);
-    run_for(100 * GYRE_MILLISECOND);
-    cr_assert_leq(jobs_done(), 2);
-}
-
-Test(precompressed, a_client_that_has_the_uncompressed_file_can_resume_and_revalidate_it)
+Test(precompressed, one_range_is_of_the_compressed_file_and_several_give_all_of_it)
 {
     serve_files(DEFAULTS);
     SHELL("gzip -k www/f");
-    reply plain = fetch(&site, "/f", GZIP);
-    reply gzip = fetch_once_compared("/f", "gzip");
-    GIVES(fetch(&site, "/f", GZIP "Range: bytes=7-\r\n"), 206, "789");
-    GIVES(fetch(&site, "/f", GZIP "Range: bytes=7-\r\nIf-Range: %s\r\n", header_of(&gzip, "ETag")), 200, "0123456789");
-    IS(fetch(&site, "/f", GZIP "If-None-Match: %s\r\n", header_of(&plain, "ETag")).status, 304);
-    IS(fetch(&site, "/f", GZIP "If-None-Match: %s\r\n", header_of(&gzip, "ETag")).status, 304);
+    GIVES(fetch(&site, "/f", GZIP "Range: bytes=0-1\r\n"), 206, "\x1f\x8b");
+    reply whole = fetch(&site, "/f", GZIP "Range: bytes=0-0,2-2\r\n");
+    IS(whole.status, 200);
+    SAME(header_of(&whole, "Content-Encoding"), "gzip");
+    SAME(header_of(&whole, "Accept-Ranges"), "bytes");
+    GIVES(fetch(&site, "/f", GZIP "Range: bytes=0-1\r\nIf-Range: %s\r\n", header_of(&whole, "ETag")), 206, "\x1f\x8b");
+    IS(fetch(&site, "/f", GZIP "If-None-Match: %s\r\n", header_of(&whole, "ETag")).status, 304);
+    reply plain = fetch(&site, "/f", "");
+    IS(fetch(&site, "/f", GZIP "If-None-Match: %s\r\n", header_of(&plain, "ETag")).status, 200);
 }
