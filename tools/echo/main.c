@@ -14,6 +14,15 @@ static void on_client(void *arg, gyre_core *core, gyre_stream *client)
         gyre_stream_close(client, NULL, NULL);
 }
 
+/* The group checks its descriptors when the last core is ready, and begins to leave if it has too few. */
+static int announce_when_ready(void *echo, gyre_core *core)
+{
+    gyre_core_ready(core, &(gyre_result){0});
+    if (core->index + 1 == gyre_group_size(core->group) && !gyre_group_leaving(core->group))
+        gyre_server_announce(echo, "gyre-echo is listening on ");
+    return GYRE_CORE_PENDING;
+}
+
 int main(int argc, char **argv)
 {
     bool udp = false;
@@ -34,6 +43,5 @@ int main(int argc, char **argv)
         listen_at_path(echo, path, on_client);
     else
         gyre_server_listen(echo, on_client, NULL);
-    gyre_server_announce(echo, "gyre-echo is listening on ");
-    return gyre_server_run(echo, NULL, NULL, NULL);
+    return gyre_server_run(echo, announce_when_ready, NULL, echo);
 }

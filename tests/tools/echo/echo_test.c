@@ -238,3 +238,24 @@ Test(echo, unix_does_not_remove_its_successor)
     expect_echo(&second, 100);
     OK(stop_program(&second, SIGTERM));
 }
+
+Test(echo, with_few_descriptors_it_announces_itself_only_if_it_can_serve)
+{
+    /* LeakSanitizer needs descriptors of its own when the server exits. */
+    OK(setenv("ASAN_OPTIONS", "detect_leaks=0", 1));
+    for (int limit = 8;; limit++) {
+        char command[512], line[256];
+        snprintf(command, sizeof command, "exec 2>&1; ulimit -n %d && exec %s --port 0 --threads 2", limit,
+                 TOOL("gyre-echo"));
+        program echo = start_program(ARGS("sh", "-c", command));
+        cr_assert_not_null(fgets(line, sizeof line, echo.output));
+        if (strstr(line, "is listening")) {
+            *strchr(line, '\n') = '\0';
+            OK(gyre_address_parse(strrchr(line, ' ') + 1, 0, &echo.address));
+            expect_echo(&echo, 100);
+            OK(stop_program(&echo, SIGTERM));
+            return;
+        }
+        IS(stop_program(&echo, 0), 1);
+    }
+}
