@@ -38,11 +38,11 @@ $(BUILD)/obj/tests/tools/bench/%: private BASE_FLAGS += -iquote tools
 
 # Whether there is a libuv program to build is known only once the peers are in place.
 .PHONY: bench bench-programs bench-built bench-publish
-bench-programs:
+bench-programs: all
 	@tools/bench/peers.sh "$(BENCH_PEERS)" "$(PEERS)"
 	@$(MAKE) bench-built
 
-bench-built: all $(BENCH_OWN) $(BENCH_ADD_ONS) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
+bench-built: $(BENCH_OWN) $(BENCH_ADD_ONS) $(if $(BENCH_LIBUV),$(BUILD)/bench/bench-libuv)
 	@:
 
 bench: bench-programs
