@@ -29,14 +29,6 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
-/* Newer versions of nghttp2 would drop such a field and serve the request without it. */
-static int on_invalid_field(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
-                            nghttp2_rcbuf *value, uint8_t flags, void *arg)
-{
-    (void)session, (void)frame, (void)name, (void)value, (void)flags, (void)arg;
-    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-}
-
 static int start_request(connection *self, const nghttp2_frame_hd *frame)
 {
     gyre__h2_request *request = gyre__h2_end_head(&self->head, !(frame->flags & NGHTTP2_FLAG_END_STREAM));
@@ -133,7 +125,7 @@ static int create_session(connection *self, nghttp2_session_callbacks *callbacks
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, gyre__h2_on_field);
-    nghttp2_session_callbacks_set_on_invalid_header_callback2(callbacks, on_invalid_field);
+    nghttp2_session_callbacks_set_on_invalid_header_callback2(callbacks, gyre__h2_refuse_field);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);

@@ -55,6 +55,13 @@ nghttp2_nv *gyre__h2_put_fields(nghttp2_nv *at, const gyre_http_field *fields, s
     return at;
 }
 
+int gyre__h2_refuse_field(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
+                          nghttp2_rcbuf *value, uint8_t flags, void *arg)
+{
+    (void)session, (void)frame, (void)name, (void)value, (void)flags, (void)arg;
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
 int gyre__h2_send_through(nghttp2_session *session, gyre_stream *stream, gyre__h2_write_fn *write_frame, void *arg)
 {
     while (!gyre__h2_is_full(stream)) {

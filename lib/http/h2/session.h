@@ -39,6 +39,10 @@ static inline nghttp2_nv gyre__h2_field(gyre__span name, gyre__span value)
  */
 nghttp2_nv *gyre__h2_put_fields(nghttp2_nv *at, const gyre_http_field *fields, size_t count);
 
+/** The callback for an invalid field. Without it, newer versions of nghttp2 drop the field and accept its message. */
+int gyre__h2_refuse_field(nghttp2_session *session, const nghttp2_frame *frame, nghttp2_rcbuf *name,
+                          nghttp2_rcbuf *value, uint8_t flags, void *arg);
+
 /**
  * Writes the session's frames to `stream`. It must not be called from one of the session's callbacks. A callback that
  * writes a DATA frame itself returns NGHTTP2_ERR_PAUSE once gyre__h2_is_full().
