@@ -313,16 +313,19 @@ int gyre__promise_accept(const gyre_loop *loop, gyre_promise *self)
 static void run_reaction(gyre_loop *loop, gyre__task *task)
 {
     gyre__reaction *self = GYRE__OWNER(task, gyre__reaction, task);
-    gyre_result result = {.status = self->watch.token->status};
+    gyre_promise *source = self->source;
+    int token_status = self->watch.token->status;
     gyre__watch_stop(&self->watch);
-    if (self->source) {
-        bool is_shared = self->source->holds > 1;
-        if (!is_shared)
-            self->origin = self->source->origin;
-        if (!(is_shared && self->yields && result.status < 0))
-            result = hand_over(self->source);
-        gyre__promise_release(self->source);
+    if (!source || (source->holds > 1 && self->yields && token_status < 0)) {
+        if (source)
+            gyre__promise_release(source);
+        self->fn(loop, self, (gyre_result){.status = token_status});
+        return;
     }
+    if (source->holds == 1)
+        self->origin = source->origin;
+    gyre_result result = hand_over(source);
+    gyre__promise_release(source);
     self->fn(loop, self, result);
 }
 
