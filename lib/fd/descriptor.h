@@ -93,8 +93,7 @@ void gyre__descriptor_await_writable(gyre__writer *writer, void (*resume)(gyre__
 /** @return The lowest of the descriptor numbers that accepted clients and splice pipes must leave free. */
 int gyre__first_reserved_fd(void);
 
-/** @return 0, or -EMFILE if so few descriptors are free that a server on this many loops might never accept a client.
- */
+/** @return 0, or -EMFILE if too few descriptors are free for a server on this many loops to accept a client. */
 int gyre__check_descriptors_for_clients(int listening_fd, unsigned loop_count);
 
 /* close.c */

@@ -102,8 +102,7 @@ static void on_cancelled(gyre_op *op, int status)
     request->transport->want_body(request);
 }
 
-/* A whole body is not kept, nor a piece whose loan a later read has ended. Reads then fail as they do after a cancel.
- */
+/* Only the piece that is still lent can be put back. After any other, later reads fail as they do after a cancel. */
 static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_http_request *request = gyre_stamp_object(handle);

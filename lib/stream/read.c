@@ -187,7 +187,7 @@ static int check_read(const gyre_stream *stream, size_t min_bytes, const gyre_ca
     return stream->abort_status ? stream->abort_status : gyre__cancel_check(gyre__stream_loop(stream), cancel);
 }
 
-/* The ticket is the read's promise. A later read has ended the loan, though its own may be at the same address. */
+/* The ticket is the read's promise. If it does not match, a later read has ended the loan. */
 static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_stream *stream = gyre_stamp_object(handle);

@@ -51,7 +51,7 @@ static gyre_result step(void *arg)
                              .cause = X509_verify_cert_error_string(SSL_get_verify_result(ssl))};
     if (error == SSL_ERROR_ZERO_RETURN)
         return (gyre_result){.status = -ECONNRESET};
-    /* OpenSSL says "wrong version number" of any bytes that are not a TLS record, such as a response in plain HTTP. */
+    /* OpenSSL reports "wrong version number" for any bytes that are not a TLS record, such as plain HTTP. */
     if (ERR_GET_REASON(cause) == SSL_R_WRONG_VERSION_NUMBER)
         return (gyre_result){.status = -EPROTO, .cause = "the peer does not speak TLS"};
     return (gyre_result){.status = -EPROTO, .cause = ERR_reason_error_string(cause)};

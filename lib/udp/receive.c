@@ -261,7 +261,7 @@ static void end_loan(gyre_udp *self)
     self->in.spent = NULL;
 }
 
-/* The ticket is the receive's promise. A later receive has ended the loan. */
+/* The ticket is the receive's promise. If it does not match, a later receive has ended the loan. */
 static bool put_back(void *handle, uint64_t ticket, const gyre_result *result)
 {
     gyre_udp *self = gyre_stamp_object(handle);

@@ -153,14 +153,19 @@ Test(range, slow_readers_hold_few_descriptors_and_little_memory_and_survive_a_tr
     OK(gyre_file_close(file, NULL, NULL));
 }
 
+static void write_past_a_files_end(gyre_stream *stream)
+{
+    write_text_file("short", "text");
+    gyre_file *source = RUN(gyre_file_open, loop, NULL, "short", NULL).file;
+    OK(gyre_write_file(stream, source, 0, 100, NULL, NULL, NULL));
+    OK(gyre_file_close(source, NULL, NULL));
+}
+
 Test(range, a_failure_with_no_callback_reaches_the_read_that_waits_for_the_answer)
 {
     gyre_stream *asker = NULL, *answerer = NULL;
     stream_pair(&asker, &answerer);
-    write_text_file("short", "text");
-    gyre_file *source = RUN(gyre_file_open, loop, NULL, "short", NULL).file;
-    OK(gyre_write_file(asker, source, 0, 100, NULL, NULL, NULL));
-    OK(gyre_file_close(source, NULL, NULL));
+    write_past_a_files_end(asker);
     IS(RUN(gyre_read, asker).status, -ENODATA);
     OK(gyre_write(answerer, "later", 5, NULL, NULL, NULL));
     expect_text(asker, "later");
@@ -172,10 +177,7 @@ Test(range, a_failure_with_no_callback_outlasts_a_read_that_loses_a_race)
 {
     gyre_stream *asker = NULL, *answerer = NULL;
     stream_pair(&asker, &answerer);
-    write_text_file("short", "text");
-    gyre_file *source = RUN(gyre_file_open, loop, NULL, "short", NULL).file;
-    OK(gyre_write_file(asker, source, 0, 100, NULL, NULL, NULL));
-    OK(gyre_file_close(source, NULL, NULL));
+    write_past_a_files_end(asker);
     lose_race(gyre_async(loop, gyre_read, asker));
     IS(RUN_WITH(deadline_in(GYRE_SECOND), gyre_read, asker).status, -ENODATA);
     OK(gyre_stream_close(answerer, NULL, NULL));
