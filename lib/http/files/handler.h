@@ -6,6 +6,7 @@
 #include "http/response.h"
 
 #include <gyre/http_files.h>
+#include <gyre/sync.h>
 
 /** The state behind a gyre_http_files. Requests that wait, listings and cache entries retain it. */
 typedef struct gyre__http_files {
@@ -21,10 +22,10 @@ typedef struct gyre__http_files {
     gyre__http_root root;
     int socket_queries; /* For downloads: see peer.h. */
     size_t admitted;
-    gyre__table connections;   /* Those that have an admitted request: see admission.h. */
-    gyre__list compressions;   /* Files that wait to be compressed. The first one is in progress. */
-    uint64_t compared_sizes;   /* A bit for each size class in which a precompressed file is being compared. */
-    gyre_http_field headers[]; /* The texts of all options follow them. */
+    gyre__table connections;        /* Those that have an admitted request: see admission.h. */
+    gyre__list compressions;        /* Files that wait to be compressed. The first one is in progress. */
+    gyre_semaphore comparisons[64]; /* Large precompressed files take turns here, by the highest bit of their size. */
+    gyre_http_field headers[];      /* The texts of all options follow them. */
 } gyre__http_files;
 
 /** @return The state of an open handler on this thread, or NULL. */

@@ -34,6 +34,7 @@ typedef struct job {
     void *arg;
     uint64_t key, waited_ns;
     bool has_claim;
+    gyre_result turn; /* Owns a permit from the handler's `comparisons`, once a large file has its turn. */
     input *reading;
 
     /* The pool uses only these, and not their entries. */
@@ -91,16 +92,6 @@ static gyre_result compare_pieces(void *arg)
     return (gyre_result){0};
 }
 
-/*
- * A decoder holds up to 16 MiB from one piece to the next. So among large files whose sizes have the same highest bit,
- * a handler compares one at a time. @return That bit, or 0 for a small file.
- */
-static uint64_t size_class(const job *self)
-{
-    uint64_t size = self->pair.source->content->version.size;
-    return size > PIECE_BYTES ? UINT64_C(1) << (63 - __builtin_clzll(size)) : 0;
-}
-
 static uint64_t key_of(const gyre__http_content *content)
 {
     return gyre__hash_bytes(content->tag, sizeof content->tag) ^ content->version.device;
@@ -110,10 +101,9 @@ static uint64_t key_of(const gyre__http_content *content)
 static void finish(job *self)
 {
     gyre__http_files *files = self->pair.files;
-    if (self->has_claim) {
+    if (self->has_claim)
         gyre__http_store_remember_match(files->cache.store, self->key, self->match);
-        files->compared_sizes &= ~size_class(self);
-    }
+    gyre_result_release(&self->turn);
     self->pair.compressed->source_key = key_of(self->pair.source->content);
     self->pair.compressed->match = (uint8_t)self->match;
     free_decoder(self);
@@ -124,12 +114,15 @@ static void finish(job *self)
     ended.fn(ended.arg);
 }
 
-static bool start_step(job *self);
+static bool start_step(job *self, bool is_claimed);
 
+/* Even a job that has failed looks for another job's result, since it would otherwise erase that when it finishes. */
 static void on_step(void *arg, const gyre_result *result)
 {
     job *self = arg;
-    if (result->status < 0 || self->match || !start_step(self))
+    bool is_claimed = false;
+    self->match = self->match ?: gyre__http_store_recall_match(self->pair.files->cache.store, self->key, &is_claimed);
+    if (result->status < 0 || self->match || !start_step(self, is_claimed))
         finish(self);
 }
 
@@ -157,24 +150,40 @@ static int poll_later(job *self)
     return gyre_sleep(self->request->loop, delay_ns, gyre_http_token(self->request), on_step, self);
 }
 
+static void on_turn(void *arg, const gyre_result *result)
+{
+    ((job *)arg)->turn = *result;
+    on_step(arg, result);
+}
+
+/*
+ * A decoder holds up to 16 MiB from one piece to the next. So among large files whose sizes have the same highest bit,
+ * a handler compares one at a time.
+ */
+static int wait_for_turn(job *self, uint64_t size)
+{
+    gyre_semaphore *turns = &self->pair.files->comparisons[63 - __builtin_clzll(size)];
+    return gyre_semaphore_acquire(self->request->loop, turns, gyre_http_token(self->request), on_turn, self);
+}
+
 /*
  * A comparison goes on if its client leaves, or else one that outlasts the clients' timeouts would never end.
  *
  * @return Whether a callback will come.
  */
-static bool start_step(job *self)
+static bool start_step(job *self, bool is_claimed)
 {
     gyre__http_files *files = self->pair.files;
     gyre_cancel *stop = self->request->options->stop;
-    bool is_claimed = false;
-    self->match = gyre__http_store_recall_match(files->cache.store, self->key, &is_claimed);
-    if (self->match || gyre_cancel_status(stop) < 0 || !gyre_handle_is_open(gyre_handle_of(files)))
+    if (gyre_cancel_status(stop) < 0 || !gyre_handle_is_open(gyre_handle_of(files)))
         return false;
-    if (!self->has_claim && (is_claimed || files->compared_sizes & size_class(self)))
+    if (!self->has_claim && is_claimed)
         return poll_later(self) == 0;
     self->has_claim = true;
-    files->compared_sizes |= size_class(self);
     gyre__http_store_remember_match(files->cache.store, self->key, GYRE__HTTP_CLAIMED);
+    uint64_t size = self->pair.source->content->version.size;
+    if (size > PIECE_BYTES && !self->turn.release)
+        return wait_for_turn(self, size) == 0;
     if (needs_piece(&self->source))
         return read_piece(self, &self->source, stop) == 0;
     if (needs_piece(&self->compressed))

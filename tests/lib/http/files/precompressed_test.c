@@ -193,6 +193,27 @@ Test(precompressed, only_large_files_of_similar_size_take_turns)
         expect_reply(clients[i], "gzip");
 }
 
+Test(precompressed, turns_go_in_the_order_of_the_requests_and_skip_a_client_that_has_left)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    SHELL("cd www && for i in $(seq 0 7); do cp a $i && cp a.gz $i.gz; done");
+    gyre_stream *clients[7];
+    for (int i = 0; i < 7; i++)
+        clients[i] = ask(new_client(), (char[]){'/', "0123456"[i], 0}, 1);
+    gyre_stream *leaving = ask(dial(&site), "/7", 1);
+    OK(gyre_stream_abort(leaving));
+    OK(gyre_stream_close(leaving, NULL, NULL));
+    gyre_stream *last = ask(new_client(), "/a", 1);
+    release_pool();
+    expect_reply(last, "gzip");
+    uint64_t jobs = jobs_done();
+    for (int i = 0; i < 7; i++)
+        expect_reply(clients[i], "gzip");
+    IS(jobs_done(), jobs);
+    expect_coding("/7", "gzip", "gzip");
+    cr_assert_gt(jobs_done(), jobs);
+}
+
 Test(precompressed, a_comparison_outlasts_the_clients_that_leave)
 {
     serve_with_a_busy_pool((gyre_http_files_options){.no_cache = true});
