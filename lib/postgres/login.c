@@ -1,10 +1,12 @@
 #include "postgres/login.h"
 
 #include <poll.h>
+#include <stdbool.h>
 #include <string.h>
 
 enum {
-    SILENCE_MS = 1000
+    SILENCE_MS = 1000,
+    INT_DIGITS = 9, /* Any number of this length fits in an int. */
 };
 
 /*
@@ -30,8 +32,9 @@ static const char *find(const PQconninfoOption *settings, const char *name)
 }
 
 /* Each entry overrides those before it. The keep-alives find a server that has vanished. */
-static PGconn *start_connecting(const char *conninfo, const PQconninfoOption *settings)
+static PGconn *start_connecting(const char *conninfo)
 {
+    PQconninfoOption *settings = read_settings(conninfo);
     const char *names[] = {"connect_timeout",
                            "client_encoding",
                            "keepalives_idle",
@@ -46,7 +49,9 @@ static PGconn *start_connecting(const char *conninfo, const PQconninfoOption *se
                             find(settings, "keepalives_count") ?: "3",
                             conninfo,
                             NULL};
-    return PQconnectStartParams(names, values, 1);
+    PGconn *connection = PQconnectStartParams(names, values, 1);
+    PQconninfoFree(settings);
+    return connection;
 }
 
 static void ignore_notice(void *arg, const char *message)
@@ -70,17 +75,26 @@ static void finish_connecting(PGconn *connection)
     }
 }
 
+/* @return Whether the timeout is a number that libpq is sure to accept. */
+static bool has_plain_timeout(PGconn *connection)
+{
+    PQconninfoOption *settings = PQconninfo(connection);
+    const char *timeout = find(settings, "connect_timeout");
+    bool is_plain = timeout && strlen(timeout) <= INT_DIGITS && !timeout[strspn(timeout, "0123456789")];
+    PQconninfoFree(settings);
+    return is_plain;
+}
+
 /* PQconnectPoll() does not read connect_timeout. PQreset() reports a mistake such as "10s" in it. */
 PGconn *gyre__postgres_log_in(const char *conninfo)
 {
-    PQconninfoOption *settings = read_settings(conninfo);
-    const char *timeout = find(settings, "connect_timeout") ?: "";
-    PGconn *connection = start_connecting(conninfo, settings);
+    PGconn *connection = start_connecting(conninfo);
+    if (PQstatus(connection) == CONNECTION_BAD)
+        return connection;
     PQsetNoticeProcessor(connection, ignore_notice, NULL);
-    if (PQstatus(connection) != CONNECTION_BAD && timeout[strspn(timeout, "0123456789")])
-        PQreset(connection);
-    else if (PQstatus(connection) != CONNECTION_BAD)
+    if (has_plain_timeout(connection))
         finish_connecting(connection);
-    PQconninfoFree(settings);
+    else
+        PQreset(connection);
     return connection;
 }

@@ -262,6 +262,17 @@ Test(query, a_mistaken_timeout_is_named_even_if_the_server_is_quick_or_a_service
     }
 }
 
+Test(query, an_empty_or_overlong_timeout_is_named_even_if_the_server_is_quick)
+{
+    for (const char *const *way = ARGS("connect_timeout=''", "connect_timeout=10000000000"); *way; way++) {
+        gyre_result refused = log_in_with(*way);
+        cr_assert(refused.status < 0 && strstr(gyre_postgres_error(&refused), "connect_timeout"), "%s", *way);
+        expect_result(refused, -ECONNREFUSED, "");
+    }
+    OK(setenv("PGCONNECT_TIMEOUT", "", 1));
+    expect_result(log_in_with(""), 0, "1");
+}
+
 Test(query, a_url_may_have_white_space_around_it_and_capitals_in_its_scheme_but_no_other_scheme)
 {
     char text[200];
