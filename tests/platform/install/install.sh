@@ -146,6 +146,25 @@ each_library_links_shared_and_static_by_pkg_config() {
     expect_echo "$scratch/a.out" 127.0.0.1:0
 }
 
+# The array begins in the stack of the fiber that sleeps, two stacks' sizes below its own.
+a_frame_larger_than_a_fibers_stack_crashes_and_reaches_no_other_fiber() {
+    cat >"$scratch/frame.c" <<'END'
+#include <gyre.h>
+#include <string.h>
+static void rest(void *arg) { (void)arg; gyre_fiber_sleep(GYRE_MILLISECOND); }
+static void overflow(void *text) { char array[550000]; strcpy(array, text); }
+int main(int argc, char **argv) {
+    gyre_loop *loop;
+    return gyre_loop_create(NULL, &loop) || gyre_fiber_spawn(loop, rest, NULL, NULL, NULL, NULL) ||
+           gyre_fiber_spawn(loop, overflow, argv[argc - 1], NULL, NULL, NULL) || gyre_loop_run(loop);
+}
+END
+    compile cc gyre "$scratch/frame.c" -o "$scratch/a.out"
+    ended=0
+    LD_LIBRARY_PATH=$prefix/lib prlimit --core=0 "$scratch/a.out" || ended=$?
+    [ $ended = 139 ]
+}
+
 # The C start-up files are left out, since Debian's claim nothing and would hide what gyre's objects claim.
 a_hardened_build_claims_no_shadow_stack() {
     case $(uname -m) in
@@ -278,6 +297,7 @@ run_checks the_tarball_installs_a_working_server_and_library \
     the_libraries_export_exactly_what_the_headers_declare \
     the_archives_define_no_name_that_a_program_might \
     each_library_links_shared_and_static_by_pkg_config \
+    a_frame_larger_than_a_fibers_stack_crashes_and_reaches_no_other_fiber \
     a_hardened_build_claims_no_shadow_stack \
     each_header_compiles_alone_as_c11_and_as_cpp \
     every_function_and_both_macro_styles_work_from_cpp \
