@@ -28,7 +28,7 @@ typedef struct gyre_web_options {
      * Sets up a core. It runs as a fiber, so it can await, and on one core after another. What it stores in
      * `core->user`, a handler finds in `gyre_core_self()->user`. No request is served until every core has started.
      *
-     * @return 0, or an error, which ends the server.
+     * @return 0, or a negative errno. Anything but 0 ends the server.
      */
     int (*start)(void *arg, gyre_core *core);
 

@@ -163,10 +163,12 @@ static void run_start(void *arg)
     web_core *own = arg;
     const gyre_web_options *options = &own->web->settings.options;
     int status = options->start ? options->start(options->arg, own->core) : 0;
-    own->started = status >= 0;
+    own->started = status == 0;
+    if (status > 0)
+        gyre_command_warn("the program's start function returned %d, which is neither 0 nor a negative errno", status);
     if (status < 0 && gyre_cancel_status(own->core->stopping) == 0)
         gyre_command_warn("the program's start function failed on core %u", own->core->index);
-    gyre_fiber_set_result((gyre_result){.status = own->started ? 0 : status});
+    gyre_fiber_set_result((gyre_result){.status = status > 0 ? -EINVAL : status});
 }
 
 static void on_started(void *arg, const gyre_result *result)

@@ -28,6 +28,14 @@ Test(web, a_failed_start_is_never_announced_and_only_started_cores_finish)
                      "web-app: finish 0\nweb-app: stopped: Invalid cross-device link\n");
 }
 
+Test(web, a_start_that_returns_a_positive_number_has_failed)
+{
+    transcript run = run_shell("timeout 20 " APP "--failing-core 0 --positive-failure");
+    IS(run.status, 1);
+    SAME(run.output, "");
+    HAS(run.errors, "start function returned 18, which is neither 0 nor a negative errno\n");
+}
+
 Test(web, a_signal_cancels_a_start_that_waits)
 {
     program server = start_program(ARGS("sh", "-c", ("exec " APP "--start-ms 1000000 2>errors")));

@@ -9,7 +9,7 @@
 
 static const char *words[3], *locale;
 static unsigned failing_core = GYRE_GROUP_LIMIT, start_ms = 5;
-static bool conflict;
+static bool conflict, positive_failure;
 static unsigned started;
 static gyre_http_router *inner;
 
@@ -90,7 +90,7 @@ static int start(void *arg, gyre_core *core)
     gyre_command_warn("start %u", core->index);
     int status = gyre_fiber_sleep(start_ms * GYRE_MILLISECOND);
     if (status < 0 || core->index == failing_core)
-        return status ?: -EXDEV;
+        return status ?: positive_failure ? EXDEV : -EXDEV;
     started = before + 1;
     char *text = NULL;
     if (asprintf(&text, "%s %u %s %s", (const char *)arg, before, words[0] ?: "-", words[1] ?: "-") < 0)
@@ -112,6 +112,7 @@ int main(int argc, char **argv)
         {"word", .texts = words, .max = 2},
         {"locale", .text = &locale},
         {"failing-core", .number = &failing_core},
+        {"positive-failure", .on = &positive_failure},
         {"start-ms", .number = &start_ms},
         {getenv("FLAG") ?: "conflict", .on = &conflict},
         {0},
