@@ -41,7 +41,7 @@ typedef struct gyre_command {
 
 /**
  * Reads the arguments. It exits with 0 after --help and --version, with 2 after a bad argument, and with 1 if two flags
- * have one name or there are more than 128.
+ * have one name or there are more than 128. A value that begins with two dashes must be written as `--flag=--value`.
  */
 void gyre_command_parse(const gyre_command *command, int argc, char **argv);
 

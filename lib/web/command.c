@@ -140,7 +140,10 @@ static void read_flags(flag_set *set, int argc, char **argv, bool *help)
                                      FIRST_FLAG_CODE + (int)i};
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (code >= FIRST_FLAG_CODE)
+        if (code >= FIRST_FLAG_CODE && optarg == argv[optind - 1] && strncmp(argv[optind - 1], "--", 2) == 0)
+            gyre_command_fail(GYRE_EXIT_BAD_ARGUMENT, "--%s needs a value before '%s'",
+                              flags[code - FIRST_FLAG_CODE]->name, optarg);
+        else if (code >= FIRST_FLAG_CODE)
             set_flag(flags[code - FIRST_FLAG_CODE], set->uses[code - FIRST_FLAG_CODE]++, optarg);
         else if (code == 'h')
             *help = true;

@@ -59,6 +59,16 @@ Test(web, mistakes_in_routes_and_flags_are_named)
     HAS(run_shell(APP "--help").output, "[OPTION]...\n\n  --word VALUE");
 }
 
+Test(web, a_flag_is_not_taken_for_the_value_of_the_one_before_it)
+{
+    transcript run = run_shell("timeout 20 " APP "--log --proxy-protocol");
+    IS(run.status, 2);
+    SAME(run.errors, "web-app: --log needs a value before '--proxy-protocol'\n");
+    program server = START("--word=--a --word -b 2>errors");
+    GIVES(fetch(&server.address, "/x", ""), 200, "core 0 --a -b");
+    OK(stop_program(&server, SIGTERM));
+}
+
 Test(web, health_and_metrics_bypass_the_wrappers)
 {
     program server = START("--metrics /metrics 2>errors");
