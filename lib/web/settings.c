@@ -1,12 +1,14 @@
 #include "web/settings.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
     DEFAULT_PORT = 8080,
     PROXY_HEADER_SECONDS = 5,
     DAY_SECONDS = 86400,
+    SECONDS_TEXT_BYTES = 16,
 };
 
 /* Requests are matched by their decoded path, from which these parts are gone. */
@@ -37,6 +39,13 @@ static void set_timeouts(gyre_http_server_options *http, unsigned idle_seconds, 
         http->head_timeout_ns = http->body_timeout_ns = http->send_timeout_ns = timeout_seconds * GYRE_SECOND;
 }
 
+/* Describes a timeout of the program's options, in which 0 stands for the HTTP server's default. */
+static const char *in_seconds(uint64_t timeout_ns, const char *usual, char text[SECONDS_TEXT_BYTES])
+{
+    snprintf(text, SECONDS_TEXT_BYTES, "%g", (double)timeout_ns / GYRE_SECOND);
+    return timeout_ns == 0 ? usual : timeout_ns == UINT64_MAX ? "no limit" : text;
+}
+
 gyre_server *gyre__web_read_arguments(gyre__web_settings *self, int argc, char **argv)
 {
     gyre_web_options *options = &self->options;
@@ -44,11 +53,15 @@ gyre_server *gyre__web_read_arguments(gyre__web_settings *self, int argc, char *
     unsigned timeout_seconds = 0;
     bool proxy_protocol = false;
     self->redirect_port = UINT_MAX;
+    char idle_help[80], timeout_help[96], texts[2][SECONDS_TEXT_BYTES];
+    snprintf(idle_help, sizeof idle_help, "time that an idle connection is kept (%s)",
+             in_seconds(options->http.idle_timeout_ns, "75", texts[0]));
+    snprintf(timeout_help, sizeof timeout_help, "time for a request's head (%s), or a stalled client (%s)",
+             in_seconds(options->http.head_timeout_ns, "30", texts[0]),
+             in_seconds(options->http.send_timeout_ns, "60", texts[1]));
     const gyre_flag flags[] = {
-        {"idle", "SECONDS", "time that an idle connection is kept (75)", .number = &idle_seconds, .min = 1,
-         DAY_SECONDS},
-        {"timeout", "SECONDS", "time for a request's head (30), or a stalled client (60)", .number = &timeout_seconds,
-         .min = 1, DAY_SECONDS},
+        {"idle", "SECONDS", idle_help, .number = &idle_seconds, .min = 1, DAY_SECONDS},
+        {"timeout", "SECONDS", timeout_help, .number = &timeout_seconds, .min = 1, DAY_SECONDS},
         {"log", "FILE", "access log, reopened on SIGHUP; - for standard output", .text = &self->log_path},
         {"tls-cert", "FILE", "serve HTTPS with this PEM certificate chain", .text = &self->tls.certificate_file},
         {"tls-key", "FILE", "its PEM key, unless that is in the same file", .text = &self->tls.key_file},

@@ -69,6 +69,13 @@ Test(web, a_flag_is_not_taken_for_the_value_of_the_one_before_it)
     OK(stop_program(&server, SIGTERM));
 }
 
+Test(web, help_shows_the_defaults_that_the_program_has_set)
+{
+    const char *help = run_shell(APP "--help").output;
+    HAS(help, "is kept (no limit)\n");
+    HAS(help, "head (90.5), or a stalled client (60)\n");
+}
+
 Test(web, health_and_metrics_bypass_the_wrappers)
 {
     program server = START("--metrics /metrics 2>errors");

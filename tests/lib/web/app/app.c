@@ -126,6 +126,7 @@ int main(int argc, char **argv)
         .finish = finish,
         .command.flags = flags,
         .health_path = "/health",
+        .http = {.idle_timeout_ns = UINT64_MAX, .head_timeout_ns = 90500 * GYRE_MILLISECOND},
     };
     const gyre_http_route inner_routes[] = {{"/inner/a", .handler = say_core}, {0}};
     if (gyre_http_router_create(inner_routes, NULL, NULL, &inner) < 0)
