@@ -93,10 +93,12 @@ typedef struct gyre__exchange_owner {
 /** A request's body, of which one piece at a time is on its way. */
 typedef struct gyre__upload {
     gyre__span piece, trailers; /* The trailers are lines that each end in CRLF. */
+    gyre__span kept;            /* A copy of the pieces that have left, which a retry sends before `piece`. */
     uint64_t unsent_bytes;      /* After `piece`, or GYRE_HTTP_UNKNOWN_SIZE. */
     bool pending, last;
     bool streamed; /* The owner supplies the pieces. */
-    bool spent;    /* A piece was returned to the owner, so the request cannot be retried. */
+    bool spent;    /* A piece has left and is not in `kept`, so the request cannot be retried. */
+    bool ended;    /* The owner knows that the last piece has left. */
 } gyre__upload;
 
 /** The state of a request's operation. */

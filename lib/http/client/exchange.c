@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 enum {
-    SKIPPED_LIMIT_BYTES = 64 << 10 /* Reading this much of a redirect's body costs less than a new connection. */
+    SKIPPED_LIMIT_BYTES = 64 << 10, /* Reading this much of a redirect's body costs less than a new connection. */
+    KEPT_LIMIT_BYTES = 64 << 10,    /* This is the first window of an HTTP/2 stream, unless the server sets another. */
 };
 
 static void free_parts(gyre__exchange *self)
@@ -20,6 +21,7 @@ static void free_parts(gyre__exchange *self)
     free(self->url);
     free(self->next_url);
     gyre_memory_free(self->client->loop, self->head.data);
+    gyre_memory_free(self->client->loop, self->upload.kept.data);
     self->client->pending_count--;
     gyre_handle_release(self->client);
 }
@@ -52,7 +54,7 @@ static void leave_carrier(gyre__exchange *self)
 {
     self->carrier = NULL;
     self->wanted = true;
-    self->upload.pending |= !self->upload.streamed;
+    self->upload.pending |= self->upload.last;
 }
 
 /* The kernel may have received a close that the loop has not yet seen. */
@@ -205,12 +207,37 @@ int gyre__exchange_send(gyre__exchange *self, gyre__span piece, bool last)
     return 0;
 }
 
+/* Adds the piece that has left to `kept`. @return false if no retry can follow. */
+static bool keep_piece(gyre__exchange *self)
+{
+    gyre__upload *upload = &self->upload;
+    size_t size = upload->kept.size + upload->piece.size;
+    if (self->parser.begun || size > KEPT_LIMIT_BYTES || (!self->idempotent && self->route.protocol == GYRE_HTTP_1))
+        return false;
+    if (size > gyre_memory_size(upload->kept.data)) {
+        char *grown = gyre_memory_alloc(self->client->loop, gyre__min(2 * size, KEPT_LIMIT_BYTES));
+        if (!grown)
+            return false;
+        if (upload->kept.size > 0)
+            gyre__put_span(grown, upload->kept);
+        gyre_memory_free(self->client->loop, upload->kept.data);
+        upload->kept.data = grown;
+    }
+    if (upload->piece.size > 0)
+        gyre__put_span((char *)upload->kept.data + upload->kept.size, upload->piece);
+    upload->kept.size = size;
+    return true;
+}
+
 void gyre__exchange_sent(gyre__exchange *self)
 {
-    self->upload.pending = false;
-    if (!self->upload.streamed)
+    gyre__upload *upload = &self->upload;
+    upload->pending = false;
+    if (!upload->streamed || upload->ended)
         return;
-    self->upload.spent = true;
+    upload->spent = upload->spent || !keep_piece(self);
+    upload->piece.size = 0;
+    upload->ended = upload->last;
     note_progress(self);
     self->owner->sent(self);
 }

@@ -22,7 +22,7 @@ typedef struct connection {
     bool head_sent;
     bool writes_piece; /* The pending write has a piece of the body. */
     bool takes_body;   /* No write has failed, and the exchange has not been given up. */
-    char size_line[GYRE__NUMBER_BYTES];
+    char kept_size_line[GYRE__NUMBER_BYTES], size_line[GYRE__NUMBER_BYTES];
 } connection;
 
 static void on_read(void *arg, const gyre_result *result);
@@ -252,14 +252,13 @@ static struct iovec *add(struct iovec *at, gyre__span text)
     return at + (text.size > 0);
 }
 
-static struct iovec *add_chunk(connection *self, struct iovec *at, const gyre__upload *upload)
+/* A chunk's size is written to `size_line`. */
+static struct iovec *add_content(struct iovec *at, const gyre__upload *upload, gyre__span content, char *size_line)
 {
-    if (upload->piece.size > 0) {
-        const char *end = gyre__put(gyre__put_hex(self->size_line, upload->piece.size), "\r\n");
-        at = add(at, (gyre__span){self->size_line, (size_t)(end - self->size_line)});
-        at = add(add(at, upload->piece), gyre__span_of("\r\n"));
-    }
-    return upload->last ? add(add(add(at, gyre__span_of("0\r\n")), upload->trailers), gyre__span_of("\r\n")) : at;
+    if (upload->unsent_bytes != GYRE_HTTP_UNKNOWN_SIZE || content.size == 0)
+        return add(at, content);
+    const char *end = gyre__put(gyre__put_hex(size_line, content.size), "\r\n");
+    return add(add(add(at, (gyre__span){size_line, (size_t)(end - size_line)}), content), gyre__span_of("\r\n"));
 }
 
 static void send_pending(connection *self)
@@ -267,10 +266,13 @@ static void send_pending(connection *self)
     const gyre__upload *upload = &self->exchange->upload;
     if (self->writing || !self->takes_body || (self->head_sent && !upload->pending))
         return;
-    struct iovec pieces[8];
-    struct iovec *end = self->head_sent ? pieces : add(pieces, self->exchange->head);
+    struct iovec pieces[10], *end = pieces;
+    if (!self->head_sent)
+        end = add_content(add(end, self->exchange->head), upload, upload->kept, self->kept_size_line);
     if (upload->pending)
-        end = upload->unsent_bytes == GYRE_HTTP_UNKNOWN_SIZE ? add_chunk(self, end, upload) : add(end, upload->piece);
+        end = add_content(end, upload, upload->piece, self->size_line);
+    if (upload->pending && upload->last && upload->unsent_bytes == GYRE_HTTP_UNKNOWN_SIZE)
+        end = add(add(add(end, gyre__span_of("0\r\n")), upload->trailers), gyre__span_of("\r\n"));
     int status = gyre_writev(self->stream, pieces, (size_t)(end - pieces), NULL, on_written, self);
     self->head_sent = true;
     self->writes_piece = upload->pending;

@@ -38,6 +38,7 @@ typedef struct gyre__client_stream {
     gyre__exchange *exchange;
     int32_t id;
     uint64_t first_read_count;
+    gyre__span resent; /* What is left to send of the pieces that an earlier attempt sent. */
     size_t piece_offset;
     void *input;
     size_t input_bytes, input_capacity;

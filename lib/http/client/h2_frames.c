@@ -248,6 +248,12 @@ static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *buffer, 
     (void)source;
     (void)arg;
     gyre__client_stream *stream = live_stream(session, id);
+    if (stream && stream->resent.size > 0) {
+        size = gyre__min(size, stream->resent.size);
+        memcpy(buffer, stream->resent.data, size);
+        stream->resent = (gyre__span){stream->resent.data + size, stream->resent.size - size};
+        return (ssize_t)size;
+    }
     if (!stream || !stream->exchange->upload.pending || stream->piece_sent)
         return NGHTTP2_ERR_DEFERRED;
     const gyre__upload *upload = &stream->exchange->upload;
@@ -283,6 +289,7 @@ int gyre__client_stream_submit(gyre__client_stream *stream)
     size_t count = (size_t)(put_fields(fields + PSEUDO_FIELD_COUNT, lines, &fields[2]) - fields);
     bool has_body = exchange->upload.streamed || exchange->upload.piece.size > 0;
     stream->piece_sent = !has_body;
+    stream->resent = exchange->upload.kept;
     nghttp2_data_provider body = {.read_callback = read_body};
     stream->id =
         nghttp2_submit_request(stream->connection->session, NULL, fields, count, has_body ? &body : NULL, stream);

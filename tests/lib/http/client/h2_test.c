@@ -28,6 +28,8 @@ static void send_frame(gyre_stream *peer, uint8_t type, uint8_t flags, uint8_t i
     OK(RUN(gyre_write, peer, payload, size).status);
 }
 
+static char last_payload[16]; /* The start of the last frame that was heard. */
+
 /* Skips frames up to one of this type on a stream. @return That stream. */
 static uint8_t hear_frame(gyre_stream *peer, uint8_t type)
 {
@@ -38,7 +40,9 @@ static uint8_t hear_frame(gyre_stream *peer, uint8_t type)
         memcpy(head, in.data, sizeof head);
         size_t size = sizeof head + (size_t)(head[1] << 8 | head[2]);
         OK(gyre_stream_unread(peer, in.count));
-        OK(gyre_stream_unread(peer, RUN(gyre_read_at_least, peer, size).count - size));
+        in = RUN(gyre_read_at_least, peer, size);
+        snprintf(last_payload, sizeof last_payload, "%.*s", (int)(size - sizeof head), (char *)in.data + sizeof head);
+        OK(gyre_stream_unread(peer, in.count - size));
         if (head[3] == type && head[8] != 0)
             return head[8];
     }
@@ -139,6 +143,27 @@ Test(client_h2, a_refused_stream_is_sent_again_a_few_times_and_another_reset_is_
     for (int i = 0; i < 9; i++)
         SEND(peer, RST_STREAM, 0, hear_frame(peer, DATA), "\0\0\0\7");
     FAILS(wait_for(&pending), -ECONNREFUSED, "without processing");
+}
+
+Test(client_h2, a_refused_request_sends_its_streamed_body_again_from_the_start)
+{
+    gyre_stream *stream = OPEN(.method = "POST", .body_bytes = 4, .protocol = GYRE_HTTP_2), *peer = greet();
+    say(stream, "ab");
+    IS(hear_frame(peer, DATA), 1);
+    SEND(peer, RST_STREAM, 0, 1, "\0\0\0\7");
+    IS(hear_frame(peer, DATA), 3);
+    SAME(last_payload, "ab");
+    say(stream, "cd");
+    IS(hear_frame(peer, DATA), 3);
+    SAME(last_payload, "cd");
+    SEND(peer, GOAWAY, 0, 0, "\0\0\0\1\0\0\0\0");
+    peer = greet();
+    IS(hear_frame(peer, DATA), 1);
+    SAME(last_payload, "abcd");
+    answer(peer, hear_frame(peer, DATA));
+    SAME(last_payload, "");
+    expect_text(stream, "fine");
+    OK(close_stream(stream));
 }
 
 Test(client_h2, a_goaway_that_leaves_nothing_out_does_not_excuse_a_refusal)

@@ -134,14 +134,39 @@ Test(streaming, a_refusal_fails_the_writes_and_can_still_be_read)
     close_stream(stream);
 }
 
-Test(streaming, a_body_that_has_been_handed_back_is_not_sent_again)
+Test(streaming, a_short_body_is_sent_again_from_its_start)
 {
     gyre_stream *stream = OPEN(0);
     gyre_stream *peer = answer_with(pick_up(), FINE);
     expect_text(stream, "fine");
     OK(close_stream(stream));
-    stream = OPEN(.method = "PUT", .body_bytes = 8);
-    say(stream, "half");
+    for (int ended = 0; ended < 2; ended++) {
+        stream = OPEN(.method = "PUT", .body_bytes = GYRE_HTTP_UNKNOWN_SIZE);
+        OK(gyre_http_stream_add_trailer(stream, "Sum", "1"));
+        say(stream, "a");
+        say(stream, "bcd");
+        if (ended)
+            OK(RUN(gyre_shutdown, stream).status);
+        hang_up(peer);
+        hear_request(peer = pick_up());
+        expect_text(peer, "4\r\nabcd\r\n");
+        OK(RUN(gyre_shutdown, stream).status);
+        expect_text(peer, "0\r\nSum: 1\r\n\r\n");
+        say(peer, FINE);
+        expect_text(stream, "fine");
+        OK(close_stream(stream));
+    }
+}
+
+Test(streaming, a_body_that_is_too_long_to_keep_is_not_sent_again)
+{
+    static char block[(64 << 10) + 1];
+    gyre_stream *stream = OPEN(0);
+    gyre_stream *peer = answer_with(pick_up(), FINE);
+    expect_text(stream, "fine");
+    OK(close_stream(stream));
+    stream = OPEN(.method = "PUT", .body_bytes = 2 * sizeof block);
+    OK(RUN(gyre_write, stream, block, sizeof block).status);
     hang_up(peer);
     FAILS(RUN(gyre_http_stream_head, stream), -ECONNRESET, "without an answer");
     expect_no_connection();
