@@ -78,7 +78,7 @@ static int set_up_client(gyre__tls_config *self, const gyre_tls_options *options
     SSL_CTX_set_verify(openssl, options->trust_any_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     if (SSL_CTX_set_alpn_protos(openssl, self->protocols, self->protocols_bytes) != 0)
         return -ENOMEM;
-    return options->trust_file || options->trust_any_server ? 0 : gyre__trust_load_system(openssl, problem);
+    return options->trust_file || options->trust_any_server ? 0 : gyre__trust_load_system(self, problem);
 }
 
 /* The files are read in the order of the context's `paths`, on which the fingerprint depends. */

@@ -268,11 +268,23 @@ static int read_directories(const char *list, const char *bundle, STACK_OF(X509)
     return status;
 }
 
+/* An empty file, such as /dev/null, is how a user asks for the directories alone. */
+static const char *explain_unused_file(ssize_t size, const STACK_OF(X509) * authorities)
+{
+    if (size < 0)
+        return "the certificate's issuer is not trusted, and the file that SSL_CERT_FILE names is missing or "
+               "unreadable";
+    if (size > 0 && sk_X509_num(authorities) == 0)
+        return "the certificate's issuer is not trusted, and the file that SSL_CERT_FILE names holds no PEM "
+               "certificate; convert it if it is DER, PKCS #12 or UTF-16";
+    return NULL;
+}
+
 /*
- * SSL_CTX_set_default_verify_paths() would leave the directories to be read during handshakes, on a loop. A missing
- * bundle is not an error. A damaged one is an error only if the user has named it.
+ * SSL_CTX_set_default_verify_paths() would leave the directories to be read during handshakes, on a loop. As in
+ * OpenSSL, a missing bundle is not an error. A damaged one is an error only if the user has named it.
  */
-int gyre__trust_load_system(SSL_CTX *openssl, gyre_tls_problem *problem)
+int gyre__trust_load_system(gyre__tls_config *config, gyre_tls_problem *problem)
 {
     const char *named = secure_getenv(X509_get_default_cert_file_env());
     const char *path = named ?: X509_get_default_cert_file();
@@ -282,10 +294,12 @@ int gyre__trust_load_system(SSL_CTX *openssl, gyre_tls_problem *problem)
     ssize_t size = authorities ? read_text(path, &bundle, NULL) : -ENOMEM;
     int status = size < 0 ? complain_of_file(problem, (int)size, path)
                           : gyre__pem_parse(path, bundle, (size_t)size, problem, authorities, NULL);
+    if (named && *named)
+        config->distrust_cause = explain_unused_file(size, authorities);
     if (!gyre__is_shortage(status) && !(named && (status == -EINVAL || status == -EFBIG)))
         status = read_directories(directories, status == 0 && bundle ? bundle : "", authorities);
     if (status == 0)
-        status = trust_all(openssl, authorities);
+        status = trust_all(config->openssl, authorities);
     free(bundle);
     sk_X509_pop_free(authorities, X509_free);
     return status;

@@ -36,10 +36,19 @@ static void succeed(handshake *self)
     gyre_op_complete(self->op, gyre_result_of_stream(tls->stream));
 }
 
+static const char *explain_rejection(const gyre__tls *tls)
+{
+    long code = SSL_get_verify_result(tls->ssl);
+    bool lacks_issuer = code == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+                        code == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT || code == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
+    return (lacks_issuer ? tls->config->distrust_cause : NULL) ?: X509_verify_cert_error_string(code);
+}
+
 /* The status is -EAGAIN if it needs more input. */
 static gyre_result step(void *arg)
 {
-    SSL *ssl = arg;
+    const gyre__tls *tls = arg;
+    SSL *ssl = tls->ssl;
     gyre__tls_clear_errors();
     int error = SSL_get_error(ssl, SSL_do_handshake(ssl));
     if (error == SSL_ERROR_NONE || error == SSL_ERROR_WANT_READ)
@@ -47,8 +56,7 @@ static gyre_result step(void *arg)
     unsigned long cause = ERR_peek_last_error();
     ERR_clear_error();
     if (ERR_GET_REASON(cause) == SSL_R_CERTIFICATE_VERIFY_FAILED)
-        return (gyre_result){.status = -EKEYREJECTED,
-                             .cause = X509_verify_cert_error_string(SSL_get_verify_result(ssl))};
+        return (gyre_result){.status = -EKEYREJECTED, .cause = explain_rejection(tls)};
     if (error == SSL_ERROR_ZERO_RETURN)
         return (gyre_result){.status = -ECONNRESET};
     /* OpenSSL reports "wrong version number" for any bytes that are not a TLS record, such as plain HTTP. */
@@ -82,15 +90,14 @@ static bool step_is_cheap(const SSL *ssl)
 
 static void take_step(handshake *self)
 {
-    SSL *ssl = self->tls->ssl;
     int status = gyre_cancel_status(self->deadline);
-    if (status == 0 && step_is_cheap(ssl)) {
-        gyre_result result = step(ssl);
+    if (status == 0 && step_is_cheap(self->tls->ssl)) {
+        gyre_result result = step(self->tls);
         on_step(self, &result);
         return;
     }
     if (status == 0)
-        status = gyre__tls_pace(gyre_op_loop(self->op), step, ssl, self->deadline, on_step, self);
+        status = gyre__tls_pace(gyre_op_loop(self->op), step, self->tls, self->deadline, on_step, self);
     if (status < 0)
         fail(self, status, NULL);
 }

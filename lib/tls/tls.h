@@ -46,8 +46,9 @@ typedef struct gyre__tls_config {
     atomic_size_t references;
     SSL_CTX *openssl;
     BIO_METHOD *bio_method;
-    uint64_t fingerprint;                           /* Of the files' contents. */
-    bool from_pipe;                                 /* One of the files cannot be read a second time. */
+    uint64_t fingerprint;       /* Of the files' contents. */
+    bool from_pipe;             /* One of the files cannot be read a second time. */
+    const char *distrust_cause; /* Explains an unknown issuer, if SSL_CERT_FILE gave no certificate. */
     unsigned char protocols[GYRE__PROTOCOLS_BYTES]; /* Each follows a byte with its length. */
     unsigned protocols_bytes;
     _Atomic(struct gyre__session *) sessions[GYRE__SESSION_SLOTS];
@@ -159,7 +160,7 @@ int gyre__identity_load(gyre__tls_config *config, size_t index, const gyre_tls_c
 void gyre__identity_free(gyre__identity *identity);
 
 int gyre__trust_load(gyre__tls_config *config, const char *path, bool is_server, gyre_tls_problem *problem);
-int gyre__trust_load_system(SSL_CTX *openssl, gyre_tls_problem *problem);
+int gyre__trust_load_system(gyre__tls_config *config, gyre_tls_problem *problem);
 
 /* sessions.c */
 

@@ -78,6 +78,22 @@ Test(tls_handshake, by_default_a_client_trusts_the_systems_authorities_alone)
     agree("site.test");
 }
 
+Test(tls_handshake, a_rejection_names_an_ssl_cert_file_that_gave_no_certificate)
+{
+    OK(run_shell("openssl x509 -in ca.pem -outform der -out ca.der").status);
+    OK(setenv("SSL_CERT_FILE", "ca.der", 1));
+    use_client((gyre_tls_options){0});
+    expect_rejected("site.test", "SSL_CERT_FILE names holds no PEM certificate");
+    OK(setenv("SSL_CERT_FILE", "missing.pem", 1));
+    use_client((gyre_tls_options){0});
+    expect_rejected("site.test", "SSL_CERT_FILE names is missing");
+    OK(run_shell("mkdir roots && cp ca.pem roots && openssl rehash roots").status);
+    OK(setenv("SSL_CERT_DIR", "roots", 1));
+    use_client((gyre_tls_options){0});
+    agree("site.test");
+    expect_rejected("other.test", "hostname mismatch");
+}
+
 Test(tls_handshake, one_file_may_hold_key_and_chain_as_an_editor_saves_them)
 {
     make_certificate("middle", "ca", NULL, 1);
