@@ -4,10 +4,19 @@
 
 static gyre_http_relay_options upstream = {.allow_encoded_slashes = true};
 
+/* A client that leaves or a tunnel that is cut gives a reset with no cause, which is too common to report. */
+static void report_failure(void *unused, const gyre_result *result)
+{
+    (void)unused;
+    bool has_left = !result->cause && (result->status == -ECONNRESET || result->status == -EPIPE);
+    if (result->status < 0 && result->status != -ECANCELED && !has_left)
+        gyre_command_warn("a request failed: %s", gyre_result_explain(result));
+}
+
 static void relay(void *unused, gyre_http_request *request)
 {
     (void)unused;
-    gyre_http_relay(gyre_core_self()->user, request, &upstream, NULL, NULL, NULL);
+    gyre_http_relay(gyre_core_self()->user, request, &upstream, NULL, report_failure, NULL);
 }
 
 static void check_url(void *unused)

@@ -50,7 +50,8 @@ static void on_secured(void *arg, const gyre_result *result)
 {
     dialing *self = arg;
     self->stream = result->status == 0 ? result->stream : NULL;
-    finish(self, result->status, result->cause);
+    finish(self, result->status,
+           result->status == -ECONNRESET ? "the server closed the connection during the TLS handshake" : result->cause);
 }
 
 static void secure(dialing *self)

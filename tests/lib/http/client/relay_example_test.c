@@ -20,6 +20,22 @@ Test(relay_example, a_bad_url_is_one_line_and_status_2)
     SAME(run.errors, "relay: --to ftp://127.0.0.1: the URL's scheme is neither http nor https\n");
 }
 
+Test(relay_example, the_cause_of_a_502_is_printed)
+{
+    program relay = start_server(ARGS("sh", "-c", "exec $0 --to $1 --port 0 --threads 1 2>&1", EXAMPLE("relay"),
+                                      url("https://127.0.0.1:%u", port)));
+    gyre_stream *down = dial(&relay.address);
+    say(down, "GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+    hang_up(pick_up());
+    IS(hear(down).status, 502);
+    close_stream(down);
+    OK(kill(relay.pid, SIGTERM));
+    char line[256] = "";
+    cr_assert_not_null(fgets(line, sizeof line, relay.output));
+    SAME(line, "relay: a request failed: the server closed the connection during the TLS handshake\n");
+    OK(stop_program(&relay, 0));
+}
+
 /* The size is past the server's usual limit, and past what the kernel buffers. */
 static void expect_held_back_and_then_whole(gyre_stream *from, gyre_stream *to, const char *body, size_t size)
 {
