@@ -204,14 +204,18 @@ static int write_response_body(relay *self, gyre__span content, bool last)
     return status;
 }
 
-/* A client may wait for the end of the response before it ends its request, so that end must not wait for the upload.
+/*
+ * A client whose body is of unknown size may wait for the end of the response before it ends its request, as in gRPC,
+ * so that end must not wait for the upload. Nor may an HTTP/2 response that is only a head: after a 204, Node.js
+ * neither reads the rest of the body nor resets the stream.
  */
 static int take_body(gyre__exchange *exchange, gyre__span content, bool last)
 {
     relay *self = exchange->owner_state;
     int status = write_response_body(self, content, last);
     self->received_all = last && status == 0;
-    bool end_is_awaited = self->begun ? !self->sized : self->response->protocol == GYRE_HTTP_2;
+    bool is_open_ended = exchange->upload.unsent_bytes == GYRE_HTTP_UNKNOWN_SIZE;
+    bool end_is_awaited = self->begun ? !self->sized && is_open_ended : self->response->protocol == GYRE_HTTP_2;
     return self->received_all && end_is_awaited && !exchange->upload.last ? -ECANCELED : status;
 }
 

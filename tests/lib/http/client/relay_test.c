@@ -342,6 +342,17 @@ Test(relay, trailers_pass_in_both_directions)
     expect_text(down, "0\r\nResult: 2\r\n\r\n");
 }
 
+Test(relay, an_upstream_that_accepts_an_upload_early_gets_the_rest_of_it)
+{
+    say(down, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 8\r\n\r\nhalf");
+    gyre_stream *up = answer_with(pick_up(), "HTTP/1.1 202 Accepted\r\n" CHUNKED "2\r\nok\r\n0\r\n\r\n");
+    IS(hear_head(down).status, 202);
+    expect_text(down, "2\r\nok\r\n");
+    say(down, "rest");
+    expect_text(up, "halfrest");
+    expect_text(down, "0\r\n\r\n");
+}
+
 Test(relay, a_cut_response_is_a_reset_for_the_client)
 {
     hang_up(start_both_bodies());
