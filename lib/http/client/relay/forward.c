@@ -30,26 +30,42 @@ static bool goes_end_to_end(const gyre_http_field *field, const gyre__hop_names 
            !(hop_names->header && gyre__hop_names_include(hop_names, field));
 }
 
-static bool is_forwarding_field(const gyre_http_field *field)
+static int fold(char c)
 {
-    gyre__span name = gyre__http_name(field);
-    return gyre__span_is(name, "forwarded") || gyre__span_is(name, "x-real-ip") ||
-           gyre__starts_with(field->name, "x-forwarded-");
+    return c == '_' ? '-' : gyre__lower(c);
 }
 
-/* The relay adds its own Host and X-Forwarded-For. Its server answers Expect. */
+/* CGI, WSGI, Rack and PHP give a program "X_User" and "X-User" under one name. It compares up to `size` bytes. */
+static bool are_alike(const char *a, const char *b, size_t size)
+{
+    size_t at = 0;
+    while (at < size && a[at] && fold(a[at]) == fold(b[at]))
+        at++;
+    return at == size || (!a[at] && !b[at]);
+}
+
+static bool is_forwarding_field(const gyre_http_field *field)
+{
+    return are_alike(field->name, "forwarded", SIZE_MAX) || are_alike(field->name, "x-real-ip", SIZE_MAX) ||
+           are_alike(field->name, "x-forwarded-", strlen("x-forwarded-"));
+}
+
+/*
+ * The relay adds its own Host and X-Forwarded-For. Its server answers Expect. A trusted proxy writes no underscores, so
+ * a forwarding field that has one came from its client.
+ */
 static bool is_passed_up(const forwarding *self, const gyre_http_field *field)
 {
     gyre__span name = gyre__http_name(field);
     if (gyre__span_is(name, "host") || gyre__span_is(name, "expect") || gyre__span_is(name, "x-forwarded-for"))
         return false;
-    return self->options->trust_forwarded || !is_forwarding_field(field);
+    return !is_forwarding_field(field) || (self->options->trust_forwarded && !strchr(field->name, '_'));
 }
 
 static void add(forwarding *self, const char *name, const char *value)
 {
     for (size_t i = 0; i < self->options->header_count; i++)
-        if (self->options->headers[i].name && gyre__same_letters(self->options->headers[i].name, name, SIZE_MAX))
+        if (self->options->headers[i].name && are_alike(self->options->headers[i].name, name, SIZE_MAX))
             return;
     self->headers[self->count++] = (gyre_http_pair){name, value};
 }

@@ -112,6 +112,20 @@ Test(relay, options_keep_the_host_trust_earlier_hops_and_replace_headers)
     SAME(header_of(&answer, "Content-Length"), "77");
 }
 
+Test(relay, underscores_do_not_get_a_forged_field_past_the_relay)
+{
+    gyre_stream *up = NULL;
+    for (int trusts = 0; trusts < 2; trusts++) {
+        options = (gyre_http_relay_options){to, .headers = &(gyre_http_pair){"X-User", "ann"}, 1, false, trusts};
+        say(down, "GET / HTTP/1.1\r\nHost: a\r\nX_Forwarded_For: forged\r\nx-real_ip: forged\r\nX_USER: forged\r\n"
+                  "X_User_Id: 1\r\n\r\n");
+        const char *head = hear_request(up = up ?: pick_up());
+        cr_assert(!strstr(head, "forged") && strstr(head, "X_User_Id: 1"), "%s", head);
+        say(up, FINE);
+        GIVES(hear(down), 200, "fine");
+    }
+}
+
 Test(relay, a_prefix_is_stripped_from_the_path_that_a_router_sees)
 {
     static const char *const cases[][2] = {
