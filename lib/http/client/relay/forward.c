@@ -22,12 +22,15 @@ typedef struct forwarding {
     size_t count;
 } forwarding;
 
+static bool is_for_one_hop(gyre__span name)
+{
+    return gyre__is_hop_by_hop(name) || gyre__span_is(name, "content-length") ||
+           gyre__span_is(name, "proxy-authorization") || gyre__span_is(name, "proxy-authenticate");
+}
+
 static bool goes_end_to_end(const gyre_http_field *field, const gyre__hop_names *hop_names)
 {
-    gyre__span name = gyre__http_name(field);
-    return !gyre__is_hop_by_hop(name) && !gyre__span_is(name, "content-length") &&
-           !gyre__span_is(name, "proxy-authorization") && !gyre__span_is(name, "proxy-authenticate") &&
-           !(hop_names->header && gyre__hop_names_include(hop_names, field));
+    return !is_for_one_hop(gyre__http_name(field)) && !(hop_names->header && gyre__hop_names_include(hop_names, field));
 }
 
 static int fold(char c)
@@ -48,6 +51,11 @@ static bool is_forwarding_field(const gyre_http_field *field)
 {
     return are_alike(field->name, "forwarded", SIZE_MAX) || are_alike(field->name, "x-real-ip", SIZE_MAX) ||
            are_alike(field->name, "x-forwarded-", strlen("x-forwarded-"));
+}
+
+bool gyre__forwards_trailer(const gyre_http_field *field)
+{
+    return !is_for_one_hop(gyre__http_name(field)) && !is_forwarding_field(field);
 }
 
 /*

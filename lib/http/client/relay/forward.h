@@ -15,4 +15,7 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
                            const char *prefix);
 
+/** Whether a trailer is passed on. Some servers merge trailers into the headers. */
+bool gyre__forwards_trailer(const gyre_http_field *field);
+
 #endif

@@ -56,6 +56,8 @@ static int take_request_trailers(relay *self)
     size_t count = 0;
     const gyre_http_field *fields = gyre_http_trailers(self->request, &count);
     for (size_t i = 0; i < count; i++) {
+        if (!gyre__forwards_trailer(&fields[i]))
+            continue;
         int status =
             gyre__request_add_trailer(gyre_op_loop(self->op), &self->trailers, fields[i].name, fields[i].value);
         if (status < 0 && status != -EINVAL)
@@ -261,6 +263,8 @@ static int send_head_alone(relay *self, gyre_http_request *request)
 static int end_response(const relay *self, gyre_http_request *request)
 {
     for (size_t i = 0; i < self->response->trailer_count; i++) {
+        if (!gyre__forwards_trailer(&self->response->trailers[i]))
+            continue;
         int status =
             gyre_http_add_trailer(request, self->response->trailers[i].name, self->response->trailers[i].value);
         if (status == -ENOMEM || status == -ENOBUFS) {

@@ -356,6 +356,15 @@ Test(relay, trailers_pass_in_both_directions)
     expect_text(down, "0\r\nResult: 2\r\n\r\n");
 }
 
+Test(relay, hop_by_hop_and_forwarding_fields_are_dropped_from_trailers)
+{
+    gyre_stream *up = start_both_bodies();
+    say(down, "0\r\n" FORGED "Proxy-Authorization: a\r\nSum: 1\r\n\r\n");
+    expect_text(up, "0\r\nSum: 1\r\n\r\n");
+    say(up, "0\r\nKeep-Alive: 1\r\nProxy-Authenticate: a\r\nResult: 2\r\n\r\n");
+    expect_text(down, "0\r\nResult: 2\r\n\r\n");
+}
+
 Test(relay, an_upstream_that_accepts_an_upload_early_gets_the_rest_of_it)
 {
     say(down, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 8\r\n\r\nhalf");
