@@ -105,6 +105,15 @@ static bool can_be_sent(const gyre_http_response *response)
     return response->status <= 599 && size <= HEAD_LIMIT_BYTES;
 }
 
+static bool switches_as_asked(const gyre_http_request *request, const gyre_http_response *response)
+{
+    size_t count = 0;
+    gyre__http_fields fields = {.items = (gyre_http_field *)gyre_http_headers(request, &count)};
+    fields.count = (uint32_t)count;
+    const char *protocol = gyre_http_response_header(response, "upgrade");
+    return protocol && gyre__http_lists(&fields, "upgrade", protocol);
+}
+
 /* HTTP/1.1 has trailers only after a body of unknown size. */
 static uint64_t size_to_declare(const gyre__response_parser *parser)
 {
@@ -177,6 +186,8 @@ static int take_head(gyre__exchange *exchange, gyre_http_response *response)
     self->response = response;
     if (!can_be_sent(response))
         return gyre__response_refuse(parser, -EBADMSG, "the response's status or headers cannot be passed on");
+    if (response->status == 101 && !switches_as_asked(self->request, response))
+        return gyre__response_refuse(parser, -EBADMSG, "the server's 101 names no protocol that was asked for");
     if (parser->complete && !parser->answers_head && response->trailer_count == 0)
         return 0;
     return begin_response(self, size_to_declare(parser));
@@ -254,7 +265,7 @@ static int send_head_alone(relay *self, gyre_http_request *request)
         return gyre_http_respond(request, response->status, NULL, 0);
     const char *protocol = gyre_http_response_header(response, "upgrade");
     self->tunnel_ending.stop = gyre_http_stop_token(request);
-    status = gyre_http_upgrade(request, protocol ?: "", gyre_op_token(self->op), on_upgraded, self);
+    status = gyre_http_upgrade(request, protocol, gyre_op_token(self->op), on_upgraded, self);
     self->pending_count += status == 0;
     return status;
 }

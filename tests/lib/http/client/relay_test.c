@@ -461,6 +461,15 @@ Test(relay, a_tunnel_goes_on_after_a_stop_and_can_end_cleanly)
     expect_end(down);
 }
 
+Test(relay, a_switch_to_a_protocol_that_was_not_asked_for_is_502)
+{
+    for (const char *const *field = ARGS("Upgrade: other", "Key: k"); *field; field++) {
+        say(down, "GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n");
+        expect_reset(answer_with(pick_up(), url("HTTP/1.1 101 Go\r\nConnection: upgrade\r\n%s\r\n\r\n", *field)));
+        IS(hear(down).status, 502);
+    }
+}
+
 Test(relay, an_upgrade_to_h2c_is_not_passed_on)
 {
     say(down,
