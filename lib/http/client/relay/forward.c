@@ -168,6 +168,15 @@ static bool is_grpc(const forwarding *self)
     return type && gyre__starts_with(type->value, "application/grpc") && type->value[strlen("application/grpc")] != '-';
 }
 
+/* Trailers follow only a body of unknown size. An HTTP/2 client may send them after one of declared size. */
+static uint64_t size_to_declare(const forwarding *self)
+{
+    uint64_t size = gyre_http_body_size(self->request);
+    bool has_trailers = size > 0 && gyre__http_find(&self->fields, "trailer", NULL) &&
+                        strcmp(gyre_http_version(self->request), "HTTP/2") == 0;
+    return has_trailers ? GYRE_HTTP_UNKNOWN_SIZE : size;
+}
+
 static bool has_valid_prefix(const gyre_http_relay_options *options)
 {
     return !options->strip_prefix || *options->strip_prefix == '/';
@@ -210,7 +219,7 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
                              gyre_http_method(request),
                              self.headers,
                              self.count,
-                             .body_bytes = gyre_http_body_size(request),
+                             .body_bytes = size_to_declare(&self),
                              .protocol = options->protocol,
                              .upgrade = upgrade_of(&self)};
     if (call->upgrade)
