@@ -96,6 +96,7 @@ int gyre_process_kill(gyre_process *process, int signal);
  */
 int gyre_process_close(gyre_process *process, gyre_cb *cb, void *arg);
 
+/** @return The child's process ID. A handle that is not open gives a negative errno, which must not reach kill(). */
 pid_t gyre_process_id(const gyre_process *process);
 
 /** Chooses whether a pending wait keeps the loop running. On a new process it does. */
