@@ -100,7 +100,8 @@ GYRE_PER_FIBER gyre_cancel *gyre_fiber_token(void);
 
 /**
  * Sizes the stacks of a loop's fibers: 256 KiB at first, from 32 KiB to 64 MiB. Only the pages that a fiber touches
- * take memory. Below each stack is a guard region of the same size, so an overflow is a SIGSEGV.
+ * take memory. Below each stack is a guard region of the same size, so an overflow is a SIGSEGV. A single frame that is
+ * larger than the stack is caught only with -fstack-clash-protection, which pkg-config gives.
  *
  * @return 0, or -EBUSY while the loop has fibers.
  */

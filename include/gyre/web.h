@@ -39,6 +39,7 @@ typedef struct gyre_web_options {
     unsigned port;                 /**< The default of --port: 8080. */
     const char *health_path;       /**< The default of --health: none. */
     const char *metrics_path;      /**< The default of --metrics: none. */
+    size_t fiber_stack_bytes;      /**< For handlers and all other fibers: 256 KiB, from 32 KiB to 64 MiB. */
     gyre_http_server_options http; /**< Limits, timeouts and a log function. Its handler and `stop` are not used. */
 } gyre_web_options;
 

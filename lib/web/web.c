@@ -208,13 +208,22 @@ static int create_http_server(web_core *own, gyre_http_handler *handler, gyre_ht
     return status;
 }
 
+static int size_stacks(const web *self, const gyre_core *core)
+{
+    size_t stack_bytes = self->settings.options.fiber_stack_bytes;
+    int status = stack_bytes ? gyre_fiber_set_stack_size(core->loop, stack_bytes) : 0;
+    if (status == -EINVAL && core->index == 0)
+        gyre_command_warn("fiber_stack_bytes is %zu, and must be from 32 KiB to 64 MiB", stack_bytes);
+    return status;
+}
+
 /* The HTTP servers are freed with the loop. */
 static int start_core(void *arg, gyre_core *core)
 {
     web *self = arg;
     web_core *own = &self->cores[core->index];
     *own = (web_core){.web = self, .core = core};
-    int status = create_http_server(own, run_handler, &own->http);
+    int status = size_stacks(self, core) ?: create_http_server(own, run_handler, &own->http);
     if (status == 0 && self->settings.redirects)
         status = create_http_server(own, redirect, &own->redirects);
     if (status == 0 && core->index == 0)

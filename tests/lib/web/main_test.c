@@ -36,6 +36,17 @@ Test(web, a_start_that_returns_a_positive_number_has_failed)
     HAS(run.errors, "start function returned 18, which is neither 0 nor a negative errno\n");
 }
 
+Test(web, handlers_on_every_core_have_the_stack_that_the_program_asks_for)
+{
+    program server = start_server(ARGS("sh", "-c", ("STACK_BYTES=2000000 exec " APP "2>errors")));
+    GIVES(fetch(&server.address, "/large-frame", ""), 200, "xxx");
+    GIVES(fetch(&server.address, "/large-frame", ""), 200, "xxx");
+    OK(stop_program(&server, SIGTERM));
+    transcript run = run_shell("STACK_BYTES=512 " APP);
+    IS(run.status, 1);
+    HAS(run.errors, "web-app: fiber_stack_bytes is 512, and must be from 32 KiB to 64 MiB\n");
+}
+
 Test(web, a_signal_cancels_a_start_that_waits)
 {
     program server = start_program(ARGS("sh", "-c", ("exec " APP "--start-ms 1000000 2>errors")));

@@ -50,6 +50,14 @@ static void hold_the_loop(void *arg, gyre_http_request *request)
     gyre_http_respond_status(request, 200);
 }
 
+static void use_a_large_frame(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    char text[1 << 20];
+    memset(text, 'x', sizeof text);
+    gyre_http_respond(request, 200, text, 3);
+}
+
 static void pass_inwards(void *arg, gyre_http_request *request)
 {
     (void)arg;
@@ -71,6 +79,7 @@ static gyre_http_route routes[] = {
     {"GET /warn/{text}", .handler = warn},
     {"GET /wait", .handler = wait_for_ever},
     {"GET /hold", .handler = hold_the_loop},
+    {"GET /large-frame", .handler = use_a_large_frame},
     {"GET /inner/{rest...}", .handler = pass_inwards},
     {0},
 };
@@ -126,6 +135,7 @@ int main(int argc, char **argv)
         .finish = finish,
         .command.flags = flags,
         .health_path = "/health",
+        .fiber_stack_bytes = strtoul(getenv("STACK_BYTES") ?: "0", NULL, 10),
         .http = {.idle_timeout_ns = UINT64_MAX, .head_timeout_ns = 90500 * GYRE_MILLISECOND},
     };
     const gyre_http_route inner_routes[] = {{"/inner/a", .handler = say_core}, {0}};
