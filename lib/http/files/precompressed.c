@@ -158,12 +158,19 @@ static void on_turn(void *arg, const gyre_result *result)
 
 /*
  * A decoder holds up to 16 MiB from one piece to the next. So among large files whose sizes have the same highest bit,
- * a handler compares one at a time.
+ * a handler compares one at a time. The job that has the turn may belong to a server that is not stopping.
  */
-static int wait_for_turn(job *self, uint64_t size)
+static int wait_for_turn(job *self, uint64_t size, gyre_cancel *stop)
 {
     gyre_semaphore *turns = &self->pair.files->comparisons[63 - __builtin_clzll(size)];
-    return gyre_semaphore_acquire(self->request->loop, turns, gyre_http_token(self->request), on_turn, self);
+    gyre_loop *loop = self->request->loop;
+    gyre_cancel *either = NULL;
+    int status = gyre_cancel_create(loop, gyre_http_token(self->request), &either);
+    if (status < 0)
+        return status;
+    status = gyre_cancel_join(either, stop) ?: gyre_semaphore_acquire(loop, turns, either, on_turn, self);
+    gyre_cancel_destroy(either);
+    return status;
 }
 
 /*
@@ -183,7 +190,7 @@ static bool start_step(job *self, bool is_claimed)
     gyre__http_store_remember_match(files->cache.store, self->key, GYRE__HTTP_CLAIMED);
     uint64_t size = self->pair.source->content->version.size;
     if (size > PIECE_BYTES && !self->turn.release)
-        return wait_for_turn(self, size) == 0;
+        return wait_for_turn(self, size, stop) == 0;
     if (needs_piece(&self->source))
         return read_piece(self, &self->source, stop) == 0;
     if (needs_piece(&self->compressed))

@@ -247,6 +247,20 @@ Test(precompressed, a_server_that_stops_sends_the_source)
     release_pool();
 }
 
+Test(precompressed, a_server_that_stops_does_not_wait_for_the_turn_of_another_server)
+{
+    serve_with_a_busy_pool(DEFAULTS);
+    gyre_stream *first = ask(new_client(), "/a", 1);
+    gyre_http_server *other = server;
+    serve((gyre_http_server_options){.handler = gyre_http_files_serve, .arg = files});
+    gyre_stream *second = ask(new_client(), "/b", 1);
+    OK(gyre_http_server_close(server, NULL, NULL));
+    server = other;
+    IS(expect_reply(second, "").size, 2 << 20);
+    release_pool();
+    expect_reply(first, "gzip");
+}
+
 Test(precompressed, a_handler_that_is_closed_sends_the_source)
 {
     serve_with_a_busy_pool(DEFAULTS);
