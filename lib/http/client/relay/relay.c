@@ -227,7 +227,7 @@ static int take_body(gyre__exchange *exchange, gyre__span content, bool last)
     relay *self = exchange->owner_state;
     int status = write_response_body(self, content, last);
     self->received_all = last && status == 0;
-    bool is_open_ended = exchange->upload.unsent_bytes == GYRE_HTTP_UNKNOWN_SIZE;
+    bool is_open_ended = gyre_http_body_size(self->request) == GYRE_HTTP_UNKNOWN_SIZE;
     bool end_is_awaited = self->begun ? !self->sized && is_open_ended : self->response->protocol == GYRE_HTTP_2;
     return self->received_all && end_is_awaited && !exchange->upload.last ? -ECANCELED : status;
 }

@@ -85,11 +85,16 @@ Test(relay_example, a_tunnel_works_during_the_grace_period_and_is_then_reset)
     close_stream(down);
 }
 
-Test(relay_example, announced_trailers_pass_after_an_http2_body_of_declared_size)
+static void require_nghttp(void)
 {
     if (gyre_http_relay_check(&(gyre_http_relay_options){"site.test", GYRE_HTTP_2}) < 0 ||
         run_program(ARGS("nghttp", "--version")).status != 0)
         cr_skip_test("this needs nghttp2 and nghttp");
+}
+
+Test(relay_example, announced_trailers_pass_after_an_http2_body_of_declared_size)
+{
+    require_nghttp();
     write_text_file("body", "data");
     program relay = start_relay(port);
     program sender = start_program(ARGS("nghttp", "-d", "body", "--trailer", "sum: 1",
@@ -97,6 +102,23 @@ Test(relay_example, announced_trailers_pass_after_an_http2_body_of_declared_size
     gyre_stream *up = answer_with(pick_up(), "");
     expect_text(up, "4\r\ndata\r\n0\r\nsum: 1\r\n\r\n");
     say(up, FINE);
+    OK(stop_program(&sender, 0));
+    OK(stop_program(&relay, SIGTERM));
+}
+
+Test(relay_example, an_upload_of_declared_size_with_trailers_goes_on_after_an_early_2xx)
+{
+    require_nghttp();
+    OK(run_shell("truncate -s 20M body").status);
+    program relay = start_relay(port);
+    program sender = start_program(ARGS("nghttp", "-d", "body", "--trailer", "sum: 1",
+                                        url("http://127.0.0.1:%u/", gyre_address_port(&relay.address))));
+    gyre_stream *up =
+        answer_with(pick_up(), "HTTP/1.1 202 Accepted\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n"
+                               "2\r\nok\r\n0\r\n\r\n");
+    uint64_t size = 0;
+    OK(read_to_end(up, &size));
+    cr_assert_gt(size, 20 << 20);
     OK(stop_program(&sender, 0));
     OK(stop_program(&relay, SIGTERM));
 }
