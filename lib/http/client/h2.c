@@ -305,7 +305,7 @@ static int attach(connection *self, gyre__exchange *exchange)
     return 0;
 }
 
-/* Requests past a limit that the server has yet to state would be refused, and a streamed body cannot be sent again. */
+/* Requests past a limit that the server has yet to state would be refused, and not all can be sent again. */
 static size_t stream_limit(const connection *self)
 {
     uint32_t allowed = nghttp2_session_get_remote_settings(self->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
