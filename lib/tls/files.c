@@ -180,6 +180,9 @@ int gyre__identity_load(gyre__tls_config *config, size_t index, const gyre_tls_c
         status = read_pem(config, key_path, problem, NULL, &self->key);
     if (status < 0)
         return status;
+    if (!self->key && !key_path)
+        return gyre__tls_complain(problem, -EINVAL,
+                                  "%s: holds no PEM private key (BEGIN PRIVATE KEY), and no key file is named", path);
     key_path = key_path ? key_path : path;
     if (!self->key)
         return gyre__tls_complain(problem, -EINVAL, "%s: holds no whole PEM private key (BEGIN PRIVATE KEY); %s",

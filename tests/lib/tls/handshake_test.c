@@ -356,7 +356,8 @@ Test(tls_handshake, a_bad_certificate_or_key_is_named_with_its_cause)
     expect_bad_files("site.key", "site.pem", -EINVAL, "site.key: holds no PEM certificate");
     expect_bad_files("site.der", "site.key", -EINVAL, "site.der: holds no PEM certificate");
     expect_bad_files("cut.pem", "site.key", -EINVAL, "cut.pem: certificate 2 in it is damaged");
-    expect_bad_files("site.pem", NULL, -EINVAL, "site.pem: holds no whole PEM private key");
+    expect_bad_files("site.pem", NULL, -EINVAL, "(BEGIN PRIVATE KEY), and no key file is named");
+    expect_bad_files("site.pem", "site.der", -EINVAL, "site.der: holds no whole PEM private key");
     expect_bad_files("site.pem", "locked.key", -EINVAL, "locked.key: the key has a passphrase");
     expect_bad_files("site.pem", "ca.key", -EINVAL, "ca.key: is not the key of the first certificate in site.pem");
     expect_bad_files("weak.pem", "weak.key", -EINVAL, "weak.pem: cannot be used (ee key too small)");
