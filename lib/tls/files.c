@@ -28,6 +28,8 @@ uint64_t gyre__tls_fingerprint(uint64_t fingerprint, const void *text, size_t si
 /* Other libraries take the PEM text itself. It may be a private key, which must not reach a log. */
 static int complain_of_file(gyre_tls_problem *problem, int status, const char *path)
 {
+    if (!*path)
+        return gyre__tls_complain(problem, status, "the path of a certificate or key file is empty");
     if (strstr(path, "-----BEGIN"))
         return gyre__tls_complain(problem, status, "PEM text was given in place of a file's path");
     return gyre__tls_complain(problem, status, "%s: %s", path, strerrordesc_np(-status));

@@ -351,6 +351,8 @@ Test(tls_handshake, a_bad_certificate_or_key_is_named_with_its_cause)
            "openssl req -x509 -newkey rsa:1024 -nodes -subj /CN=weak -keyout weak.key -out weak.pem")
            .status);
     expect_bad_files(NULL, NULL, -EINVAL, "no certificate file");
+    expect_bad_files("", NULL, -ENOENT, "the path of a certificate or key file is empty");
+    expect_bad_files("site.pem", "", -ENOENT, "the path of a certificate or key file is empty");
     expect_bad_files("gone.pem", "site.key", -ENOENT, "gone.pem: No such file");
     expect_bad_files("site.pem", "folder", -EISDIR, "folder: Is a directory");
     expect_bad_files("site.key", "site.pem", -EINVAL, "site.key: holds no PEM certificate");
