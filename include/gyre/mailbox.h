@@ -23,8 +23,8 @@ void gyre_mailbox_release(gyre_mailbox *mailbox);
  *
  * It is async-signal-safe, so a signal handler may call it, on any thread.
  *
- * @return 0, -ESHUTDOWN once the loop is destroyed, -ENOBUFS while GYRE_MAILBOX_LIMIT posts wait, or -EPERM in the
- *   child of a fork.
+ * @return 0, -ESHUTDOWN once the loop is being destroyed, -ENOBUFS while GYRE_MAILBOX_LIMIT posts wait, or -EPERM in
+ *   the child of a fork.
  */
 int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg);
 

@@ -27,7 +27,12 @@ typedef void gyre_op_cancel_fn(gyre_op *op, int status);
 GYRE_MUST_USE int gyre_op_begin(gyre_loop *loop, size_t state_bytes, gyre_op_cancel_fn *on_cancel, gyre_cancel *cancel,
                                 gyre_cb *cb, void *arg, gyre_op **op);
 
-/** Ends an operation. Its callback gets `result` in an I/O phase, never inside this call. */
+/**
+ * Ends an operation. Its callback gets `result` in an I/O phase, never inside this call.
+ *
+ * Any thread may call this, even while the loop is being destroyed, if nothing else can end the operation meanwhile.
+ * That thread must not touch the operation or its state afterwards, and it blocks while the loop's mailbox is full.
+ */
 void gyre_op_complete(gyre_op *op, gyre_result result);
 
 /**

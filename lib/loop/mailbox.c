@@ -194,10 +194,8 @@ static void run_post(gyre_loop *loop, gyre__task *task)
     fn(arg);
 }
 
-int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
+static inline int push_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg, uintptr_t refused_when)
 {
-    if (!mailbox || !fn)
-        return -EINVAL;
     if (mailbox->forks != gyre__forks)
         return -EPERM;
     post *self = take_post(mailbox);
@@ -205,10 +203,22 @@ int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
         return -ENOBUFS;
     self->fn = fn;
     self->arg = arg;
-    if (gyre__mailbox_offer(mailbox, &self->task, run_post))
+    self->task.run = run_post;
+    if (push(mailbox, &self->task, refused_when))
         return 0;
     give_post(mailbox, self);
     return -ESHUTDOWN;
+}
+
+int gyre_mailbox_post(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
+{
+    return mailbox && fn ? push_post(mailbox, fn, arg, CLOSED) : -EINVAL;
+}
+
+void gyre__mailbox_call(gyre_mailbox *mailbox, gyre_fn *fn, void *arg)
+{
+    while (push_post(mailbox, fn, arg, 0) == -ENOBUFS)
+        poll(NULL, 0, 1);
 }
 
 bool gyre__mailbox_can_trim(const gyre_mailbox *mailbox)

@@ -13,6 +13,9 @@ int gyre__mailbox_create(gyre__ring *ring, gyre_mailbox **mailbox);
  */
 void gyre__mailbox_send(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
 
+/** As gyre__mailbox_send(), for a sender that has no task. While the mailbox is full, it blocks. */
+void gyre__mailbox_call(gyre_mailbox *mailbox, gyre_fn *fn, void *arg);
+
 /** As gyre__mailbox_send(), but refused like a user's post. @return Whether the task will run. */
 bool gyre__mailbox_offer(gyre_mailbox *mailbox, gyre__task *task, gyre__task_fn *run);
 

@@ -1,5 +1,7 @@
 #include "loop/op.h"
 
+#include "loop/mailbox.h"
+
 void gyre__call_back(gyre_cb *cb, void *arg, const gyre_result *result)
 {
     if (cb)
@@ -74,12 +76,29 @@ void gyre__op_call_back(gyre_loop *loop, gyre__task *task)
     loop->calling = NULL;
 }
 
+static void complete_from_mailbox(void *pointer)
+{
+    GYRE__RESOLVE_OR(pointer, );
+    gyre_op *op = pointer;
+    gyre_op_complete(op, op->result);
+}
+
+/* A loop that is ending refuses posts but waits for its operations, so a thread could not post this itself. */
+GYRE__RARE static void send_to_loop(gyre_op *op)
+{
+    gyre__mailbox_call(op->loop->mailbox, complete_from_mailbox, gyre__pointer_to(op));
+}
+
 void gyre_op_complete(gyre_op *op, gyre_result result)
 {
     GYRE__RESOLVE_OR(op, );
     if (has_completed(op, __func__))
         return;
     op->result = result;
+    if (op->loop->thread != gyre__thread) {
+        send_to_loop(op);
+        return;
+    }
     gyre__op_unwatch(op);
     gyre__op_deliver(op);
 }
@@ -89,7 +108,10 @@ void gyre_op_complete_next(gyre_op *op, gyre_result result)
     GYRE__RESOLVE_OR(op, );
     if (has_completed(op, __func__))
         return;
+    bool is_own_thread = op->loop->thread == gyre__thread;
     gyre_op_complete(op, result);
+    if (!is_own_thread)
+        return;
     gyre__unlink(&op->watch.task.link);
     gyre__link_after(&op->loop->ready, &op->watch.task.link);
 }

@@ -1,5 +1,7 @@
 #include "support/fixture.h"
 
+#include <pthread.h>
+
 SUITE(cancel);
 
 static gyre_cancel *child_of(gyre_cancel *parent)
@@ -120,6 +122,41 @@ Test(cancel, a_users_own_operation_hears_its_token)
     gyre_op_abandon(op);
     OK(gyre_loop_run(loop));
     IS(own.calls, 0);
+}
+
+static void *complete_with_42(void *op)
+{
+    usleep(20000); /* The loop is most likely asleep by then. */
+    gyre_op_complete_next(op, (gyre_result){.count = 42});
+    return NULL;
+}
+
+static void start_thread(gyre_op *op, int status)
+{
+    IS(status, -ECANCELED);
+    OK(pthread_create(*(pthread_t **)gyre_op_state(op), NULL, complete_with_42, op));
+}
+
+Test(cancel, another_thread_can_complete_an_operation_even_while_its_loop_is_destroyed)
+{
+    gyre_op *op = NULL;
+    outcome own = {0};
+    pthread_t thread;
+    OK(gyre_op_begin(loop, 0, NULL, NULL, record, &own, &op));
+    OK(pthread_create(&thread, NULL, complete_with_42, op));
+    OK(gyre_loop_run(loop));
+    IS(wait_for(&own).count, 42);
+    OK(pthread_join(thread, NULL));
+
+    gyre_loop *ending = NULL;
+    outcome last = {0};
+    OK(gyre_loop_create(NULL, &ending));
+    OK(gyre_op_begin(ending, sizeof(pthread_t *), start_thread, NULL, record, &last, &op));
+    *(pthread_t **)gyre_op_state(op) = &thread;
+    OK(gyre_loop_destroy(ending));
+    IS(last.calls, 1);
+    IS(last.result.count, 42);
+    OK(pthread_join(thread, NULL));
 }
 
 static void count_release(const gyre_result *result)
