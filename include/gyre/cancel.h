@@ -22,7 +22,10 @@ int gyre_cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **cance
  */
 GYRE_MUST_USE int gyre_cancel_join(gyre_cancel *cancel, gyre_cancel *parent);
 
-/** Releases a token. The token and its deadline keep working for the operations and children that still use it. */
+/**
+ * Releases a token that you created. The token and its deadline keep working for the operations and children that still
+ * use it. The token of a fiber, promise, batch or core is the library's, and gives -EBADF.
+ */
 int gyre_cancel_destroy(gyre_cancel *cancel);
 
 /** Fires the token with -ECANCELED, unless it has fired. No operation's callback runs inside this call. */

@@ -16,7 +16,8 @@ void gyre__core_create(gyre__core *core)
     if (status == 0)
         status = gyre_loop_create(&self->group->options.loop, &self->loop);
     if (status == 0)
-        status = gyre_cancel_create(self->loop, NULL, &self->stopping);
+        status = gyre__cancel_create(self->loop, NULL, &self->stopping);
+    self->stopping = gyre__pointer_to(self->stopping);
     gyre__debug_untrack(self->loop, self->stopping); /* It lasts as long as the loop. */
     core->mailbox = gyre_mailbox_retain(gyre_loop_mailbox(self->loop));
     gyre__group_note(self->group, status);

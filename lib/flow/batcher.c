@@ -81,7 +81,7 @@ static void close_if_idle(gyre_batcher *self)
     if (!self->handle.closing || self->batches > 0)
         return;
     gyre__table_free(&self->gathered);
-    gyre_cancel_destroy(self->token);
+    gyre__cancel_release(self->token);
     gyre__handle_closed(&self->handle, 0);
 }
 
@@ -160,7 +160,7 @@ static int begin_batch(gyre_batcher *self)
         return status;
     gyre_op *op = NULL;
     status = gyre__op_begin(loop, sizeof(gyre_batch), on_batch_cancelled, token, on_batch_finished, self, &op);
-    gyre_cancel_destroy(token);
+    gyre__cancel_release(token);
     if (status < 0)
         return status;
     gyre_batch *batch = gyre_op_state(op);

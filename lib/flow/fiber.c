@@ -33,7 +33,7 @@ static void finish(gyre_fiber *self)
         gyre_memory_free(self->stacks->loop, self->name);
     gyre__stack_give(self->stacks, self->stack);
     gyre__stamp_end(op->loop, self, op->size);
-    gyre_cancel_destroy(self->token);
+    gyre__cancel_release(self->token);
     gyre__op_unwatch(op);
     gyre__op_deliver(op);
 }

@@ -35,7 +35,7 @@ static void check_empty(gyre_fiber_group *self)
     if (self->join.token)
         gyre__queue(&self->handle.loop->ready, &self->join.task, report_join);
     if (self->handle.closing) {
-        gyre_cancel_destroy(self->token);
+        gyre__cancel_release(self->token);
         gyre__handle_closed(&self->handle, 0);
     }
 }

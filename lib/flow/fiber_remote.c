@@ -40,7 +40,7 @@ static void on_reply(gyre_loop *loop, gyre__task *task)
 static void reply(remote_fiber *self)
 {
     if (self->token)
-        gyre_cancel_destroy(self->token);
+        gyre__cancel_release(self->token);
     gyre__mailbox_send(self->home, &self->message, on_reply);
 }
 

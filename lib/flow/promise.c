@@ -70,7 +70,7 @@ gyre_promise *gyre__promise_begin(gyre_loop *loop, gyre_cancel *cancel)
         return gyre__promise_error(status);
     gyre_promise *self = gyre__take_stamped(loop, sizeof *self, "promise");
     if (!self) {
-        gyre_cancel_destroy(token);
+        gyre__cancel_release(token);
         return gyre__promise_error(-ENOMEM);
     }
     *self = (gyre_promise){.stamp = self->stamp, .token = token, .holds = 1};
@@ -100,7 +100,7 @@ static void free_if_unused(gyre_promise *self)
     gyre_result result = hand_over(self);
     gyre_cancel *token = self->token;
     gyre__give_stamped(token->loop, self, sizeof *self);
-    gyre_cancel_destroy(token);
+    gyre__cancel_release(token);
     gyre_result_release(&result);
 }
 

@@ -103,7 +103,7 @@ static void settle_if_complete(gyre_loop *loop, combination *self, size_t count)
     if (self->waiting > 0)
         return;
     gyre_promise_complete(self->promise, &self->outcome);
-    gyre_cancel_destroy(self->members_token);
+    gyre__cancel_release(self->members_token);
     gyre__give(loop, self, combination_bytes(count));
 }
 

@@ -122,9 +122,11 @@ int gyre__cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **out)
 int gyre_cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **out)
 {
     int status = gyre__cancel_create(loop, parent, out);
-    if (status == 0)
-        *out = gyre__pointer_to(*out);
-    return status;
+    if (status != 0)
+        return status;
+    (*out)->owned = true;
+    *out = gyre__pointer_to(*out);
+    return 0;
 }
 
 /* A search for one token among the ancestors or the descendants of another. It gives up after some steps. */
@@ -232,13 +234,12 @@ int gyre_cancel_destroy(gyre_cancel *token)
     int status = check(token);
     if (status < 0)
         return status;
-    if (token->destroyed) {
-        gyre__misuse(__func__, GYRE__ENDED);
+    if (!token->owned) {
+        gyre__misuse(__func__, "was given a token that is destroyed already, or is the library's");
         return -EBADF;
     }
-    token->destroyed = true;
-    if (--token->references == 0)
-        gyre__cancel_free(token);
+    token->owned = false;
+    gyre__cancel_release(token);
     return 0;
 }
 

@@ -21,10 +21,10 @@ struct gyre_cancel {
     gyre__timer deadline;
     size_t references;
     int status;
-    bool destroyed; /* Its creator has destroyed it, but it is still in use. */
+    bool owned; /* It came from gyre_cancel_create(), and has not been destroyed. */
 };
 
-/** As gyre_cancel_create(), but it gives the token's address. */
+/** As gyre_cancel_create(), but it gives the token's address, and only gyre__cancel_release() ends the token. */
 int gyre__cancel_create(gyre_loop *loop, gyre_cancel *parent, gyre_cancel **token);
 
 /** Whether an operation on `loop` may start with `token`. NULL stands for the loop's root token. */
@@ -52,14 +52,20 @@ static inline void gyre__watch_start(gyre__watch *watch, gyre_cancel *token, gyr
 /** Frees a token that has lost its last reference, and so perhaps its ancestors. */
 void gyre__cancel_free(gyre_cancel *token);
 
+/** `token` may be NULL. */
+static inline void gyre__cancel_release(gyre_cancel *token)
+{
+    if (token && --token->references == 0)
+        gyre__cancel_free(token);
+}
+
 /** Takes the watch out of whatever queue it is in, and releases its token if it has one. */
 static inline void gyre__watch_stop(gyre__watch *watch)
 {
     gyre_cancel *token = watch->token;
     gyre__unlink(&watch->task.link);
     watch->token = NULL;
-    if (token && --token->references == 0)
-        gyre__cancel_free(token);
+    gyre__cancel_release(token);
 }
 
 /** Fires a token with `status`, unless it has fired. */

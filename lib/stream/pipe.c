@@ -24,7 +24,7 @@ static void finish(gyre_op *op, int status)
         self->from->piped = false;
     if (self->to)
         self->to->feeder = NULL;
-    gyre_cancel_destroy(self->cancel);
+    gyre__cancel_release(self->cancel);
     gyre_op_complete(op, (gyre_result){.status = status, .count = self->count});
     if (self->held_from)
         gyre_stream_release(self->held_from);
@@ -156,7 +156,7 @@ int gyre_pipe(gyre_stream *from, gyre_stream *to, gyre_cancel *cancel, gyre_cb *
         status = read_more(op);
     if (status < 0) {
         from->piped = false;
-        gyre_cancel_destroy(self->cancel);
+        gyre__cancel_release(self->cancel);
         gyre_op_abandon(op);
         return status;
     }

@@ -51,6 +51,21 @@ Test(fiber, does_not_start_inside_the_spawn)
     IS(ran, true);
 }
 
+static void destroy_lent_tokens(void *arg)
+{
+    (void)arg;
+    gyre_promise *slept = gyre_async(loop, gyre_sleep, loop, FOREVER_NS);
+    IS(gyre_cancel_destroy(gyre_promise_token(slept)), -EBADF);
+    IS(gyre_cancel_destroy(gyre_fiber_token()), -EBADF);
+    OK(gyre_cancel_after(gyre_fiber_token(), 1));
+    IS(gyre_await(gyre_promise_wait, slept).status, -ETIMEDOUT);
+}
+
+Test(fiber, its_token_and_a_promises_cannot_be_destroyed_by_the_user)
+{
+    IS(run_fiber(destroy_lent_tokens, NULL).status, -ETIMEDOUT);
+}
+
 Test(fiber, awaiting_outside_one_is_an_error_and_starts_nothing)
 {
     IS(gyre_await(gyre_sleep, loop, FOREVER_NS).status, -EPERM);
