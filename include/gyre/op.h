@@ -65,7 +65,12 @@ int gyre_op_hold_clock(gyre_op *op);
 void *gyre_op_state(gyre_op *op);
 gyre_loop *gyre_op_loop(const gyre_op *op);
 
-/** @return The token to give to the operation's inner steps. It is valid until the operation completes. */
+/**
+ * The token is the caller's, so to cancel the operation's steps yourself or give them a deadline, create a child of it.
+ * If the caller gave none it is the loop's own, and a call that would make it fire gives -EINVAL.
+ *
+ * @return The token to give to the operation's inner steps. It is valid until the operation completes.
+ */
 gyre_cancel *gyre_op_token(const gyre_op *op);
 
 GYRE_END_DECLS

@@ -24,6 +24,12 @@ static int check(const gyre_cancel *token)
     return token ? gyre__loop_check(token->loop) : -EINVAL;
 }
 
+/* An operation with no token has the root, and firing that would cancel all of the loop's work for good. */
+static int check_may_fire(const gyre_cancel *token)
+{
+    return check(token) ?: token == token->loop->root ? -EINVAL : 0;
+}
+
 static void release_line(gyre_cancel *token, join **joins)
 {
     while (token && --token->references == 0) {
@@ -207,7 +213,7 @@ int gyre_cancel_join(gyre_cancel *token, gyre_cancel *parent)
 {
     GYRE__RESOLVE(token);
     GYRE__RESOLVE(parent);
-    int status = check(token);
+    int status = check_may_fire(token);
     if (status < 0)
         return status;
     if (!parent || parent->loop != token->loop)
@@ -246,7 +252,7 @@ int gyre_cancel_destroy(gyre_cancel *token)
 int gyre_cancel_fire(gyre_cancel *token)
 {
     GYRE__RESOLVE(token);
-    int status = check(token);
+    int status = check_may_fire(token);
     if (status == 0)
         gyre__cancel_fire(token, -ECANCELED);
     return status;
@@ -258,12 +264,6 @@ int gyre_cancel_status(const gyre_cancel *token)
     return token ? token->status : 0;
 }
 
-static int check_unfired(const gyre_cancel *token)
-{
-    int status = check(token);
-    return status < 0 ? status : token->status;
-}
-
 static void on_deadline(gyre_loop *loop, gyre__timer *timer)
 {
     (void)loop;
@@ -273,7 +273,7 @@ static void on_deadline(gyre_loop *loop, gyre__timer *timer)
 int gyre_cancel_at(gyre_cancel *token, uint64_t deadline_ns)
 {
     GYRE__RESOLVE(token);
-    int status = check_unfired(token);
+    int status = check_may_fire(token) ?: token->status;
     if (status < 0)
         return status;
     if (deadline_ns == UINT64_MAX)
@@ -298,7 +298,7 @@ static void on_subscription(gyre_loop *loop, gyre__task *task)
 int gyre_subscription_create(gyre_cancel *token, void (*fn)(void *arg, int status), void *arg, gyre_subscription **out)
 {
     GYRE__RESOLVE(token);
-    int status = fn && out ? check_unfired(token) : -EINVAL;
+    int status = fn && out ? check(token) ?: token->status : -EINVAL;
     if (status < 0)
         return status;
     gyre_subscription *subscription = gyre__take_stamped(token->loop, sizeof *subscription, "subscription");

@@ -124,6 +124,20 @@ Test(cancel, a_users_own_operation_hears_its_token)
     IS(own.calls, 0);
 }
 
+Test(cancel, an_operation_with_no_token_cannot_cancel_its_whole_loop)
+{
+    gyre_op *op = NULL;
+    OK(gyre_op_begin(loop, 0, NULL, NULL, NULL, NULL, &op));
+    IS(gyre_cancel_after(gyre_op_token(op), 1), -EINVAL);
+    IS(gyre_cancel_fire(gyre_op_token(op)), -EINVAL);
+    gyre_cancel *child = child_of(gyre_op_token(op));
+    IS(gyre_cancel_join(gyre_op_token(op), child), -EINVAL);
+    OK(gyre_cancel_fire(child));
+    OK(gyre_cancel_destroy(child));
+    gyre_op_abandon(op);
+    OK(RUN(gyre_sleep, loop, GYRE_MILLISECOND).status);
+}
+
 static void *complete_with_42(void *op)
 {
     usleep(20000); /* The loop is most likely asleep by then. */
