@@ -34,10 +34,12 @@ int gyre_semaphore_release(gyre_semaphore *semaphore);
 typedef struct gyre_mutex {
     gyre_semaphore internal;
     uint64_t internal_holder;
+    unsigned internal_unlocks;
 } gyre_mutex;
 
 /**
- * Waits for the lock. The result owns it, so either gyre_result_release() or gyre_mutex_unlock() unlocks.
+ * Waits for the lock. The result owns it, so either gyre_result_release() or gyre_mutex_unlock() unlocks. Releasing the
+ * result after that does nothing.
  *
  * @return 0, or -EDEADLK if a fiber awaits a lock that it holds already.
  */

@@ -17,18 +17,27 @@ static void release_permit(const gyre_result *result)
     gyre_semaphore_release(result->data);
 }
 
+static int release(semaphore *self, gyre_mutex *mutex, const gyre_result *held);
+
 static void release_lock(const gyre_result *result)
 {
-    gyre_mutex_unlock(result->data);
+    release(result->data, result->data, result);
 }
 
-/* In these functions `holder` is where a mutex keeps the id of the fiber that holds it, or NULL for a semaphore. */
-static void grant(semaphore *self, uint64_t *holder, gyre__waiter *waiter,
+/*
+ * In these functions `mutex` is NULL for a semaphore. A lock's result has the mutex's count of unlocks in `fd`, so that
+ * releasing it late cannot take the lock from the next holder.
+ */
+static void grant(semaphore *self, gyre_mutex *mutex, gyre__waiter *waiter,
                   void (*complete)(gyre__waiter *waiter, const gyre_result *result))
 {
-    if (holder)
-        *holder = waiter->fiber_id;
-    complete(waiter, &(gyre_result){.data = self, .release = holder ? release_lock : release_permit});
+    gyre_result held = {.data = self, .release = release_permit};
+    if (mutex) {
+        mutex->internal_holder = waiter->fiber_id;
+        held.fd = (int)mutex->internal_unlocks;
+        held.release = release_lock;
+    }
+    complete(waiter, &held);
 }
 
 static bool take_permit(semaphore *self)
@@ -38,7 +47,7 @@ static bool take_permit(semaphore *self)
     return free;
 }
 
-static int acquire(gyre_loop *loop, semaphore *self, uint64_t *holder, gyre_cancel *cancel, gyre_cb *cb, void *arg)
+static int acquire(gyre_loop *loop, semaphore *self, gyre_mutex *mutex, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
     GYRE__RESOLVE(cancel);
     pthread_mutex_t *lock = gyre__lock_of(self);
@@ -49,8 +58,8 @@ static int acquire(gyre_loop *loop, semaphore *self, uint64_t *holder, gyre_canc
     waiter->fiber_id = gyre__awaiting_fiber_id(cb);
     gyre__lock(lock);
     if (take_permit(self))
-        grant(self, holder, waiter, gyre__waiter_deliver);
-    else if (holder && waiter->fiber_id != 0 && *holder == waiter->fiber_id)
+        grant(self, mutex, waiter, gyre__waiter_deliver);
+    else if (mutex && waiter->fiber_id != 0 && mutex->internal_holder == waiter->fiber_id)
         status = -EDEADLK;
     else
         gyre__waiter_push(&self->waiters, waiter, lock, cancel);
@@ -60,20 +69,25 @@ static int acquire(gyre_loop *loop, semaphore *self, uint64_t *holder, gyre_canc
     return status;
 }
 
-static int release(semaphore *self, uint64_t *holder)
+static int release(semaphore *self, gyre_mutex *mutex, const gyre_result *held)
 {
     pthread_mutex_t *lock = gyre__lock_of(self);
     gyre__lock(lock);
-    int status = self->held > 0 ? 0 : -EPERM;
+    if (self->held == 0 || (held && held->fd != (int)mutex->internal_unlocks)) {
+        gyre__unlock(lock);
+        return -EPERM;
+    }
+    if (mutex) {
+        mutex->internal_holder = 0;
+        mutex->internal_unlocks++;
+    }
     gyre__waiter *next = gyre__waiter_first(&self->waiters);
-    if (holder)
-        *holder = 0;
     if (next)
-        grant(self, holder, next, gyre__waiter_complete);
-    else if (status == 0)
+        grant(self, mutex, next, gyre__waiter_complete);
+    else
         self->held--;
     gyre__unlock(lock);
-    return status;
+    return 0;
 }
 
 int gyre_semaphore_acquire(gyre_loop *loop, gyre_semaphore *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
@@ -94,12 +108,12 @@ int gyre_semaphore_try_acquire(gyre_semaphore *self)
 
 int gyre_semaphore_release(gyre_semaphore *self)
 {
-    return self ? release((semaphore *)self, NULL) : -EINVAL;
+    return self ? release((semaphore *)self, NULL, NULL) : -EINVAL;
 }
 
 int gyre_mutex_lock(gyre_loop *loop, gyre_mutex *self, gyre_cancel *cancel, gyre_cb *cb, void *arg)
 {
-    return self ? acquire(loop, (semaphore *)&self->internal, &self->internal_holder, cancel, cb, arg) : -EINVAL;
+    return self ? acquire(loop, (semaphore *)&self->internal, self, cancel, cb, arg) : -EINVAL;
 }
 
 int gyre_mutex_try_lock(gyre_mutex *self)
@@ -109,5 +123,5 @@ int gyre_mutex_try_lock(gyre_mutex *self)
 
 int gyre_mutex_unlock(gyre_mutex *self)
 {
-    return self ? release((semaphore *)&self->internal, &self->internal_holder) : -EINVAL;
+    return self ? release((semaphore *)&self->internal, self, NULL) : -EINVAL;
 }

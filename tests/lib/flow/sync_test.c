@@ -35,6 +35,21 @@ Test(sync, a_mutex_goes_to_the_longest_waiter_and_not_back_to_its_last_holder)
     IS(gyre_mutex_unlock(&mutex), -EPERM);
 }
 
+Test(sync, releasing_a_lock_again_does_not_take_it_from_the_next_holder)
+{
+    outcome second = {0};
+    gyre_result first = RUN(gyre_mutex_lock, loop, &mutex);
+    OK(gyre_mutex_lock(loop, &mutex, NULL, record, &second));
+    OK(gyre_mutex_unlock(&mutex));
+    gyre_result_release(&first);
+    IS(gyre_mutex_try_lock(&mutex), -EBUSY);
+    gyre_result held = wait_for(&second);
+    gyre_result_release(&held);
+    OK(gyre_mutex_try_lock(&mutex));
+    gyre_result_release(&held);
+    OK(gyre_mutex_unlock(&mutex));
+}
+
 static void lock_again(void *arg)
 {
     (void)arg;
