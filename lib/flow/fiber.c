@@ -106,7 +106,7 @@ gyre_result gyre_fiber_suspend_at(int started, const char *site)
     gyre_fiber *self = running;
     if (!self) {
         gyre__misuse("gyre_await", "was used outside a fiber");
-        return (gyre_result){.status = started < 0 ? started : -EPERM};
+        return (gyre_result){.status = started < 0 ? started : -EPERM, .cause = "gyre_await was used outside a fiber"};
     }
     if (started < 0)
         return refuse(self, started, site);

@@ -68,7 +68,9 @@ Test(fiber, its_token_and_a_promises_cannot_be_destroyed_by_the_user)
 
 Test(fiber, awaiting_outside_one_is_an_error_and_starts_nothing)
 {
-    IS(gyre_await(gyre_sleep, loop, FOREVER_NS).status, -EPERM);
+    gyre_result refused = gyre_await(gyre_sleep, loop, FOREVER_NS);
+    IS(refused.status, -EPERM);
+    cr_assert_str_eq(gyre_result_explain(&refused), "gyre_await was used outside a fiber");
     IS(stats().operations, 0);
     IS(gyre_fiber_sleep(1), -EPERM);
     IS(gyre_fiber_yield(), -EPERM);
