@@ -29,7 +29,8 @@ typedef struct gyre_event_stream_options {
 /**
  * Takes over a request and begins its response, with any headers that were added. `options` may be NULL. The response
  * ends cleanly when the server stops. Whatever ends it, other than gyre_event_stream_close(), fires the request's
- * token, and so wakes a fiber handler. After an error the request has been ended.
+ * token, and so wakes a fiber handler. The request's strings end with the response, so copy those that you need first.
+ * After an error the request has been ended.
  *
  * Content-Type is always text/event-stream. Cache-Control is "no-cache, no-transform" unless one was added, and with
  * no-transform gyre_http_compress() has no effect.
