@@ -3,10 +3,14 @@
 /* A request that the handler forgot would hold its connection for good. Half a response must not look whole. */
 static void run_fiber(void *arg)
 {
-    gyre_http_request *request = arg;
+    gyre_http_request *request = gyre_stamp_object(arg);
+    if (!request || request->ended) /* A wrapper has passed the request on, and then ended it too. */
+        return;
+    gyre_http_handler *handler = request->fiber_handler;
+    request->fiber_handler = NULL;
     request->fiber_frame = &request;
-    gyre_fiber_name_after((const void *)request->fiber_handler);
-    request->fiber_handler(request->fiber_arg, gyre_stamp_pointer(request));
+    gyre_fiber_name_after((const void *)handler);
+    handler(request->fiber_arg, gyre_stamp_pointer(request));
     if (request && request->status)
         gyre_http_abort(request);
     else if (request)
@@ -17,7 +21,8 @@ void gyre__http_run_in_fiber(gyre_http_request *request, gyre_http_handler *hand
 {
     request->fiber_handler = handler;
     request->fiber_arg = arg;
-    if (gyre_fiber_spawn(request->loop, run_fiber, request, gyre_http_token(request), NULL, NULL) < 0)
+    void *stamped = gyre_stamp_pointer(request);
+    if (gyre_fiber_spawn(request->loop, run_fiber, stamped, gyre_http_token(request), NULL, NULL) < 0)
         gyre_http_respond_status(request, 503);
 }
 

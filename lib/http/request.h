@@ -97,7 +97,7 @@ struct gyre_http_request {
     gyre_cancel *token;              /* The transport fires it after a failure, outside the handler's calls. */
     gyre_http_request **fiber_frame; /* A variable of the fiber that has yet to end the request. */
     void *handler_state;
-    gyre_http_handler *fiber_handler;
+    gyre_http_handler *fiber_handler; /* NULL once its fiber has started. */
     void *fiber_arg;
 
     /* What lib/http/routes keeps. */

@@ -98,7 +98,8 @@ int gyre_http_next(gyre_http_request *request)
     int status = gyre__http_request_check(request);
     if (status != 0)
         return status;
-    if (!request->next_step || !request->next_step->handler)
+    /* While the next step's fiber has yet to start, this is a second call, which would skip that step. */
+    if (!request->next_step || !request->next_step->handler || request->fiber_handler)
         return -EINVAL;
     run_step(request);
     return 0;

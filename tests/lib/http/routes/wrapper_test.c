@@ -182,3 +182,20 @@ Test(wrapper, the_routers_allow_and_location_replace_a_wrappers)
     SAME(header_of(&answer, "Location"), "/a/");
     cr_assert_null(strstr(answer.head, "location: stale"));
 }
+
+static void pass_twice_and_respond(void *arg, gyre_http_request *request)
+{
+    (void)arg;
+    OK(gyre_http_next(request));
+    IS(gyre_http_next(request), -EINVAL);
+    OK(gyre_http_respond_status(request, 401));
+}
+
+Test(wrapper, one_that_goes_on_after_passing_the_request_skips_no_wrapper_and_runs_no_handler)
+{
+    serve_routes(ROUTES({.pattern = "/", .handler = show_trail}),
+                 WRAPPERS({.handler = pass_twice_and_respond, .no_fiber = true}, {pass, "a", false}));
+    IS(ask("GET /").status, 401);
+    IS(ask("GET /").status, 401);
+    cr_assert_str_eq(trail, "");
+}
