@@ -20,6 +20,12 @@ GYRE_MUST_USE int gyre_buffer_create(gyre_loop *loop, size_t size, void **data);
  * @return 0, or -EINVAL if `data` is in no buffer of this loop.
  */
 int gyre_buffer_retain(gyre_loop *loop, const void *data);
+
+/**
+ * Undoes one gyre_buffer_create() or gyre_buffer_retain(). A loan that you have not retained needs no release.
+ *
+ * @return 0, or -EINVAL if there is nothing to undo.
+ */
 int gyre_buffer_release(gyre_loop *loop, const void *data);
 
 GYRE_END_DECLS

@@ -14,6 +14,7 @@ int gyre_buffer_create(gyre_loop *loop, size_t size, void **data)
     gyre__buffer *buffer = gyre__buffer_take(&loop->buffers, size);
     if (!buffer)
         return -ENOMEM;
+    buffer->retains = 1;
     *data = buffer->data;
     return 0;
 }
@@ -32,16 +33,20 @@ int gyre_buffer_retain(gyre_loop *loop, const void *data)
 {
     gyre__buffer *buffer = NULL;
     int status = find(loop, data, &buffer);
-    if (status == 0)
-        buffer->references++;
-    return status;
+    if (status != 0)
+        return status;
+    buffer->references++;
+    buffer->retains++;
+    return 0;
 }
 
 int gyre_buffer_release(gyre_loop *loop, const void *data)
 {
     gyre__buffer *buffer = NULL;
     int status = find(loop, data, &buffer);
-    if (status == 0)
-        gyre__buffer_release(&loop->buffers, buffer);
-    return status;
+    if (status != 0 || buffer->retains == 0)
+        return status ?: -EINVAL;
+    buffer->retains--;
+    gyre__buffer_release(&loop->buffers, buffer);
+    return 0;
 }

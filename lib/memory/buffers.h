@@ -21,6 +21,7 @@ typedef struct gyre__buffer {
     char *data;
     uint32_t capacity;
     uint32_t references;
+    uint32_t retains;    /* How many of the references gyre_buffer_release() may drop. */
     uint32_t start, end; /* The range that holds unread input. */
 } gyre__buffer;
 

@@ -74,6 +74,19 @@ Test(read, retained_bytes_outlive_the_loan_and_the_stream)
     OK(gyre_buffer_release(loop, kept));
 }
 
+Test(read, releasing_a_loan_that_was_not_retained_is_refused_and_frees_nothing)
+{
+    stream = stream_with_peer(&peer);
+    IS(write(peer, "mine", 4), 4);
+    const char *lent = RUN(gyre_read, stream).data;
+    IS(gyre_buffer_release(loop, lent), -EINVAL);
+    OK(gyre_buffer_retain(loop, lent));
+    OK(gyre_buffer_release(loop, lent));
+    IS(gyre_buffer_release(loop, lent), -EINVAL);
+    OK(memcmp(lent, "mine", 4));
+    finish();
+}
+
 Test(read, pushed_back_bytes_come_first)
 {
     stream = stream_with_peer(&peer);
