@@ -213,10 +213,13 @@ Test(limits, a_stalled_body_gets_408_and_pings_keep_no_connection_open)
     begin((gyre_http_server_options){.handler = mirror, .body_timeout_ns = SHORT_NS, .idle_timeout_ns = SHORT_NS});
     send_fields(1, 0, FIELDS("POST", "/"));
     expect_status(1, "408");
+    uint8_t type;
     do {
         run_for(SHORT_NS / 5);
         send_frame(NGHTTP2_PING, 0, 0, "12345678", 8);
-    } while (next_frame()->type != NGHTTP2_GOAWAY);
+        while ((type = next_frame()->type) != NGHTTP2_PING && type != NGHTTP2_GOAWAY)
+            cr_assert_neq(type, CLOSED, "no GOAWAY came");
+    } while (type != NGHTTP2_GOAWAY);
 }
 
 Test(limits, a_header_block_that_never_ends_meets_the_head_timeout)
