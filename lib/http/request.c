@@ -211,7 +211,7 @@ uint64_t gyre_http_body_size(const gyre_http_request *request)
 
 int gyre_http_peer(const gyre_http_request *request, gyre_address *address)
 {
-    GYRE__HTTP_RESOLVE(request);
+    GYRE__HTTP_RESOLVE_TO_READ(request);
     return request && address ? request->transport->peer(request, address) : -EINVAL;
 }
 

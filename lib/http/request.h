@@ -141,13 +141,25 @@ void *gyre__http_request_alloc(gyre_http_request *request, size_t size);
 /* For handlers. */
 
 /*
- * Users hold gyre_stamp_pointer() of a request. A public call that looks inside one begins with this macro, or with
+ * Users hold gyre_stamp_pointer() of a request. A public call that only reads one begins with this macro, or with
  * gyre_stamp_object() if it returns an empty value for a NULL request. Both also accept the request's own address.
  */
-#define GYRE__HTTP_RESOLVE(request)                                 \
+#define GYRE__HTTP_RESOLVE_TO_READ(request)                         \
     do {                                                            \
         if ((request) && !((request) = gyre_stamp_object(request))) \
             return -EBADF;                                          \
+    } while (0)
+
+/*
+ * A call that changes a request begins with this macro. Once one of the library's handlers has set `handler_state`,
+ * the request has ended for the user, and only its own address is accepted.
+ */
+#define GYRE__HTTP_RESOLVE(request)                         \
+    do {                                                    \
+        const void *given = (request);                      \
+        GYRE__HTTP_RESOLVE_TO_READ(request);                \
+        if ((request) != given && (request)->handler_state) \
+            return -EBADF;                                  \
     } while (0)
 
 /** @return 0, or the error for a call on this request, which may be NULL. */

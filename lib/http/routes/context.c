@@ -127,7 +127,7 @@ int gyre_http_tls_info_with(const gyre_http_request *request,
                             int (*describe)(gyre_stream *stream, struct gyre_tls_info *info),
                             struct gyre_tls_info *info)
 {
-    GYRE__HTTP_RESOLVE(request);
+    GYRE__HTTP_RESOLVE_TO_READ(request);
     int status = request && describe ? gyre_loop_check(request->loop) : -EINVAL;
     if (status != 0)
         return status;

@@ -74,7 +74,7 @@ static bool leave_route(gyre_http_request *request)
 void gyre_http_router_serve(void *router, gyre_http_request *request)
 {
     request = gyre_stamp_object(request);
-    if (gyre__http_request_check(request) != 0)
+    if (gyre__http_request_check(request) != 0 || request->handler_state)
         return;
     if (!router) {
         gyre_http_respond_status(request, 500);

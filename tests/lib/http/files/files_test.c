@@ -315,3 +315,23 @@ Test(files, several_ranges_come_as_parts_also_past_4_gib_and_are_bounded)
     IS(STATUS("/f", "Range: bytes=%s\r\n", ranges), 206);
     IS(STATUS("/f", "Range: bytes=%s,0-0\r\n", ranges), 200);
 }
+
+/* The file is not cached yet, so the file handler still has to open it when the call returns. */
+Test(files, a_request_that_was_passed_on_refuses_its_handler_and_no_other_gets_its_file)
+{
+    write_text_file("f", "private");
+    OK(gyre_http_files_create(loop, ".", NULL, &files));
+    serve((gyre_http_server_options){0});
+    gyre_stream *client = new_client();
+    say(client, GET("/f") "\r\n" GET("/other") "\r\n");
+    gyre_http_request *request = next_request();
+    gyre_http_files_serve(files, request);
+    IS(gyre_http_add_header(request, "Late", "1"), -EBADF);
+    IS(gyre_http_respond_status(request, 404), -EBADF);
+    IS(gyre_http_abort(request), -EBADF);
+    SAME(gyre_http_path(request), "/f");
+    OK(gyre_http_peer(request, &(gyre_address){0}));
+    GIVES(hear(client), 200, "private");
+    OK(gyre_http_respond(next_request(), 200, "other", 5));
+    GIVES(hear(client), 200, "other");
+}
