@@ -344,11 +344,14 @@ static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, 
                  ?: gyre__exchange_start(client, &plan, &owner, self, gyre_op_token(op), on_exchange_ended, self,
                                          &self->exchange);
     gyre_memory_free(client->loop, call.headers);
-    if (status != 0)
+    if (status != 0) {
         gyre_op_abandon(op);
-    else
-        read_request_body(self->exchange);
-    return status;
+        return status;
+    }
+    self->request = gyre_stamp_object(request);
+    gyre__http_take_over(self->request, self);
+    read_request_body(self->exchange);
+    return 0;
 }
 
 /* The rest of a body that has been partly read would look like a whole one. */

@@ -18,6 +18,10 @@ static void relay(void *unused, gyre_http_request *request)
     if (gyre_http_header(request, "add-type"))
         OK(gyre_http_add_header(request, "Content-Type", "application/json"));
     gyre_http_relay(client, request, &options, NULL, NULL, NULL);
+    if (gyre_http_header(request, "go-on")) {
+        IS(gyre_http_relay(client, request, &options, NULL, NULL, NULL), -EBADF);
+        IS(gyre_http_respond_status(request, 404), -EBADF);
+    }
 }
 
 static void begin(void)
@@ -478,4 +482,13 @@ Test(relay, an_upgrade_to_h2c_is_not_passed_on)
     cr_assert_null(strcasestr(hear_request(up), "upgrade"));
     say(up, FINE);
     GIVES(hear(down), 200, "fine");
+}
+
+Test(relay, a_handler_that_goes_on_can_neither_respond_nor_send_the_request_again)
+{
+    say(down, "POST / HTTP/1.1\r\nHost: a\r\nGo-On: 1\r\nContent-Length: 0\r\n\r\n");
+    gyre_stream *up = pick_up();
+    hear_request(up);
+    say(up, "HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\nok");
+    GIVES(hear(down), 201, "ok");
 }
