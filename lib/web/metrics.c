@@ -230,6 +230,10 @@ static void send_page(void *request, const gyre_result *page)
 
 void gyre_metrics_serve(void *metrics, gyre_http_request *request)
 {
+    if (!metrics) {
+        gyre_http_respond_status(request, 500);
+        return;
+    }
     gyre_loop *loop = gyre_http_loop(request);
     gyre_result page = {0};
     if (gyre_fiber_self())

@@ -25,3 +25,9 @@ Test(metrics, a_wrappers_cache_control_stays_and_its_type_is_replaced)
     gyre_metrics_destroy(metrics);
     gyre_group_destroy(group);
 }
+
+Test(metrics, a_handler_whose_argument_was_left_out_responds_with_500)
+{
+    serve((gyre_http_server_options){.handler = gyre_metrics_serve});
+    IS(fetch(&site, "/", "").status, 500);
+}
