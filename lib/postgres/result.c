@@ -90,6 +90,10 @@ const char *gyre_postgres_error(const gyre_result *result)
         return "COPY and LISTEN are not supported, nor statements that begin or end a transaction or change a shared "
                "session; use gyre_postgres_begin(), and in it SET LOCAL, set_config(), advisory locks, temporary "
                "tables or PREPARE";
+    if (result->status == -EPERM && !result->cause)
+        return "the pool belongs to another thread's loop; create one pool on each loop";
+    if (result->status == -EBADF && !result->cause)
+        return "the transaction has ended, the pool has been closed, or the token has been destroyed";
     const PGresult *rows = rows_of(result);
     const char *message = PQresultErrorField(rows, PG_DIAG_MESSAGE_PRIMARY);
     return message ?: PQnfields(rows) > 0 ? PQfname(rows, 0) : gyre_result_explain(result);

@@ -1,5 +1,7 @@
 #include "lib/postgres/pool.h"
 
+#include <pthread.h>
+
 POSTGRES_SUITE(transaction);
 
 static gyre_result begin_and_insert(const char *id)
@@ -200,4 +202,23 @@ Test(transaction, one_that_waits_for_its_turn_ends_with_its_token_or_its_loop)
     OK(gyre_loop_destroy(loop));
     OK(gyre_loop_create(NULL, &loop));
     IS(last.result.status, -ECANCELED);
+}
+
+static void *query_from_this_thread(void *result)
+{
+    ((gyre_result *)result)->status = gyre_postgres_query(pool, "select 1", NULL, NULL, NULL, NULL);
+    return NULL;
+}
+
+Test(transaction, the_error_says_that_it_has_ended_or_that_its_pool_is_another_threads)
+{
+    gyre_result begun = begin_and_insert("1");
+    gyre_result_release(&begun);
+    gyre_result refused = {.status = gyre_postgres_commit(begun.data, NULL, NULL, NULL)};
+    cr_assert_not_null(strstr(gyre_postgres_error(&refused), "transaction has ended"));
+
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, query_from_this_thread, &refused));
+    OK(pthread_join(thread, NULL));
+    cr_assert_not_null(strstr(gyre_postgres_error(&refused), "another thread"));
 }
