@@ -17,7 +17,7 @@ typedef struct gyre_log gyre_log;
 
 /**
  * Opens `path` for appending, with the mode 0640 if it is new. "-" is standard output, and NULL is standard error. The
- * path is borrowed. This call is meant for start-up, and may wait for a disk.
+ * path is copied. This call is meant for start-up, and may wait for a disk.
  */
 GYRE_MUST_USE int gyre_log_open(const char *path, gyre_log **log);
 

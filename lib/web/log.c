@@ -25,7 +25,6 @@ typedef struct lines {
 } lines;
 
 struct gyre_log {
-    const char *path;
     int fd; /* It keeps the file open for the last lines, after the loop has ended. -1 for a standard stream. */
     int standard_fd;
     atomic_size_t lost;
@@ -46,6 +45,8 @@ struct gyre_log {
     int status; /* The first failure on `stream`. */
     bool busy, wants_reopen;
     bool mid_line; /* The file ends in a part of a line. */
+
+    char path[];
 };
 
 static void start_losing(gyre_log *self, int status)
@@ -263,10 +264,12 @@ int gyre_log_open(const char *path, gyre_log **out)
 {
     if (!out)
         return -EINVAL;
-    gyre_log *self = malloc(sizeof *self);
+    const char *name = path ?: "standard error";
+    gyre_log *self = malloc(sizeof *self + strlen(name) + 1);
     if (!self)
         return -ENOMEM;
-    *self = (gyre_log){.path = path ?: "standard error", .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (gyre_log){.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    stpcpy(self->path, name);
     self->standard_fd = path ? STDOUT_FILENO : STDERR_FILENO;
     tzset();
     if (path && strcmp(path, "-") != 0 && (self->fd = open(path, OPEN_FLAGS | O_CLOEXEC, OPEN_MODE)) < 0) {

@@ -84,3 +84,17 @@ Test(log, the_lines_of_many_threads_are_all_there_whole_and_in_each_threads_orde
              .output,
          "80000 80000\n");
 }
+
+Test(log, reopens_the_path_that_it_was_given_after_that_text_has_changed)
+{
+    char path[] = "log";
+    OK(gyre_log_open(path, &journal));
+    OK(gyre_loop_create(NULL, &writer));
+    OK(gyre_log_start(journal, writer));
+    path[0] = 'f';
+    gyre_log_reopen(journal);
+    gyre_log_printf(journal, "one");
+    OK(gyre_loop_run(writer));
+    close_log();
+    SAME(run_shell("grep one ?og /dev/null").output, "log:one\n");
+}
