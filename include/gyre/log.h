@@ -33,7 +33,7 @@ void gyre_log_printf(gyre_log *log, const char *format, ...) __attribute__((form
 /** Adds a request in the combined format. Make it an HTTP server's `log`, with the log as `log_arg`. */
 void gyre_log_request(void *log, const gyre_http_request *request, int status, uint64_t body_bytes);
 
-/** Opens the path again, as after a rotation. No line is lost. Call it on the loop that writes. */
+/** Opens the path again, as after a rotation. No line is lost. Any thread may call this. */
 void gyre_log_reopen(gyre_log *log);
 
 /**

@@ -26,9 +26,10 @@ typedef struct lines {
 
 struct gyre_log {
     int fd; /* It keeps the file open for the last lines, after the loop has ended. -1 for a standard stream. */
-    int standard_fd;
+    int standard_fd; /* -1 for a file. */
     atomic_size_t lost;
     atomic_bool losing; /* The loss has been reported. */
+    atomic_bool wants_reopen;
 
     pthread_mutex_t lock; /* Guards the next three fields. */
     gyre_mailbox *mailbox;
@@ -43,7 +44,7 @@ struct gyre_log {
     lines batch;
     size_t writes_pending, written_bytes;
     int status; /* The first failure on `stream`. */
-    bool busy, wants_reopen;
+    bool busy;
     bool mid_line; /* The file ends in a part of a line. */
 
     char path[];
@@ -226,6 +227,13 @@ static void on_wake(void *arg)
     write_next(arg);
 }
 
+/* The caller holds the lock. */
+static void wake_writer(gyre_log *self)
+{
+    if (!self->writer_awake && self->mailbox)
+        self->writer_awake = gyre_mailbox_post(self->mailbox, on_wake, self) == 0;
+}
+
 static int add(lines *to, const char *line, size_t size)
 {
     if (to->size + size > BACKLOG_LIMIT_BYTES)
@@ -245,8 +253,7 @@ void gyre__log_append(gyre_log *self, const char *line, size_t size)
 {
     pthread_mutex_lock(&self->lock);
     int status = line ? add(&self->backlog, line, size) : -ENOMEM;
-    if (!self->writer_awake && self->mailbox)
-        self->writer_awake = gyre_mailbox_post(self->mailbox, on_wake, self) == 0;
+    wake_writer(self);
     pthread_mutex_unlock(&self->lock);
     if (status < 0) {
         self->lost++;
@@ -256,8 +263,12 @@ void gyre__log_append(gyre_log *self, const char *line, size_t size)
 
 void gyre_log_reopen(gyre_log *self)
 {
-    self->wants_reopen |= self->fd >= 0;
-    write_next(self);
+    if (self->standard_fd >= 0)
+        return;
+    self->wants_reopen = true;
+    pthread_mutex_lock(&self->lock);
+    wake_writer(self);
+    pthread_mutex_unlock(&self->lock);
 }
 
 int gyre_log_open(const char *path, gyre_log **out)
@@ -270,9 +281,9 @@ int gyre_log_open(const char *path, gyre_log **out)
         return -ENOMEM;
     *self = (gyre_log){.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     stpcpy(self->path, name);
-    self->standard_fd = path ? STDOUT_FILENO : STDERR_FILENO;
+    self->standard_fd = !path ? STDERR_FILENO : strcmp(path, "-") == 0 ? STDOUT_FILENO : -1;
     tzset();
-    if (path && strcmp(path, "-") != 0 && (self->fd = open(path, OPEN_FLAGS | O_CLOEXEC, OPEN_MODE)) < 0) {
+    if (self->standard_fd < 0 && (self->fd = open(name, OPEN_FLAGS | O_CLOEXEC, OPEN_MODE)) < 0) {
         int error = errno;
         free(self);
         return -error;
@@ -286,7 +297,7 @@ static int use_loop(gyre_log *self, gyre_loop *loop)
 {
     self->loop = loop;
     self->stream = NULL;
-    self->busy = self->wants_reopen = false;
+    self->busy = false;
     int status = gyre_timer_create(loop, resume, self, &self->retry) ?: gyre_timer_unref(self->retry);
     gyre_loop_keep(loop, status == 0 ? self->retry : NULL);
     return status < 0 || self->fd < 0 ? status : open_stream(self, &self->stream);
@@ -310,6 +321,7 @@ static void write_last_lines(gyre_log *self)
     gyre_loop *loop = NULL;
     if (gyre_loop_create(NULL, &loop) < 0)
         return;
+    self->wants_reopen = false;
     if (use_loop(self, loop) == 0 && gyre_cancel_create(loop, NULL, &self->deadline) == 0) {
         gyre_loop_keep(loop, self->deadline);
         gyre_cancel_after(self->deadline, GYRE_SECOND);

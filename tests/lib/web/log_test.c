@@ -98,3 +98,25 @@ Test(log, reopens_the_path_that_it_was_given_after_that_text_has_changed)
     close_log();
     SAME(run_shell("grep one ?og /dev/null").output, "log:one\n");
 }
+
+static void *rotate(void *old_name)
+{
+    OK(rename("log", old_name));
+    gyre_log_reopen(journal);
+    gyre_log_printf(journal, "after %s", (const char *)old_name);
+    return NULL;
+}
+
+Test(log, can_be_reopened_before_its_start_and_from_another_thread)
+{
+    open_log();
+    rotate("first");
+    OK(gyre_log_start(journal, writer));
+    OK(gyre_loop_run(writer));
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, rotate, "second"));
+    OK(pthread_join(thread, NULL));
+    OK(gyre_loop_run(writer));
+    close_log();
+    SAME(run_shell("grep after first second log").output, "second:after first\nlog:after second\n");
+}
