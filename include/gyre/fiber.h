@@ -3,7 +3,7 @@
  *
  * A fiber is a function with a stack of its own, which returns control to the loop only when it awaits. It resumes
  * inside the callback of the awaited operation, so it runs exactly when that callback would. A fiber never moves to
- * another loop.
+ * another loop. If it runs a second loop, that loop's callbacks are outside the fiber, and cannot await.
  */
 #ifndef GYRE_FIBER_H
 #define GYRE_FIBER_H

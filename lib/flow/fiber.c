@@ -13,8 +13,6 @@ enum {
     MAX_STACK_BYTES = 64 << 20,
 };
 
-static _Thread_local gyre_fiber *running __attribute__((tls_model("initial-exec")));
-
 static void fiber_main(gyre__context *context)
 {
     gyre_fiber *self = GYRE__OWNER(context, gyre_fiber, context);
@@ -44,18 +42,18 @@ static void wake(gyre_fiber *self, const gyre_result *result, bool may_pass)
     self->suspended = false;
     self->awaited = result;
     self->may_pass = may_pass;
-    running = self;
+    gyre__fiber = self;
 }
 
 void gyre_fiber_resume(void *fiber, const gyre_result *result)
 {
     GYRE__RESOLVE_OR(fiber, );
-    gyre_fiber *self = fiber, *outer = running;
+    gyre_fiber *self = fiber, *outer = gyre__fiber;
     const gyre_op *calling = gyre__op_of(self)->loop->calling;
     wake(self, result, calling && calling->cb == gyre_fiber_resume && result == &calling->result);
     gyre__context_enter(&self->context);
-    gyre_fiber *last = running;
-    running = outer;
+    gyre_fiber *last = gyre__fiber;
+    gyre__fiber = outer;
     if (last->returned)
         finish(last);
 }
@@ -103,7 +101,7 @@ GYRE__RARE static gyre_result refuse(gyre_fiber *self, int status, const char *s
 
 gyre_result gyre_fiber_suspend_at(int started, const char *site)
 {
-    gyre_fiber *self = running;
+    gyre_fiber *self = gyre__fiber;
     if (!self) {
         gyre__misuse("gyre_await", "was used outside a fiber");
         return (gyre_result){.status = started < 0 ? started : -EPERM, .cause = "gyre_await was used outside a fiber"};
@@ -185,69 +183,69 @@ int(gyre_fiber_sleep)(uint64_t delay_ns)
 
 int gyre_fiber_yield(void)
 {
-    int status = running ? gyre__loop_check(gyre_fiber_loop()) : -EPERM;
+    int status = gyre__fiber ? gyre__loop_check(gyre_fiber_loop()) : -EPERM;
     if (status == 0)
-        gyre__queue(&gyre_fiber_loop()->immediates, &running->task, resume_task);
+        gyre__queue(&gyre_fiber_loop()->immediates, &gyre__fiber->task, resume_task);
     return gyre_fiber_suspend_at(status, "gyre_fiber_yield").status;
 }
 
 int gyre_fiber_set_name(const char *name)
 {
-    if (!running || !name)
-        return running ? -EINVAL : -EPERM;
+    if (!gyre__fiber || !name)
+        return gyre__fiber ? -EINVAL : -EPERM;
     size_t size = strnlen(name, GYRE_FIBER_NAME_LIMIT_BYTES + 1) + 1;
     if (size > GYRE_FIBER_NAME_LIMIT_BYTES + 1)
         return -ENAMETOOLONG;
-    char *copy = gyre_memory_alloc(running->stacks->loop, size);
+    char *copy = gyre_memory_alloc(gyre__fiber->stacks->loop, size);
     if (!copy)
         return -ENOMEM;
     for (size_t i = 0; i < size; i++)
         copy[i] = (char)(name[i] && (unsigned char)name[i] < ' ' ? '?' : name[i]);
-    gyre_memory_free(running->stacks->loop, running->name);
-    running->name = copy;
+    gyre_memory_free(gyre__fiber->stacks->loop, gyre__fiber->name);
+    gyre__fiber->name = copy;
     return 0;
 }
 
 /* The fiber has started, so its function is not called again. */
 void gyre_fiber_name_after(const void *function)
 {
-    if (running && function)
-        running->fn = (gyre_fn *)function;
+    if (gyre__fiber && function)
+        gyre__fiber->fn = (gyre_fn *)function;
 }
 
 int gyre_fiber_set_result(gyre_result result)
 {
-    if (!running || result.status > 0)
-        return running ? -EINVAL : -EPERM;
-    gyre_result_release(&gyre__op_of(running)->result);
-    gyre__op_of(running)->result = result;
-    running->has_result = true;
+    if (!gyre__fiber || result.status > 0)
+        return gyre__fiber ? -EINVAL : -EPERM;
+    gyre_result_release(&gyre__op_of(gyre__fiber)->result);
+    gyre__op_of(gyre__fiber)->result = result;
+    gyre__fiber->has_result = true;
     return 0;
 }
 
 gyre_fiber *gyre_fiber_self(void)
 {
-    return gyre__pointer_to(running);
+    return gyre__pointer_to(gyre__fiber);
 }
 
 uint64_t gyre__awaiting_fiber_id(gyre_cb *cb)
 {
     static _Atomic uint64_t last_id;
-    if (!running || cb != gyre_fiber_resume)
+    if (!gyre__fiber || cb != gyre_fiber_resume)
         return 0;
-    if (running->id == 0)
-        running->id = ++last_id;
-    return running->id;
+    if (gyre__fiber->id == 0)
+        gyre__fiber->id = ++last_id;
+    return gyre__fiber->id;
 }
 
 gyre_loop *gyre_fiber_loop(void)
 {
-    return running ? running->token->loop : NULL;
+    return gyre__fiber ? gyre__fiber->token->loop : NULL;
 }
 
 gyre_cancel *gyre_fiber_token(void)
 {
-    return running ? gyre__pointer_to(running->token) : NULL;
+    return gyre__fiber ? gyre__pointer_to(gyre__fiber->token) : NULL;
 }
 
 int gyre_fiber_set_stack_size(gyre_loop *loop, size_t stack_bytes)

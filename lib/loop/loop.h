@@ -76,10 +76,14 @@ struct gyre_loop {
     gyre__buffers buffers;
     gyre__wheel wheel;
     gyre__spares spares;
+    struct gyre_fiber *outer_fiber; /* The fiber in which this loop is being run, or NULL. */
 };
 
 /** Identifies the calling thread among those that have created a loop. A fork resets it. */
 extern _Thread_local uint64_t gyre__thread __attribute__((tls_model("initial-exec")));
+
+/** The fiber that this thread is running, or NULL. A loop that a fiber runs sets it aside until that run ends. */
+extern _Thread_local struct gyre_fiber *gyre__fiber __attribute__((tls_model("initial-exec")));
 
 /** Goes up in the child of a fork, once the process has had a loop. */
 extern unsigned gyre__forks;

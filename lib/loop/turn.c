@@ -227,6 +227,7 @@ static int run_turn(gyre_loop *loop, uint64_t timeout_ns)
     return status;
 }
 
+_Thread_local struct gyre_fiber *gyre__fiber;
 static _Thread_local gyre_loop *innermost __attribute__((tls_model("initial-exec")));
 
 gyre_loop *gyre__running_loop(void)
@@ -238,6 +239,7 @@ static void leave_loop(gyre_loop *loop)
 {
     loop->running = false;
     innermost = loop->outer;
+    gyre__fiber = loop->outer_fiber;
 }
 
 static int enter_loop(gyre_loop *loop)
@@ -250,6 +252,8 @@ static int enter_loop(gyre_loop *loop)
     loop->running = true;
     loop->outer = innermost;
     innermost = loop;
+    loop->outer_fiber = gyre__fiber;
+    gyre__fiber = NULL;
     if (loop->looked_ns == 0)
         loop->looked_ns = gyre_now_ns();
     if (gyre__has_ticks(loop)) {

@@ -51,6 +51,31 @@ Test(fiber, does_not_start_inside_the_spawn)
     IS(ran, true);
 }
 
+static void await_in_a_callback(void *status)
+{
+    *(int *)status = gyre_fiber_sleep(1);
+}
+
+static void run_a_second_loop(void *arg)
+{
+    (void)arg;
+    gyre_loop *inner = NULL;
+    int in_callback = 1, in_fiber = 1;
+    OK(gyre_loop_create(NULL, &inner));
+    OK(gyre_fiber_spawn(inner, await_in_a_callback, &in_fiber, NULL, NULL, NULL));
+    OK(gyre_immediate(inner, await_in_a_callback, &in_callback));
+    OK(gyre_loop_run(inner));
+    OK(gyre_loop_destroy(inner));
+    IS(in_callback, -EPERM);
+    OK(in_fiber);
+    OK(gyre_fiber_sleep(1));
+}
+
+Test(fiber, the_callbacks_of_a_loop_that_it_runs_are_outside_it)
+{
+    OK(run_fiber(run_a_second_loop, NULL).status);
+}
+
 static void destroy_lent_tokens(void *arg)
 {
     (void)arg;
