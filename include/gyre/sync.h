@@ -39,7 +39,7 @@ typedef struct gyre_mutex {
 
 /**
  * Waits for the lock. The result owns it, so either gyre_result_release() or gyre_mutex_unlock() unlocks. Releasing the
- * result after that does nothing.
+ * result after that does nothing, but it still reads the mutex, which must not have been freed.
  *
  * @return 0, or -EDEADLK if a fiber awaits a lock that it holds already.
  */
