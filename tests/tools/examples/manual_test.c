@@ -1,0 +1,53 @@
+/* The manual's programs and snippets, taken from its pages and run where something fails. */
+#include "support/net.h"
+#include "support/program.h"
+
+/* The build leaves this file out where these headers' libraries are missing. */
+#include <gyre/web.h>
+#include <gyre/websocket_client.h>
+
+#include <signal.h>
+
+SUITE(manual);
+
+/** Writes the first block of code in `page` that contains `text` to block.c. */
+static void extract(const char *page, const char *text)
+{
+    OK(run_shell("awk -v text='%s' '/^```/ { if (index(code, text)) { printf \"%%s\", code; found = 1; exit }"
+                 " code = \"\"; inside = /^```c/; next } inside { code = code $0 \"\\n\" } END { exit !found }' "
+                 "'" SOURCE_FOLDER "/lib/docs/%s.md' >block.c",
+                 text, page)
+           .status);
+}
+
+static void compile(const char *source)
+{
+    transcript run = run_shell("b='" BUILD_FOLDER "/lib'; " COMPILER " -I'" SOURCE_FOLDER "/include' %s -o program "
+                               "-L\"$b\" -Wl,--disable-new-dtags,-rpath,\"$b\" -lgyre-web -lgyre-websocket-client "
+                               "-lgyre-websocket -lgyre-http-client -lgyre-http -lgyre-dns -lgyre-crypto -lgyre",
+                               source);
+    cr_assert_eq(run.status, 0, "%s", run.errors);
+}
+
+/** Builds the program that contains `text`, with `port` in place of the ports that it names. */
+static void build(const char *page, const char *text, unsigned port)
+{
+    extract(page, text);
+    OK(run_shell("sed -Ei 's/\\b(3000|7000|8080|8443|9000)\\b/%u/g' block.c", port).status);
+    compile("block.c");
+}
+
+static void expect_failure(transcript run, const char *cause)
+{
+    cr_assert_eq(run.status, 1, "status %d: %s", run.status, run.errors);
+    cr_assert_not_null(strstr(run.errors, cause), "\"%s\" lacks \"%s\"", run.errors, cause);
+}
+
+Test(manual, the_parent_ends_with_an_error_when_its_output_fails_while_the_child_writes)
+{
+    build("processes", "int main", 0);
+    cr_assert_str_eq(run_shell("./program").output, "a\nb\nc\n");
+    expect_failure(run_shell("./program >/dev/full"), "No space left");
+    write_text_file("sort", "#!/bin/sh\nexec seq 1000000\n");
+    expect_failure(run_shell("chmod +x sort && PATH=.:$PATH ./program >/dev/full"), "No space left");
+}
