@@ -51,3 +51,32 @@ Test(manual, the_parent_ends_with_an_error_when_its_output_fails_while_the_child
     write_text_file("sort", "#!/bin/sh\nexec seq 1000000\n");
     expect_failure(run_shell("chmod +x sort && PATH=.:$PATH ./program >/dev/full"), "No space left");
 }
+
+/** Builds a program in which a fiber runs the snippet that contains `text`, between `before` and `after`. */
+static void build_snippet(const char *page, const char *text, const char *top, const char *before, const char *after)
+{
+    extract(page, text);
+    FILE *file = fopen("main.c", "w");
+    cr_assert_not_null(file);
+    fprintf(file,
+            "#include <gyre.h>\n#include <gyre/dns.h>\n#include <gyre/http_client.h>\n#include <signal.h>\n"
+            "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
+            "#define MUST(call) if (call) abort()\n"
+            "static gyre_loop *loop;\n%s\n"
+            "static void run(void *arg) { %s\n#include \"block.c\"\n%s }\n"
+            "int main(void) { return gyre_loop_create(NULL, &loop) || gyre_fiber_spawn(loop, run, 0, 0, 0, 0) ||"
+            " gyre_loop_run(loop) || gyre_loop_destroy(loop); }\n",
+            top, before, after);
+    OK(fclose(file));
+    compile("main.c");
+}
+
+Test(manual, every_writer_of_a_log_on_a_full_disk_hears_of_it)
+{
+    build_snippet("files", "on_durable",
+                  "static void on_durable(void *arg, const gyre_result *result) { puts(strerror(-result->status)); }",
+                  "gyre_stream *log; MUST(gyre_stdio_open(loop, 2, &log));"
+                  "char record[] = \"a\"; size_t size = 1; void *request = NULL; for (int i = 0; i < 2; i++) {",
+                  "gyre_await(gyre_drain, log, 0); }");
+    cr_assert_str_eq(run_shell("./program 2>/dev/full").output, "No space left on device\nNo space left on device\n");
+}
