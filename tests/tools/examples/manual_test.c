@@ -80,3 +80,15 @@ Test(manual, every_writer_of_a_log_on_a_full_disk_hears_of_it)
                   "gyre_await(gyre_drain, log, 0); }");
     cr_assert_str_eq(run_shell("./program 2>/dev/full").output, "No space left on device\nNo space left on device\n");
 }
+
+Test(manual, the_parser_stops_at_an_unfinished_line_and_at_a_huge_one)
+{
+    build_snippet("streams", "handle_whole_lines",
+                  "static size_t handle_whole_lines(const char *text, size_t size) {"
+                  " while (size > 0 && text[size - 1] != '\\n') size--; return fwrite(text, 1, size, stdout); }",
+                  "gyre_stream *stream; MUST(gyre_stdio_open(loop, 0, &stream));",
+                  "printf(\"%d %zu\", in.status, in.status ? 0 : in.count);");
+    cr_assert_str_eq(run_shell("printf 'a\\r\\nb\\n' | ./program").output, "a\r\nb\n0 0");
+    cr_assert_str_eq(run_shell("printf 'a\\nbc' | ./program").output, "a\n0 2");
+    cr_assert_str_eq(run_shell("head -c 3000000 /dev/zero | ./program").output, "-105 0");
+}
