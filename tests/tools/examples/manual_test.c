@@ -92,3 +92,22 @@ Test(manual, the_parser_stops_at_an_unfinished_line_and_at_a_huge_one)
     cr_assert_str_eq(run_shell("printf 'a\\nbc' | ./program").output, "a\n0 2");
     cr_assert_str_eq(run_shell("head -c 3000000 /dev/zero | ./program").output, "-105 0");
 }
+
+/* The snippets' deadlines are in seconds, and the clock is virtual. */
+static void expect_no_deadline_left(void)
+{
+    OK(run_shell("sed -i 's/loop_create(NULL/loop_create(\\&(gyre_loop_options){.virtual_time = true}/' main.c")
+           .status);
+    compile("main.c");
+    cr_assert_str_eq(run_shell("./program").output, "0");
+}
+
+Test(manual, a_snippets_deadline_does_not_end_the_awaits_that_follow_it)
+{
+    const char *later = "printf(\"%d\", gyre_fiber_sleep(60 * GYRE_SECOND));";
+    /* With no resolver or client, the calls are refused and nothing is looked up. */
+    build_snippet("dns", "example.org", "", "gyre_resolver *resolver = NULL;", later);
+    expect_no_deadline_left();
+    build_snippet("http-client", "example.org", "", "gyre_http_client *client = NULL; char json[] = \"{}\";", later);
+    expect_no_deadline_left();
+}
