@@ -111,3 +111,70 @@ Test(manual, a_snippets_deadline_does_not_end_the_awaits_that_follow_it)
     build_snippet("http-client", "example.org", "", "gyre_http_client *client = NULL; char json[] = \"{}\";", later);
     expect_no_deadline_left();
 }
+
+Test(manual, programs_that_fail_say_why_and_exit_with_1)
+{
+    gyre_address nobody;
+    int held = reserve_port(SOCK_STREAM, &nobody);
+    unsigned port = gyre_address_port(&nobody);
+    build("streams", "int main", port);
+    expect_failure(run_shell("./program"), "Connection refused");
+    build("http-client", "on_response", 0);
+    expect_failure(run_shell("./program http://127.0.0.1:%u", port), "refused");
+    build("websockets", "gyre_websocket_connect", 0);
+    expect_failure(run_shell("./program ws://127.0.0.1:%u", port), "refused");
+    build("other-libraries", "gyre_poller", 0);
+    OK(run_shell("echo a | ./program").status);
+    expect_failure(run_shell("./program <."), "Is a directory");
+
+    build("files", "int main", 0);
+    OK(run_shell("./program").status);
+    expect_failure(run_shell("./program >/dev/full"), "No space left");
+    OK(run_shell("sed -i s,/proc/version,missing, block.c").status);
+    compile("block.c");
+    expect_failure(run_shell("./program"), "No such file");
+
+    extract("dns", "int main");
+    OK(run_shell("echo nameserver 127.0.0.1:%u >resolv.conf && sed -i 's|create(loop, NULL|"
+                 "create(loop, \\&(gyre_resolver_options){\"resolv.conf\", \"/dev/null\"}|' block.c",
+                 port)
+           .status);
+    compile("block.c");
+    OK(run_shell("./program 127.0.0.1").status);
+    expect_failure(run_shell("./program bücher.test"), "not ASCII");
+    expect_failure(run_shell("./program ''"), "Invalid argument");
+    close(held);
+}
+
+Test(manual, the_tcp_client_tells_a_whole_reply_from_a_reset_and_a_full_disk)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    build("streams", "int main", gyre_address_port(&address));
+    const char *commands[] = {"./program", "./program >/dev/full", "./program"};
+    for (int i = 0; i < 3; i++) {
+        program client = start_program(ARGS("sh", "-c", commands[i]));
+        gyre_stream *stream = RUN(gyre_accept, listener).stream;
+        expect_text(stream, "hello\n");
+        OK(RUN(gyre_write, stream, "hel", 3).status);
+        if (i == 2)
+            OK(gyre_stream_abort(stream));
+        close_stream(stream);
+        IS(stop_program(&client, 0), i > 0);
+    }
+    OK(gyre_listener_close(listener, NULL, NULL));
+}
+
+Test(manual, a_download_does_not_save_an_error_page)
+{
+    write_text_file("small", "abc");
+    const char *serve_path = TOOL("gyre-serve");
+    program server = start_server(ARGS(serve_path, ".", "--port", "0"));
+    unsigned port = gyre_address_port(&server.address);
+    build("http-client", "static void download", 0);
+    cr_assert_str_eq(run_shell("./program http://127.0.0.1:%u/small && echo .", port).output, "abc.\n");
+    transcript run = run_shell("./program http://127.0.0.1:%u/missing", port);
+    expect_failure(run, "404");
+    cr_assert_str_empty(run.output);
+    OK(stop_program(&server, SIGTERM));
+}
