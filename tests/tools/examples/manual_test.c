@@ -178,3 +178,43 @@ Test(manual, a_download_does_not_save_an_error_page)
     cr_assert_str_empty(run.output);
     OK(stop_program(&server, SIGTERM));
 }
+
+Test(manual, servers_name_a_port_that_is_taken_and_a_directory_that_is_missing)
+{
+    gyre_address address;
+    gyre_listener *listener = listen_on_loopback(&address);
+    OK(run_shell("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost "
+                 "-keyout key.pem -out cert.pem && mkdir public")
+           .status);
+    const char *pages[] = {"from-libuv", "tls", "relay", "http", "http-files"};
+    for (size_t i = 0; i < sizeof pages / sizeof *pages; i++) {
+        build(pages[i], "int main", gyre_address_port(&address));
+        expect_failure(run_shell("./program"), "Address already in use");
+        expect_failure(run_shell("GYRE_DISABLE=nonsense ./program"), "GYRE_DISABLE");
+    }
+    expect_failure(run_shell("rmdir public && ./program"), "public: No such file");
+    OK(gyre_listener_close(listener, NULL, NULL));
+
+    gyre_udp *udp = NULL;
+    address = loopback(0);
+    OK(gyre_udp_open(loop, &address, NULL, &udp));
+    OK(gyre_udp_local_address(udp, &address));
+    build("udp", "int main", gyre_address_port(&address));
+    expect_failure(run_shell("./program"), "Address already in use");
+    OK(gyre_udp_close(udp, NULL, NULL));
+}
+
+Test(manual, programs_say_why_they_cannot_create_a_loop)
+{
+    const char *programs[][2] = {
+        {"streams", "int main"},       {"files", "int main"},
+        {"processes", "int main"},     {"dns", "int main"},
+        {"cpu-work", "int main"},      {"other-libraries", "int main"},
+        {"diagnosing", "int main"},    {"http-client", "on_response"},
+        {"http-client", "download"},   {"websockets", "gyre_websocket_connect"},
+    };
+    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
+        build(programs[i][0], programs[i][1], 0);
+        expect_failure(run_shell("GYRE_DISABLE=nonsense ./program 127.0.0.1:0"), "GYRE_DISABLE");
+    }
+}
