@@ -218,3 +218,13 @@ Test(manual, programs_say_why_they_cannot_create_a_loop)
         expect_failure(run_shell("GYRE_DISABLE=nonsense ./program 127.0.0.1:0"), "GYRE_DISABLE");
     }
 }
+
+Test(manual, a_greeting_that_does_not_fit_is_refused_and_not_cut)
+{
+    build("routes", "int main", 0);
+    program server = start_server(ARGS("./program", "--port", "0"));
+    transcript run = run_shell("u=127.0.0.1:%u/hello; curl -s --noproxy '*' $u/Ada $u/$(printf %%0300d 0)",
+                               gyre_address_port(&server.address));
+    cr_assert_str_eq(run.output, "Hello, Ada!\n414 URI Too Long\n");
+    OK(stop_program(&server, SIGTERM));
+}
