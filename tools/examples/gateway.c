@@ -31,6 +31,7 @@ enum {
 static const char *const names[BACK_ENDS] = {"users", "news", "weather"};
 static char urls[BACK_ENDS][URL_BYTES];
 static gyre_loop *loop;
+static gyre_http_server *gateway;
 static gyre_http_client *client;
 static gyre_batcher *users;
 
@@ -197,12 +198,15 @@ static void stop_loop(void *unused, const gyre_result *result)
     gyre_loop_stop(loop);
 }
 
-/* The responses in progress are finished. Destroying the loop then ends all the rest. */
-static void on_signal(void *gateway, const gyre_result *result)
+/* Responses in progress get ten seconds, or until a second signal. Destroying the loop then ends all the rest. */
+static void on_signal(void *watcher, const gyre_result *result)
 {
-    static bool closing;
-    if (result->status == 0 && !closing)
-        closing = gyre_http_server_close(gateway, stop_loop, NULL) == 0;
+    if (result->status < 0)
+        return;
+    if (result->count > 1 || gyre_http_server_close(gateway, stop_loop, NULL) < 0 ||
+        gyre_sleep(loop, 10 * GYRE_SECOND, NULL, stop_loop, NULL) < 0 ||
+        gyre_signal_wait(watcher, NULL, on_signal, watcher) < 0)
+        gyre_loop_stop(loop);
 }
 
 int main(int argc, char **argv)
@@ -220,11 +224,11 @@ int main(int argc, char **argv)
     for (int i = 0; i < BACK_ENDS; i++)
         serve(0, back_end, names[i], urls[i]);
     char url[URL_BYTES];
-    gyre_http_server *gateway = serve((uint16_t)port, route, NULL, url);
+    gateway = serve((uint16_t)port, route, NULL, url);
     for (int i = 0; i < 2; i++) {
         gyre_signal *watcher = NULL;
         must(gyre_signal_open(loop, i ? SIGTERM : SIGINT, &watcher));
-        must(gyre_signal_wait(watcher, NULL, on_signal, gateway));
+        must(gyre_signal_wait(watcher, NULL, on_signal, watcher));
     }
     printf("gateway is listening on %s\n", url);
     fflush(stdout);

@@ -55,3 +55,21 @@ Test(gateway, a_password_gets_the_key_that_openssl_derives)
     gyre_result_release(&result);
     OK(stop_program(&gateway, SIGTERM));
 }
+
+/* "100 Continue" shows that the handler waits for the body. Once the port has closed, the first signal has arrived. */
+Test(gateway, a_second_signal_ends_the_wait_for_a_stalled_upload)
+{
+    gyre_stream *upload = RUN(gyre_connect, loop, &gateway.address).stream;
+    const char *head = "POST /sign-up HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 100000\r\n\r\n";
+    OK(RUN(gyre_write, upload, head, strlen(head)).status);
+    expect_text(upload, "HTTP/1.1 100 Continue\r\n\r\n");
+    OK(kill(gateway.pid, SIGINT));
+    for (gyre_result probe; (probe = RUN(gyre_connect, loop, &gateway.address)).status == 0;)
+        gyre_result_release(&probe);
+    OK(kill(gateway.pid, SIGINT));
+    /* A byte now and then keeps the server from timing the client out. */
+    while (RUN(gyre_write, upload, "a", 1).status == 0)
+        OK(RUN(gyre_sleep, loop, 10 * GYRE_MILLISECOND).status);
+    close_stream(upload);
+    OK(stop_program(&gateway, 0));
+}
