@@ -114,5 +114,7 @@ int main(int argc, char **argv)
     redisAsyncCommandArgv(redis, on_reply, NULL, argc - 3, (const char **)argv + 3, NULL);
     gyre_loop_run(loop);
     gyre_loop_destroy(loop);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        errx(1, "cannot write to standard output");
     return exit_status;
 }

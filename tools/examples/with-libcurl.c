@@ -107,5 +107,7 @@ int main(int argc, char **argv)
     gyre_loop_run(loop);
     curl_multi_cleanup(multi);
     gyre_loop_destroy(loop);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        errx(1, "cannot write to standard output");
     return exit_status;
 }
