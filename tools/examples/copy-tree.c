@@ -2,9 +2,11 @@
  * copy-tree SRC DST: copies a directory with its files, directories, symlinks and permissions, many at a time.
  *
  * DST may be a directory that exists, but nothing in it is overwritten. What cannot be copied is reported and skipped.
+ * SIGINT and SIGTERM cancel the copies under way, which removes their temporary files.
  */
 #include <gyre.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +26,7 @@ typedef struct job {
 } job;
 
 static gyre_loop *loop;
+static gyre_cancel *stopping;
 static job *waiting; /* A stack, so that the walk is depth first and few jobs wait. */
 static int running;
 static gyre_stat destination;
@@ -92,7 +95,7 @@ static void on_done(void *arg, const gyre_result *result)
 {
     if (result->status == -ENOMEM)
         complain(arg, "out of memory or threads (ulimit -v, ulimit -u)");
-    else if (result->status < 0)
+    else if (result->status < 0 && result->status != -ECANCELED)
         complain(arg, strerror(-result->status));
     running--;
     leave(arg);
@@ -155,13 +158,13 @@ static void on_link_read(void *arg, const gyre_result *result)
 static int start(job *self)
 {
     if (S_ISDIR(self->type))
-        return gyre_path_stat(loop, NULL, self->from, &self->info, NULL, on_directory_known, self);
+        return gyre_path_stat(loop, NULL, self->from, &self->info, stopping, on_directory_known, self);
     if (S_ISLNK(self->type))
-        return gyre_path_readlink(loop, NULL, self->from, NULL, on_link_read, self);
+        return gyre_path_readlink(loop, NULL, self->from, stopping, on_link_read, self);
     if (!S_ISREG(self->type))
         return -EOPNOTSUPP;
     gyre_replace_options options = {.exclusive = true};
-    return gyre_path_copy(loop, NULL, self->from, NULL, self->to, &options, NULL, on_done, self);
+    return gyre_path_copy(loop, NULL, self->from, NULL, self->to, &options, stopping, on_done, self);
 }
 
 static void start_waiting_jobs(void)
@@ -172,6 +175,24 @@ static void start_waiting_jobs(void)
         running++;
         failed(self, start(self));
     }
+}
+
+/* Closing the watcher lets a second signal end the process at once. */
+static void on_stop_signal(void *watcher, const gyre_result *result)
+{
+    gyre_signal_close(watcher, NULL, NULL);
+    if (result->status < 0)
+        return;
+    fputs("copy-tree: interrupted, so the copy is incomplete\n", stderr);
+    exit_status = 1;
+    gyre_cancel_fire(stopping);
+}
+
+static int stop_on(int number)
+{
+    gyre_signal *watcher = NULL;
+    return gyre_signal_open(loop, number, &watcher)
+               ?: gyre_signal_unref(watcher) ?: gyre_signal_wait(watcher, stopping, on_stop_signal, watcher);
 }
 
 int main(int argc, char **argv)
@@ -185,6 +206,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "copy-tree: %s\n", gyre_loop_explain(status));
         return 1;
     }
+    status = gyre_cancel_create(loop, NULL, &stopping) ?: stop_on(SIGINT) ?: stop_on(SIGTERM);
     add_job(NULL, must_have(strdup(argv[1])), must_have(strdup(argv[2])), S_IFDIR);
     while (status >= 0 && (waiting || running > 0)) {
         start_waiting_jobs();

@@ -3,6 +3,8 @@
 
 SUITE(copy_tree);
 
+#include <signal.h>
+
 #define COPY_TREE EXAMPLE("copy-tree")
 
 /* Links are compared as links: some in /usr/include lead out of it by a relative path. */
@@ -61,4 +63,14 @@ Test(copy_tree, bad_arguments_make_nothing)
     IS(run.status, 1);
     cr_assert_str_eq(run.errors, "copy-tree: cannot copy missing to to: No such file or directory\n");
     IS(count_names("."), 0);
+}
+
+Test(copy_tree, an_interrupted_copy_leaves_no_temporary_file)
+{
+    OK(run_shell("mkdir from && head -c 100000000 /dev/zero >from/large").status);
+    const char *example = COPY_TREE;
+    program copy = start_program(ARGS(example, "from", "to"));
+    OK(run_shell("until ls -A to | grep -q .; do :; done").status);
+    stop_program(&copy, SIGTERM);
+    cr_assert_str_empty(run_shell("ls -A to | grep -v large").output);
 }
