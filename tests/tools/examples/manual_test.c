@@ -6,6 +6,7 @@
 #include <gyre/web.h>
 #include <gyre/websocket_client.h>
 
+#include <poll.h>
 #include <signal.h>
 
 SUITE(manual);
@@ -227,4 +228,23 @@ Test(manual, a_greeting_that_does_not_fit_is_refused_and_not_cut)
                                gyre_address_port(&server.address));
     cr_assert_str_eq(run.output, "Hello, Ada!\n414 URI Too Long\n");
     OK(stop_program(&server, SIGTERM));
+}
+
+Test(manual, the_echo_server_finishes_a_write_that_is_under_way_when_it_stops)
+{
+    build("cores", "int main", 0);
+    program server = start_server(ARGS("sh", "-c", "exec ./program 127.0.0.1:0 2>&1"));
+    int client = connect_plainly(&server.address);
+    static char bytes[1 << 16];
+    while (poll(&(struct pollfd){client, POLLOUT, 0}, 1, 200) > 0)
+        cr_assert_gt(send(client, bytes, sizeof bytes, MSG_DONTWAIT), 0);
+    OK(kill(server.pid, SIGTERM));
+    for (gyre_result probe; (probe = RUN(gyre_connect, loop, &server.address)).status == 0;)
+        gyre_result_release(&probe);
+    ssize_t count;
+    while ((count = read(client, bytes, sizeof bytes)) > 0)
+        continue;
+    OK(count);
+    close(client);
+    OK(stop_program(&server, 0));
 }
