@@ -47,7 +47,8 @@ Test(libraries, libcurl_fetches_several_urls_at_once)
     transcript run = run_shell("u=http://127.0.0.1:%u; no_proxy='*' %s $u/large $u/small | sed \"s,$u,,\" | sort",
                                gyre_address_port(&server.address), example);
     cr_assert_str_eq(run.output, "200 3 /small\n200 5000000 /large\n");
-    run = run_shell("no_proxy='*' %s http://127.0.0.1:%u/small >/dev/full", example, gyre_address_port(&server.address));
+    run =
+        run_shell("no_proxy='*' %s http://127.0.0.1:%u/small >/dev/full", example, gyre_address_port(&server.address));
     IS(run.status, 1);
     OK(stop_program(&server, SIGTERM));
 }

@@ -208,11 +208,11 @@ Test(manual, servers_name_a_port_that_is_taken_and_a_directory_that_is_missing)
 Test(manual, programs_say_why_they_cannot_create_a_loop)
 {
     const char *programs[][2] = {
-        {"streams", "int main"},       {"files", "int main"},
-        {"processes", "int main"},     {"dns", "int main"},
-        {"cpu-work", "int main"},      {"other-libraries", "int main"},
-        {"diagnosing", "int main"},    {"http-client", "on_response"},
-        {"http-client", "download"},   {"websockets", "gyre_websocket_connect"},
+        {"streams", "int main"},     {"files", "int main"},
+        {"processes", "int main"},   {"dns", "int main"},
+        {"cpu-work", "int main"},    {"other-libraries", "int main"},
+        {"diagnosing", "int main"},  {"http-client", "on_response"},
+        {"http-client", "download"}, {"websockets", "gyre_websocket_connect"},
     };
     for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
         build(programs[i][0], programs[i][1], 0);
