@@ -248,3 +248,19 @@ Test(manual, the_echo_server_finishes_a_write_that_is_under_way_when_it_stops)
     close(client);
     OK(stop_program(&server, 0));
 }
+
+Test(manual, a_clients_last_event_id_does_not_overflow_the_counter)
+{
+    extract("events", "static void count");
+    write_text_file("main.c", "#include <gyre.h>\n#include <gyre/event_stream.h>\n#include <gyre/web.h>\n"
+                              "#include <stdio.h>\n#include <stdlib.h>\n#include \"block.c\"\n"
+                              "int main(int argc, char **argv) { gyre_http_route routes[] = {{\"/\", count}, {0}};"
+                              " return gyre_web_main(argc, argv, &(gyre_web_options){routes}); }\n");
+    compile("main.c");
+    program server = start_server(ARGS("./program", "--port", "0"));
+    transcript run = run_shell("curl -sN --noproxy '*' -H 'Last-Event-ID: 9223372036854775807' 127.0.0.1:%u |"
+                               " grep -m 1 ^id",
+                               gyre_address_port(&server.address));
+    cr_assert_str_eq(run.output, "id: 9223372036854775808\n");
+    OK(stop_program(&server, SIGTERM));
+}
