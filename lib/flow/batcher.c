@@ -158,6 +158,7 @@ static int begin_batch(gyre_batcher *self)
     int status = gyre__cancel_create(loop, self->token, &token);
     if (status < 0)
         return status;
+    assert(token);
     gyre_op *op = NULL;
     status = gyre__op_begin(loop, sizeof(gyre_batch), on_batch_cancelled, token, on_batch_finished, self, &op);
     gyre__cancel_release(token);

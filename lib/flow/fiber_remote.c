@@ -39,8 +39,7 @@ static void on_reply(gyre_loop *loop, gyre__task *task)
 
 static void reply(remote_fiber *self)
 {
-    if (self->token)
-        gyre__cancel_release(self->token);
+    gyre__cancel_release(self->token);
     gyre__mailbox_send(self->home, &self->message, on_reply);
 }
 
