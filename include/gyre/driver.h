@@ -74,6 +74,13 @@ void *gyre_stream_state(gyre_stream *stream, const gyre_stream_driver *driver);
  */
 int gyre_stream_claim(gyre_stream *stream);
 
+/**
+ * Claims a stream, and replaces `*stream` with a new pointer to it. Calls on the old pointer then fail with -EBADF, so
+ * that its former owner cannot write around the driver. A stream that is retained, or is from gyre_stream_create(),
+ * keeps its pointer, since others still need it.
+ */
+int gyre_stream_take_over(gyre_stream **stream);
+
 /** @return 0, or the failure or abort that refuses later writes. */
 GYRE_MUST_USE int gyre_stream_write_status(const gyre_stream *stream);
 

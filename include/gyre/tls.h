@@ -100,7 +100,8 @@ void gyre_tls_context_destroy(gyre_tls_context *context);
  *
  * The call takes over `transport`: a failed handshake closes it, and so does closing the TLS stream. That also holds
  * if the token has already fired or `transport` has already failed, which the callback reports. So a fiber or a promise
- * never closes `transport`. A handshake fails with the error of `transport` or of the token, or else with:
+ * never closes `transport`. Later calls on a socket's old pointer fail with -EBADF, so a write to it cannot leave as
+ * clear text. A handshake fails with the error of `transport` or of the token, or else with:
  *   -EKEYREJECTED  the peer's certificate is not trusted, has expired, or is for another name
  *   -EPROTO        the peer does not speak TLS, shares no version or protocol, or refuses this side
  *   -ECONNRESET    the peer left

@@ -37,6 +37,14 @@ void *gyre__reference_follow(const void *pointer)
     return self->stamp == (~(uintptr_t)pointer ^ REFERENCE_MARK) ? self->object : NULL;
 }
 
+void gyre__stamp_renew(gyre_loop *loop, void *object, size_t size)
+{
+    void *address = gyre__pointer_address(gyre__pointer_to(object));
+    gyre__stamp stamp = *(gyre__stamp *)object = gyre__stamp_next(loop, address);
+    if (gyre__slab_is_large(size))
+        ((reference *)address)->stamp = stamp ^ REFERENCE_MARK;
+}
+
 /* Nothing is known of the memory that a user's object lies in, so it always gets a reference. */
 int gyre_stamp_begin(gyre_loop *loop, gyre_stamp *stamp, const char *name)
 {

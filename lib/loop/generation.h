@@ -53,6 +53,9 @@ static inline void gyre__stamp_end(gyre_loop *loop, void *object, size_t size)
     *(gyre__stamp *)object = 0;
 }
 
+/** Gives a stamped object a new generation, so that the pointers to it that users hold are refused. */
+void gyre__stamp_renew(gyre_loop *loop, void *object, size_t size);
+
 /** As gyre__take(), for an object whose stamp is then set. The debug build calls it `kind`. */
 static inline void *gyre__take_stamped(gyre_loop *loop, size_t size, const char *kind)
 {

@@ -196,6 +196,18 @@ int gyre_stream_claim(gyre_stream *stream)
     return status;
 }
 
+int gyre_stream_take_over(gyre_stream **pointer)
+{
+    gyre_stream *stream = pointer ? *pointer : NULL;
+    GYRE__RESOLVE(stream);
+    int status = gyre_stream_claim(stream);
+    if (status == 0 && stream->own_driver && stream->holds == 0) {
+        gyre__stamp_renew(gyre__stream_loop(stream), stream, stream->handle.size);
+        *pointer = gyre__pointer_to(stream);
+    }
+    return status;
+}
+
 int gyre_stream_write_status(const gyre_stream *stream)
 {
     GYRE__RESOLVE(stream);

@@ -187,7 +187,7 @@ static int begin(gyre_tls_context *context, gyre_stream *transport, const char *
     if (status == 0) {
         self->tls->transport = transport;
         gyre_stream_ref(transport);
-        gyre_stream_claim(transport);
+        gyre_stream_take_over(&self->tls->transport);
         return 0;
     }
     if (self->tls)

@@ -34,14 +34,32 @@ static void narrow_pair(void)
     fill_pattern(large, LARGE, 0);
 }
 
-/* A pair whose transports the test can reach past TLS. */
+/* A pair whose transports the test can reach past TLS, since a retained stream keeps its pointer. */
 static void tapped_pair(void)
+{
+    stream_pair(&under_a, &under_b);
+    OK(gyre_stream_retain(under_a));
+    OK(gyre_stream_retain(under_b));
+    handshakes both = shake_hands_over(under_a, under_b, "site.test");
+    OK(gyre_stream_release(under_a));
+    OK(gyre_stream_release(under_b));
+    a = both.server.stream;
+    b = both.client.stream;
+    say(a, b, "past the ticket");
+}
+
+Test(tls_stream, a_write_to_the_socket_under_it_is_refused_and_sends_no_clear_text)
 {
     stream_pair(&under_a, &under_b);
     handshakes both = shake_hands_over(under_a, under_b, "site.test");
     a = both.server.stream;
     b = both.client.stream;
-    say(a, b, "past the ticket");
+    IS(gyre_write(under_a, "secret", 6, NULL, NULL, NULL), -EBADF);
+    IS(gyre_write(under_b, "secret", 6, NULL, NULL, NULL), -EBADF);
+    IS(gyre_stream_close(under_a, NULL, NULL), -EBADF);
+    say(a, b, "response");
+    say(b, a, "request");
+    close_both();
 }
 
 Test(tls_stream, a_ticket_waits_for_the_servers_first_write)
