@@ -71,7 +71,7 @@ GYRE_MUST_USE int gyre_drain(gyre_stream *stream, size_t keep_bytes, gyre_cancel
  * Waits until earlier writes have left, and are durable if this is a file. Waiting syncs share one fdatasync, which is
  * skipped if nothing was written since the last.
  */
-int gyre_sync(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
+GYRE_MUST_USE int gyre_sync(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
 
 /** Ends the writing side, behind earlier writes. Reading goes on. Cancelling ends only the wait. */
 int gyre_shutdown(gyre_stream *stream, gyre_cancel *cancel, gyre_cb *cb, void *arg);
