@@ -264,3 +264,14 @@ Test(manual, a_clients_last_event_id_does_not_overflow_the_counter)
     cr_assert_str_eq(run.output, "id: 9223372036854775808\n");
     OK(stop_program(&server, SIGTERM));
 }
+
+Test(manual, news_that_is_too_large_for_the_topic_gets_413)
+{
+    extract("events", "static gyre_topic *news");
+    compile("block.c");
+    program server = start_server(ARGS("./program", "--port", "0"));
+    transcript run = run_shell("head -c 5M /dev/zero | curl -s --noproxy '*' --data-binary @- 127.0.0.1:%u/news",
+                               gyre_address_port(&server.address));
+    cr_assert_not_null(strstr(run.output, "413 "), "%s", run.output);
+    OK(stop_program(&server, SIGTERM));
+}
