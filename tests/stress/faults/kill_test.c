@@ -104,7 +104,8 @@ static void append_and_sync(void *arg)
     for (size_t size = RECORD_BYTES; size <= MAX_BYTES; size += RECORD_BYTES) {
         fill_pattern(content, RECORD_BYTES, size - RECORD_BYTES);
         gyre_write(log, content, RECORD_BYTES, NULL, NULL, NULL);
-        gyre_sync(log, NULL, acknowledge, (void *)size);
+        if (gyre_sync(log, NULL, acknowledge, (void *)size) < 0)
+            _exit(1);
         gyre_fiber_sleep(100 * GYRE_MICROSECOND);
     }
     gyre_fiber_sleep(60 * GYRE_SECOND);
