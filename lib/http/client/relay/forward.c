@@ -3,7 +3,6 @@
 #include "http/client/relay/hop_names.h"
 #include "http/client/relay/paths.h"
 #include "http/client/words.h"
-#include "http/fields.h"
 #include "http/own_headers.h"
 
 #include <gyre/http_request.h>
@@ -53,9 +52,29 @@ static bool is_forwarding_field(const gyre_http_field *field)
            are_alike(field->name, "x-forwarded-", strlen("x-forwarded-"));
 }
 
-bool gyre__forwards_trailer(const gyre_http_field *field)
+static bool is_among(const char *names, const gyre_http_field *field)
 {
-    return !is_for_one_hop(gyre__http_name(field)) && !is_forwarding_field(field);
+    while (*names && !are_alike(names, field->name, SIZE_MAX))
+        names += strlen(names) + 1;
+    return *names != '\0';
+}
+
+int gyre__forward_trailers(const gyre__http_fields *headers, const gyre__http_fields *trailers, const char *own_names,
+                           int (*add)(void *arg, const gyre_http_field *trailer), void *arg)
+{
+    if (trailers->count == 0)
+        return 0;
+    gyre__hop_names hop_names = {.header = gyre__http_find(headers, "connection", NULL)};
+    if (hop_names.header && gyre__hop_names_parse(headers, &hop_names) < 0)
+        return -ENOMEM;
+    int status = 0;
+    for (const gyre_http_field *field = trailers->items; status == 0 && field < trailers->items + trailers->count;
+         field++)
+        if (goes_end_to_end(field, &hop_names) && !is_forwarding_field(field) && !is_among(own_names, field))
+            status = add(arg, field);
+    if (hop_names.index)
+        gyre__hop_names_free(&hop_names);
+    return status;
 }
 
 /*

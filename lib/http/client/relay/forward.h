@@ -3,6 +3,7 @@
 #define GYRE_HTTP_CLIENT_FORWARD_H
 
 #include "http/client/client.h"
+#include "http/fields.h"
 
 /**
  * Makes the call and the plan that send `request` upstream. The caller frees `call->headers`, which are the loop's
@@ -15,7 +16,12 @@ int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_opti
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
                            const char *prefix);
 
-/** Whether a trailer is passed on. Some servers merge trailers into the headers. */
-bool gyre__forwards_trailer(const gyre_http_field *field);
+/**
+ * Calls `add` for each trailer that is passed on, until it fails. Some servers merge trailers into the headers, so what
+ * is dropped from `headers` is dropped here too. `own_names` are those of the headers that the options add, each with
+ * its NUL, and then an empty one.
+ */
+int gyre__forward_trailers(const gyre__http_fields *headers, const gyre__http_fields *trailers, const char *own_names,
+                           int (*add)(void *arg, const gyre_http_field *trailer), void *arg);
 
 #endif

@@ -2,7 +2,6 @@
 #include "http/client/decoder.h"
 #include "http/client/relay/forward.h"
 #include "http/client/relay/tunnel.h"
-#include "http/fields.h"
 #include "http/request.h"
 
 #include <stdlib.h>
@@ -24,7 +23,7 @@ typedef struct relay {
     gyre_result outcome;
     unsigned pending_count; /* Of callbacks. */
     bool begun, sized, received_all;
-    const char *prefix; /* These two are copies from the options, for rewriting Location. */
+    const char *own_names, *prefix; /* These three are copies from the options, for trailers and Location. */
     char to[];
 } relay;
 
@@ -50,21 +49,34 @@ static void stop(relay *self, int status)
         gyre__exchange_interrupt(self->exchange, status, NULL);
 }
 
+static gyre__http_fields fields_of(const gyre_http_field *items, size_t count)
+{
+    return (gyre__http_fields){(gyre_http_field *)items, (uint32_t)count};
+}
+
+static gyre__http_fields headers_of(const gyre_http_request *request)
+{
+    size_t count = 0;
+    const gyre_http_field *items = gyre_http_headers(request, &count);
+    return fields_of(items, count);
+}
+
 /* Trailers that may not be sent are left out. */
+static int add_request_trailer(void *arg, const gyre_http_field *trailer)
+{
+    relay *self = arg;
+    int status = gyre__request_add_trailer(gyre_op_loop(self->op), &self->trailers, trailer->name, trailer->value);
+    return status == -EINVAL ? 0 : status;
+}
+
 static int take_request_trailers(relay *self)
 {
     size_t count = 0;
-    const gyre_http_field *fields = gyre_http_trailers(self->request, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (!gyre__forwards_trailer(&fields[i]))
-            continue;
-        int status =
-            gyre__request_add_trailer(gyre_op_loop(self->op), &self->trailers, fields[i].name, fields[i].value);
-        if (status < 0 && status != -EINVAL)
-            return status;
-    }
+    const gyre_http_field *items = gyre_http_trailers(self->request, &count);
+    gyre__http_fields headers = headers_of(self->request), trailers = fields_of(items, count);
+    int status = gyre__forward_trailers(&headers, &trailers, self->own_names, add_request_trailer, self);
     self->exchange->upload.trailers = self->trailers;
-    return 0;
+    return status;
 }
 
 static void on_request_body(void *arg, const gyre_result *result)
@@ -107,9 +119,7 @@ static bool can_be_sent(const gyre_http_response *response)
 
 static bool switches_as_asked(const gyre_http_request *request, const gyre_http_response *response)
 {
-    size_t count = 0;
-    gyre__http_fields fields = {.items = (gyre_http_field *)gyre_http_headers(request, &count)};
-    fields.count = (uint32_t)count;
+    gyre__http_fields fields = headers_of(request);
     const char *protocol = gyre_http_response_header(response, "upgrade");
     return protocol && gyre__http_lists(&fields, "upgrade", protocol);
 }
@@ -152,7 +162,7 @@ static bool is_endless(const relay *self)
 /* Only the upstream could end its compressed data, so an endless response is passed on decompressed. */
 static int decompress_if_allowed(relay *self)
 {
-    gyre__http_fields fields = {(gyre_http_field *)self->response->headers, (uint32_t)self->response->header_count};
+    gyre__http_fields fields = fields_of(self->response->headers, self->response->header_count);
     if (self->exchange->parser.complete || gyre__http_lists(&fields, "cache-control", "no-transform"))
         return 0;
     return gyre__decoder_create(self->exchange, UINT64_MAX);
@@ -271,19 +281,21 @@ static int send_head_alone(relay *self, gyre_http_request *request)
 }
 
 /* Trailers that the client's protocol cannot carry are left out. */
-static int end_response(const relay *self, gyre_http_request *request)
+static int add_response_trailer(void *request, const gyre_http_field *trailer)
 {
-    for (size_t i = 0; i < self->response->trailer_count; i++) {
-        if (!gyre__forwards_trailer(&self->response->trailers[i]))
-            continue;
-        int status =
-            gyre_http_add_trailer(request, self->response->trailers[i].name, self->response->trailers[i].value);
-        if (status == -ENOMEM || status == -ENOBUFS) {
-            gyre_http_abort(request);
-            return status;
-        }
-    }
-    return gyre_http_end(request);
+    int status = gyre_http_add_trailer(request, trailer->name, trailer->value);
+    return status == -ENOMEM || status == -ENOBUFS ? status : 0;
+}
+
+static int end_response(const gyre_http_response *response, gyre_http_request *request)
+{
+    gyre__http_fields headers = fields_of(response->headers, response->header_count);
+    gyre__http_fields trailers = fields_of(response->trailers, response->trailer_count);
+    int status = gyre__forward_trailers(&headers, &trailers, "", add_response_trailer, request);
+    if (status == 0)
+        return gyre_http_end(request);
+    gyre_http_abort(request);
+    return status;
 }
 
 static void respond_with_error(gyre_http_request *request, int status)
@@ -301,7 +313,7 @@ static void on_exchange_ended(void *arg, const gyre_result *result)
         gyre_subscription_destroy(self->stopping);
     if (self->received_all && self->outcome.status == 0 &&
         (self->begun || self->response->status != 101 || self->response->stream)) {
-        fail(self, self->begun ? end_response(self, request) : send_head_alone(self, request), NULL);
+        fail(self, self->begun ? end_response(self->response, request) : send_head_alone(self, request), NULL);
     } else {
         fail(self, result->status, result->cause);
         if (self->begun)
@@ -329,14 +341,37 @@ static int begin(gyre__client *client, gyre_http_request *request, size_t state_
     return status;
 }
 
+/* This comes before the options are checked. */
+static const char *own_name(const gyre_http_relay_options *options, size_t index)
+{
+    return options->headers && options->headers[index].name ? options->headers[index].name : "";
+}
+
+static size_t size_of_state(const gyre_http_relay_options *options)
+{
+    size_t size = sizeof(relay) + strlen(options->to) + strlen(options->strip_prefix ?: "") + 3;
+    for (size_t i = 0; i < options->header_count; i++)
+        size += strlen(own_name(options, i)) + 1;
+    return size;
+}
+
+static void copy_options(relay *self, const gyre_http_relay_options *options)
+{
+    char *at = stpcpy(self->to, options->to) + 1;
+    self->prefix = at;
+    at = stpcpy(at, options->strip_prefix ?: "") + 1;
+    self->own_names = at;
+    for (size_t i = 0; i < options->header_count; i++)
+        at = stpcpy(at, own_name(options, i)) + 1;
+    *at = '\0';
+}
+
 static int start(gyre__client *client, gyre_op *op, gyre_http_request *request, const gyre_http_relay_options *options)
 {
     relay *self = gyre_op_state(op);
     *self = (relay){
         .op = op, .request = request, .tunnel_ending.timeout_ns = client->options.timeout_ns, .pending_count = 1};
-    char *prefix = stpcpy(self->to, options->to) + 1;
-    stpcpy(prefix, options->strip_prefix ?: "");
-    self->prefix = prefix;
+    copy_options(self, options);
     gyre_http_call call;
     gyre__plan plan;
     int status = gyre__forward_request(request, options, &call, &plan);
@@ -381,10 +416,9 @@ int gyre_http_relay(gyre_http_client *handle, gyre_http_request *request, const 
     gyre__client *client = NULL;
     gyre_op *op = NULL;
     int status = gyre_http_take_over(request) ?: gyre__client_of(handle, &client) ?: check(client, request, options);
-    if (status == 0) {
-        size_t state_bytes = sizeof(relay) + strlen(options->to) + strlen(options->strip_prefix ?: "") + 2;
-        status = begin(client, request, state_bytes, cancel, cb, arg, &op) ?: start(client, op, request, options);
-    }
+    if (status == 0)
+        status =
+            begin(client, request, size_of_state(options), cancel, cb, arg, &op) ?: start(client, op, request, options);
     if (status < 0)
         refuse(request, status);
     return status;

@@ -369,6 +369,21 @@ Test(relay, hop_by_hop_and_forwarding_fields_are_dropped_from_trailers)
     expect_text(down, "0\r\nResult: 2\r\n\r\n");
 }
 
+Test(relay, trailers_that_connection_or_the_options_name_are_dropped)
+{
+    gyre_http_pair own[] = {{"X-Role", "guest"}, {"X-User", "ann"}};
+    options = (gyre_http_relay_options){to, .headers = own, 2};
+    say(down, "POST / HTTP/1.1\r\nHost: a\r\nConnection: x-hop\r\n" CHUNKED "1\r\na\r\n");
+    gyre_stream *up = answer_with(pick_up(), "HTTP/1.1 200 OK\r\nConnection: x-back\r\n" CHUNKED);
+    expect_text(up, "1\r\na\r\n");
+    own[0].name = own[1].name = "Sum";
+    say(down, "0\r\nX-Hop: 1\r\nx-role: admin\r\nX_User: root\r\nSum: 1\r\n\r\n");
+    expect_text(up, "0\r\nSum: 1\r\n\r\n");
+    say(up, "0\r\nX-Back: 1\r\nX-User: ann\r\n\r\n");
+    IS(hear_head(down).status, 200);
+    expect_text(down, "0\r\nX-User: ann\r\n\r\n");
+}
+
 Test(relay, an_upstream_that_accepts_an_upload_early_gets_the_rest_of_it)
 {
     say(down, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 8\r\n\r\nhalf");
