@@ -66,13 +66,16 @@ $(BUILD)/lib/%.so.$(SO_VERSION): $(BUILD)/lib/%.so.$(VERSION)
 $(BUILD)/lib/%.so: $(BUILD)/lib/%.so.$(SO_VERSION)
 	ln -sf $(<F) $@
 
+escape_spaces = $(subst $() ,\ ,$(1))
+
 # Always written anew, since it holds PREFIX. Without -fstack-clash-protection, a frame that is larger than a fiber's
 # stack can step over its guard, and into the stack of another fiber.
 .PHONY: $(PC_FILES)
 $(PC_FILES): $(BUILD)/lib/%.pc:
 	@mkdir -p $(@D)
 	rm -f $@
-	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR)' '' 'Name: $*' 'Version: $(VERSION)' $(PC_LINES) \
+	printf '%s\n' 'prefix=$(call escape_spaces,$(PREFIX))' 'libdir=$(call escape_spaces,$(LIBDIR))' \
+		'' 'Name: $*' 'Version: $(VERSION)' $(PC_LINES) \
 		'Cflags: -I$${prefix}/include -fstack-clash-protection' 'Libs: -L$${libdir} -l$*' >$@
 
 .PHONY: libraries debug

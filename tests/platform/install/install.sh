@@ -256,6 +256,13 @@ destdir_stages_the_same_files_and_uninstall_removes_only_them() {
     [ "$(find "$stage" ! -type d)" = "$stage/opt/gyre/lib/libgyre-other.so" ]
 }
 
+a_prefix_may_have_a_space() {
+    make_in "$unpacked" install PREFIX="$scratch/my tools"
+    PKG_CONFIG_PATH="$scratch/my tools/lib/pkgconfig" pkg-config --cflags --libs gyre |
+        xargs cc "$scratch/a.c" -o "$scratch/spaced"
+    expect_echo env LD_LIBRARY_PATH="$scratch/my tools/lib" "$scratch/spaced" 127.0.0.1:0
+}
+
 a_relative_prefix_is_refused() {
     make_in "$unpacked" install PREFIX=here 2>&1 | grep 'must be absolute'
 }
@@ -305,6 +312,7 @@ run_checks the_tarball_installs_a_working_server_and_library \
     every_program_in_the_docs_builds \
     each_tool_has_a_clean_man_page_with_all_its_options \
     destdir_stages_the_same_files_and_uninstall_removes_only_them \
+    a_prefix_may_have_a_space \
     a_relative_prefix_is_refused \
     a_clone_without_the_add_ons_packages_builds_and_tests_the_core \
     the_clone_installs_everything_once_the_packages_are_there
