@@ -1,5 +1,6 @@
 #include "stress/threads/race.h"
 
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -47,9 +48,15 @@ static void finish(void *arg, gyre_core *core)
     finished++;
 }
 
+/*
+ * Linux can drop a handshake without a reset if the listener closes at that moment. A keep-alive probe brings the
+ * reset. A connection that the group forgot would answer the probe, and still hang.
+ */
 static bool visit(void)
 {
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), one = 1;
+    OK(setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &one, sizeof one));
+    OK(setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &one, sizeof one));
     char byte = 0;
     bool greeted = connect(fd, &address.any, address.size) == 0 && read(fd, &byte, 1) == 1;
     close(fd);
