@@ -21,9 +21,8 @@ const char *start_database(void)
         gyre_address address;
         port_holder = reserve_port(SOCK_STREAM, &address);
         database_port = gyre_address_port(&address);
-        transcript run = run_shell("chmod 777 . && %s \"$(pg_config --bindir)/initdb\" -N -A trust -U test -E UTF8 "
-                                   "--locale C data && echo \"unix_socket_directories = ''\" >>data/postgresql.conf",
-                                   as_server_user());
+        transcript run =
+            run_shell("chmod 777 . && %s tar -xp <'" BUILD_FOLDER "/tests/database.tar'", as_server_user());
         cr_assert_eq(run.status, 0, "%s", run.errors);
     }
     char command[400];
