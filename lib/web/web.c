@@ -171,12 +171,15 @@ static void run_start(void *arg)
     gyre_fiber_set_result((gyre_result){.status = status > 0 ? -EINVAL : status});
 }
 
+/* A core is ready before the next one starts, so the group has checked its descriptors when the last one announces. */
 static void on_started(void *arg, const gyre_result *result)
 {
     web_core *own = arg;
     gyre_mailbox *next = gyre_group_mailbox(own->core->group, own->core->index + 1);
-    int status = result->status == 0 && next ? gyre_mailbox_post(next, start_program, own + 1) : result->status;
-    gyre_core_ready(own->core, &(gyre_result){.status = status});
+    gyre_core_ready(own->core, &(gyre_result){.status = result->status});
+    int status = result->status == 0 && next ? gyre_mailbox_post(next, start_program, own + 1) : 0;
+    if (status < 0)
+        gyre_core_ready(own->core, &(gyre_result){.status = status});
     if (!next && !gyre_group_leaving(own->core->group))
         announce(own->web);
 }
