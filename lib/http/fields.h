@@ -16,6 +16,19 @@ typedef struct gyre__http_fields {
     uint32_t count;
 } gyre__http_fields;
 
+/** Wraps an array that the caller only reads. */
+static inline gyre__http_fields gyre__http_fields_of(const gyre_http_field *items, size_t count)
+{
+    return (gyre__http_fields){(gyre_http_field *)items, (uint32_t)count};
+}
+
+static inline gyre__http_fields gyre__http_headers_of(const gyre_http_request *request)
+{
+    size_t count = 0;
+    const gyre_http_field *items = gyre_http_headers(request, &count);
+    return gyre__http_fields_of(items, count);
+}
+
 static inline gyre_http_field gyre__http_field(const char *name, gyre__span value)
 {
     return (gyre_http_field){name, value.data, (uint32_t)strlen(name), (uint32_t)value.size};

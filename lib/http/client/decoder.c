@@ -35,7 +35,7 @@ static void drop_coding_fields(gyre_http_response *response)
 /* A range of a coded body cannot be decoded by itself, and a body that is coded twice is passed on as it is. */
 static const gyre__codec *choose_codec(const gyre_http_response *response)
 {
-    gyre__http_fields fields = {(gyre_http_field *)response->headers, (uint32_t)response->header_count};
+    gyre__http_fields fields = gyre__http_fields_of(response->headers, response->header_count);
     const gyre_http_field *coding = gyre__http_find(&fields, "content-encoding", NULL);
     if (!coding || response->status == 206 || gyre__http_find(&fields, "content-encoding", coding))
         return NULL;

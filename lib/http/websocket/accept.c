@@ -169,9 +169,7 @@ int gyre_websocket_accept(gyre_http_request *request, const gyre_websocket_optio
         return status;
     if (gyre__ws_check_options(&options) < 0)
         return refuse(request, 500, -EINVAL);
-    size_t count = 0;
-    gyre__http_fields fields = {.items = (gyre_http_field *)gyre_http_headers(request, &count)};
-    fields.count = (uint32_t)count;
+    gyre__http_fields fields = gyre__http_headers_of(request);
     int refusal = check_request(request, &fields, options.origins);
     if (refusal)
         return refuse(request, refusal, refusal == 403 ? -EACCES : -EPROTO);

@@ -229,9 +229,7 @@ int gyre_http_relay_check(const gyre_http_relay_options *options)
 int gyre__forward_request(gyre_http_request *request, const gyre_http_relay_options *options, gyre_http_call *call,
                           gyre__plan *plan)
 {
-    size_t count = 0;
-    forwarding self = {request, options, .fields.items = (gyre_http_field *)gyre_http_headers(request, &count)};
-    self.fields.count = (uint32_t)count;
+    forwarding self = {request, options, .fields = gyre__http_headers_of(request)};
     int status =
         (options->header_count > 0 && !options->headers) || !has_valid_prefix(options) ? -EINVAL : list_headers(&self);
     *call = (gyre_http_call){options->to,
@@ -267,7 +265,7 @@ static int add_response_header(gyre_http_request *request, const gyre_http_field
 int gyre__forward_response(gyre_http_request *request, const gyre_http_response *response, const char *to,
                            const char *prefix)
 {
-    gyre__http_fields fields = {(gyre_http_field *)response->headers, (uint32_t)response->header_count};
+    gyre__http_fields fields = gyre__http_fields_of(response->headers, response->header_count);
     gyre__hop_names hop_names = {.header = gyre__http_find(&fields, "connection", NULL)};
     if (hop_names.header && gyre__hop_names_parse(&fields, &hop_names) < 0)
         return -ENOMEM;

@@ -18,8 +18,8 @@ int gyre__forward_response(gyre_http_request *request, const gyre_http_response 
 
 /**
  * Calls `add` for each trailer that is passed on, until it fails. Some servers merge trailers into the headers, so what
- * is dropped from `headers` is dropped here too. `own_names` are those of the headers that the options add, each with
- * its NUL, and then an empty one.
+ * is dropped from `headers` is dropped here too. `own_names` holds the names of the headers that the options add.
+ * Each name ends in a NUL, and an empty name ends the list.
  */
 int gyre__forward_trailers(const gyre__http_fields *headers, const gyre__http_fields *trailers, const char *own_names,
                            int (*add)(void *arg, const gyre_http_field *trailer), void *arg);

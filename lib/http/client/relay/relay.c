@@ -49,18 +49,6 @@ static void stop(relay *self, int status)
         gyre__exchange_interrupt(self->exchange, status, NULL);
 }
 
-static gyre__http_fields fields_of(const gyre_http_field *items, size_t count)
-{
-    return (gyre__http_fields){(gyre_http_field *)items, (uint32_t)count};
-}
-
-static gyre__http_fields headers_of(const gyre_http_request *request)
-{
-    size_t count = 0;
-    const gyre_http_field *items = gyre_http_headers(request, &count);
-    return fields_of(items, count);
-}
-
 /* Trailers that may not be sent are left out. */
 static int add_request_trailer(void *arg, const gyre_http_field *trailer)
 {
@@ -73,7 +61,7 @@ static int take_request_trailers(relay *self)
 {
     size_t count = 0;
     const gyre_http_field *items = gyre_http_trailers(self->request, &count);
-    gyre__http_fields headers = headers_of(self->request), trailers = fields_of(items, count);
+    gyre__http_fields headers = gyre__http_headers_of(self->request), trailers = gyre__http_fields_of(items, count);
     int status = gyre__forward_trailers(&headers, &trailers, self->own_names, add_request_trailer, self);
     self->exchange->upload.trailers = self->trailers;
     return status;
@@ -119,7 +107,7 @@ static bool can_be_sent(const gyre_http_response *response)
 
 static bool switches_as_asked(const gyre_http_request *request, const gyre_http_response *response)
 {
-    gyre__http_fields fields = headers_of(request);
+    gyre__http_fields fields = gyre__http_headers_of(request);
     const char *protocol = gyre_http_response_header(response, "upgrade");
     return protocol && gyre__http_lists(&fields, "upgrade", protocol);
 }
@@ -162,7 +150,7 @@ static bool is_endless(const relay *self)
 /* Only the upstream could end its compressed data, so an endless response is passed on decompressed. */
 static int decompress_if_allowed(relay *self)
 {
-    gyre__http_fields fields = fields_of(self->response->headers, self->response->header_count);
+    gyre__http_fields fields = gyre__http_fields_of(self->response->headers, self->response->header_count);
     if (self->exchange->parser.complete || gyre__http_lists(&fields, "cache-control", "no-transform"))
         return 0;
     return gyre__decoder_create(self->exchange, UINT64_MAX);
@@ -289,8 +277,8 @@ static int add_response_trailer(void *request, const gyre_http_field *trailer)
 
 static int end_response(const gyre_http_response *response, gyre_http_request *request)
 {
-    gyre__http_fields headers = fields_of(response->headers, response->header_count);
-    gyre__http_fields trailers = fields_of(response->trailers, response->trailer_count);
+    gyre__http_fields headers = gyre__http_fields_of(response->headers, response->header_count);
+    gyre__http_fields trailers = gyre__http_fields_of(response->trailers, response->trailer_count);
     int status = gyre__forward_trailers(&headers, &trailers, "", add_response_trailer, request);
     if (status == 0)
         return gyre_http_end(request);
@@ -341,7 +329,7 @@ static int begin(gyre__client *client, gyre_http_request *request, size_t state_
     return status;
 }
 
-/* This comes before the options are checked. */
+/* The options have not been checked yet, so a name may be missing. */
 static const char *own_name(const gyre_http_relay_options *options, size_t index)
 {
     return options->headers && options->headers[index].name ? options->headers[index].name : "";

@@ -38,7 +38,7 @@ static bool agrees_on_deflate(const attempt *self, const gyre_http_field *extens
 static const char *check_response(const attempt *self, const gyre_http_response *response,
                                   gyre_websocket_handshake *agreed)
 {
-    gyre__http_fields fields = {(gyre_http_field *)response->headers, (uint32_t)response->header_count};
+    gyre__http_fields fields = gyre__http_fields_of(response->headers, response->header_count);
     if (!response->stream)
         return "the server refused the WebSocket handshake";
     char expected[GYRE__WS_ACCEPT_BYTES + 1];
